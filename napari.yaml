@@ -1,0 +1,3 @@
+name: napari-activeloc
+display_name: ActiveLoc
+contributions: {}

@@ -1,0 +1,174 @@
+"""Boxes, and their overlap, matching and suppression.
+
+Coordinates are pixel edges counted from 0, so width = x_max - x_min. In arrays, a box is a row
+(x_min, y_min, x_max, y_max), and such an (n, 4) array is called `edges`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_activeloc.errors import ActiveLocError
+
+DEFAULT_LABEL = "object"
+SAME_OBJECT = 0.5
+"""Boxes that overlap by more than this (intersection over union) mark the same object."""
+
+Origin = Literal["drawn", "accepted", "imported", "predicted"]
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """An upright box. An unsure one ("maybe", VOC's "difficult") is neither an object nor background.
+
+    A project fills in `id` and `origin` on the boxes it stores; they take no part in comparisons.
+    """
+
+    x_min: float
+    y_min: float
+    x_max: float
+    y_max: float
+    label: str = DEFAULT_LABEL
+    score: float | None = None
+    unsure: bool = False
+    id: int | None = field(default=None, compare=False, repr=False, kw_only=True)
+    origin: Origin | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        try:
+            finite = all(map(math.isfinite, (*self.edges, 0 if self.score is None else self.score)))
+        except (TypeError, OverflowError):
+            finite = False
+        if not finite:
+            raise ActiveLocError(f"A box's edges and score must be finite numbers: {self}.")
+        if self.x_max <= self.x_min or self.y_max <= self.y_min:
+            raise ActiveLocError(f"A box needs x_min < x_max and y_min < y_max, not {self.edges}.")
+        if not isinstance(self.label, str) or not self.label.strip():
+            raise ActiveLocError(f"A box's label must be a name, not {self.label!r}.")
+
+    @property
+    def edges(self) -> tuple[float, float, float, float]:
+        return self.x_min, self.y_min, self.x_max, self.y_max
+
+    @property
+    def width(self) -> float:
+        return self.x_max - self.x_min
+
+    @property
+    def height(self) -> float:
+        return self.y_max - self.y_min
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """(x, y)"""
+        return (self.x_min + self.x_max) / 2, (self.y_min + self.y_max) / 2
+
+    def contains(self, x: float, y: float) -> bool:
+        return self.x_min <= x <= self.x_max and self.y_min <= y <= self.y_max
+
+
+class Detections(NamedTuple):
+    """Scored boxes of one class: (n, 4) edges and (n,) scores, best first."""
+
+    edges: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def none(cls) -> Detections:
+        return cls(np.empty((0, 4)), np.empty(0))
+
+    def take(self, which: np.ndarray | slice) -> Detections:
+        return Detections(self.edges[which], self.scores[which])
+
+    def best_first(self) -> Detections:
+        return self.take(np.argsort(-self.scores, kind="stable"))
+
+    def boxes(self, label: str) -> list[Box]:
+        rows = zip(self.edges.tolist(), self.scores.tolist(), strict=True)
+        return [Box(x_min, y_min, x_max, y_max, label, score) for (x_min, y_min, x_max, y_max), score in rows]
+
+
+def as_edges(rows: ArrayLike) -> np.ndarray:
+    return np.asarray(rows, float).reshape(-1, 4)
+
+
+def edges_of(boxes: Iterable[Box]) -> np.ndarray:
+    return as_edges([box.edges for box in boxes])
+
+
+def areas(edges: np.ndarray) -> np.ndarray:
+    return (edges[:, 2] - edges[:, 0]) * (edges[:, 3] - edges[:, 1])
+
+
+def centres(edges: np.ndarray) -> np.ndarray:
+    """(n, 2) as (x, y)."""
+    return (edges[:, :2] + edges[:, 2:]) / 2
+
+
+def clipped(edges: np.ndarray, width: float, height: float) -> np.ndarray:
+    return edges.clip(0, [width, height, width, height])
+
+
+def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(len(a), len(b)) areas in common."""
+    width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
+    height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(len(a), len(b)) intersection over union."""
+    both = intersection(a, b)
+    return both / np.maximum(areas(a)[:, None] + areas(b) - both, 1e-12)
+
+
+def overlapping_pairs(
+    a: np.ndarray, b: np.ndarray, limit: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows of `a`, rows of `b` and the IoU of every pair above `limit`.
+
+    It works through `a` in strips, so that a huge frame's boxes need no table of all pairs.
+    """
+    found = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    order = np.argsort(a[:, 1], kind="stable")
+    for start in range(0, len(a), 256):
+        strip = order[start : start + 256]
+        near = np.flatnonzero((b[:, 3] > a[strip, 1].min()) & (b[:, 1] < a[strip, 3].max()))
+        overlap = iou(a[strip], b[near])
+        rows, columns = np.nonzero(overlap > limit)
+        found.append((strip[rows], near[columns], overlap[rows, columns]))
+    in_a, in_b, overlaps = map(np.concatenate, zip(*found, strict=True))
+    return in_a, in_b, overlaps
+
+
+def overlaps_any(a: np.ndarray, b: np.ndarray, limit: float = SAME_OBJECT) -> np.ndarray:
+    """For each of `a`, whether its IoU with one of `b` is above `limit`."""
+    return np.bincount(overlapping_pairs(a, b, limit)[0], minlength=len(a)) > 0
+
+
+def match(a: np.ndarray, b: np.ndarray, limit: float = SAME_OBJECT) -> np.ndarray:
+    """For each of `a`, the row of `b` it is paired with, or -1. Pairs form one to one, best overlap first."""
+    in_a, in_b, overlaps = overlapping_pairs(a, b, limit)
+    partner, taken = np.full(len(a), -1), np.zeros(len(b), bool)
+    for pair in np.argsort(-overlaps, kind="stable"):
+        if partner[in_a[pair]] < 0 and not taken[in_b[pair]]:
+            partner[in_a[pair]], taken[in_b[pair]] = in_b[pair], True
+    return partner
+
+
+def suppress(edges: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
+    """Rows that stay, best first, when each box removes the worse ones it overlaps by more than `limit`."""
+    order = np.argsort(-scores, kind="stable")
+    better, worse, _ = overlapping_pairs(edges[order], edges[order], limit)
+    clashes = sorted(zip(better[better < worse].tolist(), worse[better < worse].tolist(), strict=True))
+    stays = np.ones(len(order), bool)
+    for winner, loser in clashes:
+        if stays[winner]:
+            stays[loser] = False
+    return order[stays]

@@ -1,0 +1,24 @@
+"""The detectors, found by name among the `napari_activeloc.detectors` entry points."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.metadata import entry_points
+
+from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
+from napari_activeloc.errors import ActiveLocError
+
+__all__ = ["Detector", "DetectorSettings", "Lesson", "detector_class", "detector_names"]
+
+ENTRY_POINTS = "napari_activeloc.detectors"
+
+
+def detector_names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINTS).names)
+
+
+@cache
+def detector_class(name: str) -> type[Detector]:
+    if name not in detector_names():
+        raise ActiveLocError(f"There is no detector {name!r}. Installed: {', '.join(detector_names())}.")
+    return entry_points(group=ENTRY_POINTS)[name].load()
