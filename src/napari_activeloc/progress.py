@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 Progress = Callable[[float], None]
-"""Called now and then with the fraction done. It may raise `Cancelled`, which must leave nothing half made."""
+"""Called often with the fraction done. It may raise `Cancelled`, which must leave nothing half made."""
 
 
 def silent(fraction: float) -> None:
