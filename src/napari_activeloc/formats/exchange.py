@@ -1,0 +1,149 @@
+"""Reading and writing in any format: picks the format's module, and guards the destination."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.formats.atomic import MANIFEST, atomic_folder
+from napari_activeloc.formats.detection import NOTES, detect, detect_folder
+from napari_activeloc.formats.exporting import Export, Page
+from napari_activeloc.formats.files import reading
+from napari_activeloc.formats.importing import Import
+from napari_activeloc.formats.records import FORMATS, Exported, Format, FrameBoxes, Imported
+from napari_activeloc.frames.base import FrameKey, Frames
+from napari_activeloc.progress import Progress, portion, silent
+
+
+def read(
+    path: str | os.PathLike[str],
+    frames: Frames,
+    format: str | None = None,
+    point_size: float | None = None,
+    label: str | None = None,
+    progress: Progress = silent,
+) -> Imported:
+    """The boxes in a file or folder, clipped to their frames.
+
+    Points get square boxes of `point_size` pixels. `label` is the class of marks that have none.
+    """
+    path = Path(path).expanduser().absolute()
+    name = None if format is None else _named(format, FORMATS.values()).name
+    found = Import(frames, point_size, label)
+    with reading(path, "annotations"):
+        if path.is_dir():
+            name, paths = detect_folder(path, name)
+        else:
+            name, paths = name or detect(path), [path]
+    entry = FORMATS[name]
+    for done, file in enumerate(paths):
+        found.progress = portion(progress, 0.8 * done / len(paths), 0.8 * (done + 1) / len(paths))
+        found.progress(0)
+        with reading(file, entry.title):
+            _module(entry).read(file, found)
+    result = found.finish(path, portion(progress, 0.8, 1))
+    result.format = name
+    progress(1)
+    return result
+
+
+def write(
+    path: str | os.PathLike[str],
+    format: str | None,
+    frames: Frames,
+    classes: Sequence[str],
+    annotated: Iterable[FrameBoxes],
+    tracks: Mapping[int, int] | None = None,
+    progress: Progress = silent,
+) -> Exported:
+    """Writes the frames, given in order, whole or not at all. `tracks` maps box ids to MOT's track ids."""
+    path = Path(path).expanduser()
+    entry = format_for(path, format)
+    as_folder = entry.folder or (entry.per_image and (path.is_dir() or not path.suffix))
+    _protect_images(path, frames, as_folder)
+    export = Export(frames, list(classes), tracks or {}, Exported(path), progress)
+    pages = export.pages(annotated, complete_only=entry.training)
+    module = _module(entry)
+    if not as_folder:
+        module.write(path, export, pages)
+    else:
+        with atomic_folder(path) as folder:
+            if entry.folder:
+                module.write(folder, export, pages)
+            else:
+                export.per_image = True
+                for file, its_pages in _by_file(pages).items():
+                    name = export.stem(FrameKey(file), with_plane=False) + entry.suffix
+                    module.write(folder / name, export, its_pages)
+    return export.result
+
+
+def format_for(path: str | os.PathLike[str], format: str | None = None) -> Format:
+    """The format to write: the one named, or else the one that the path's suffix stands for."""
+    writable = [entry for entry in FORMATS.values() if entry.writable]
+    if format is not None:
+        return _named(format, writable)
+    for entry in writable:
+        if entry.suffix and entry.suffix == Path(path).suffix.lower():
+            return entry
+    names = ", ".join(entry.name for entry in writable)
+    raise ActiveLocError(f"The name {Path(path).name!r} does not tell the format. Give one of: {names}.")
+
+
+def wants_folder(format: str, frames: Frames) -> bool:
+    """Whether the tool that reads this format needs a folder to make sense of these frames."""
+    entry = _named(format, FORMATS.values())
+    if not entry.per_image:
+        return entry.folder
+    files = len({frames.key(frame).file for frame in range(len(frames))})
+    # ImageJ and trackers take a run of stills as one sequence. QuPath opens one image at a time.
+    return files > 1 and (files < len(frames) or entry.name == "geojson")
+
+
+def is_export(path: str | os.PathLike[str]) -> bool:
+    """Whether `write` made this file or folder."""
+    path = Path(path)
+    if not path.is_file():
+        return (path / MANIFEST).exists()
+    with reading(path, "annotations"), path.open("rb") as file:
+        head = file.read(200)
+        file.seek(max(path.stat().st_size - 20, 0))
+        ends = head + file.read()
+    signs = (b",origin,frame_status,", b'"napari-activeloc"')
+    return any(sign in ends for sign in signs) or path.with_name(path.name + NOTES).exists()
+
+
+def _named(name: str, choices: Iterable[Format]) -> Format:
+    by_name = {entry.name: entry for entry in choices}
+    if (key := str(name).strip().lower()) not in by_name:
+        raise ActiveLocError(f"The format must be one of {', '.join(by_name)}, not {name!r}.")
+    return by_name[key]
+
+
+def _module(entry: Format) -> ModuleType:
+    return import_module(f"{__package__}.{entry.module}")
+
+
+def _by_file(pages: Iterable[Page]) -> dict[str, list[Page]]:
+    groups = defaultdict(list)
+    for page in pages:
+        groups[page.key.file].append(page)
+    return groups
+
+
+def _protect_images(path: Path, frames: Frames, as_folder: bool) -> None:
+    if frames.root is None or not path.exists():
+        return
+    sources = {frames.root / frames.key(frame).file for frame in range(len(frames))}
+    if as_folder:
+        sources = {
+            parent for folder in {source.parent for source in sources} for parent in (folder, *folder.parents)
+        }
+    if any(source.exists() and source.samefile(path) for source in sources):
+        what = "holds the project's images" if as_folder else "is one of the project's images"
+        raise ActiveLocError(f"{path} {what}. Export to a new {'folder' if as_folder else 'file'}.")
