@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from napari_activeloc.frames.layout import Layout
 
 
 class FrameKey(NamedTuple):
@@ -27,8 +30,18 @@ class FrameInfo(NamedTuple):
     """Since the start of its sequence, where the file says."""
 
 
+class PixelFormat(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    dtype: np.dtype
+
+
 class Frames(ABC):
-    """Any thread may call any method. Only `read`, `info` and `fingerprint` touch the files."""
+    """Any thread may call any method.
+
+    Only `read`, `info`, `pixel_format`, `fingerprint` and `channel_names` touch the files.
+    """
 
     @property
     @abstractmethod
@@ -68,3 +81,47 @@ class Frames(ABC):
     @abstractmethod
     def fingerprint(self, frame: int) -> str:
         """A cheap digest that survives moving and renaming, and changes when the picture does."""
+
+    @abstractmethod
+    def pixel_format(self, frame: int) -> PixelFormat:
+        """What `read` would return, from the header alone. Raises `UnreadableImageError`."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """The layout in use. Its `axes` is None only for a collection with no stacks, or unlike ones."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...] | None:
+        """The size of each of `layout.axes`. None for a collection."""
+
+    @property
+    @abstractmethod
+    def channel_names(self) -> tuple[str, ...]:
+        """One name for each channel of the first readable frame."""
+
+    @abstractmethod
+    def position(self, frame: int) -> dict[str, int]:
+        """The index along each of the axes P, T and Z that tell frames apart, such as `{"T": 3}`.
+
+        A collection has the one axis T, which counts all its frames, as `lazy_stack` shows them.
+        """
+
+    @abstractmethod
+    def frame_at(self, position: Mapping[str, int]) -> int | None:
+        """The inverse of `position`. Other axes are ignored, and missing ones are 0."""
+
+    @abstractmethod
+    def recipe(self, base: Path) -> dict[str, Any]:
+        """JSON data for `reopen_frames`. `base` is the project's folder."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release files and cached pixels. A later read opens its file again."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
