@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.frames import EXPORT_MARKER
 
-MANIFEST = ".activeloc-export"
+MANIFEST = EXPORT_MARKER
 """Lists the files that an export wrote in its folder, with their digests."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.formats.exporting import Export, Page, short
+from napari_activeloc.formats.exporting import PROJECTED, Export, Page, short
 from napari_activeloc.formats.importing import Edges, Import, around, from_corner, own_name
 from napari_activeloc.formats.matching import Place
 from napari_activeloc.formats.tables import Table, column_key, find_table, write_table
@@ -52,7 +52,7 @@ def write(path: Path, export: Export, pages: Iterable[Page]) -> None:
 
 def _rows(page: Page) -> Iterator[tuple[object, ...]]:
     time_s = None if page.info.time_s is None else short(page.info.time_s)
-    of_frame = (page.status, page.frame, page.key.t, page.key.z, time_s)
+    of_frame = (page.status, page.frame, page.key.t, None if page.key.z == PROJECTED else page.key.z, time_s)
     for box in page.boxes:
         in_um: Iterable[object] = [None] * 4
         if page.info.pixel_um:
@@ -116,8 +116,9 @@ def _checked_layout(table: Table) -> tuple[str, ...]:
     keys = set(map(column_key, table.columns))
     if {"bx", "by"} <= keys:
         raise ActiveLocError(
-            f"{table.path} is an ImageJ Results table, which does not say whether it is in pixels or in calibrated "
-            "units. Import the ROI Manager's RoiSet.zip, or, if it is in pixels, retitle BX and BY as x_min and y_min."
+            f"{table.path} is an ImageJ Results table, which does not say whether it is in pixels or in "
+            "calibrated units. Import the ROI Manager's RoiSet.zip instead. "
+            "If the table is in pixels, you can also retitle BX and BY as x_min and y_min."
         )
     if layout is None:
         raise table.lacks("x_min, y_min, x_max and y_max")

@@ -10,10 +10,9 @@ from pathlib import Path
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.formats import files
 from napari_activeloc.formats.csv_boxes import has_boxes
+from napari_activeloc.formats.notes import NOTES, notes_beside
 from napari_activeloc.formats.records import FORMATS
 
-NOTES = ".activeloc.json"
-"""Ends the name of the file that holds what a YOLO or MOT export cannot say itself."""
 CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
 
 _XML_ROOTS = {"annotation": "voc", "annotations": "cvat", "CellCounter_Marker_File": "cellcounter"}
@@ -36,7 +35,7 @@ def detect(path: Path) -> str:
         return "imagej"
     if path.suffix.lower() in (".yaml", ".yml"):
         return "yolo"
-    if path.with_name(path.name + NOTES).exists():
+    if notes_beside(path).exists():
         return "mot"
     # Only ASCII matters here, which the zeros of UTF-16 would hide.
     ascii_only = head.replace(b"\0", b"") if head.startswith((b"\xff\xfe", b"\xfe\xff")) else head
@@ -87,7 +86,7 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         seen += len(names) + 1
         if seen > files.MAX_FILES or len(Path(parent).parts) - len(folder.parts) > files.MAX_DEPTH:
             raise ActiveLocError(
-                f"{folder} is past the limit of {files.MAX_FILES:,} files or {files.MAX_DEPTH} levels of folders."
+                f"{folder} is past the limit of {files.MAX_FILES:,} files or {files.MAX_DEPTH} levels."
             )
         for name in sorted(names):
             lower = name.lower()
@@ -99,7 +98,7 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def detect_folder(folder: Path, wanted: str | None) -> tuple[str, list[Path]]:
-    """The folder's format and its files of that format. Read-me files, settings and the like are passed over."""
+    """The folder's format, and its files of that format. Read-me files and the like are passed over."""
     entries = [FORMATS[wanted]] if wanted else FORMATS.values()
     groups: dict[str, list[Path]] = defaultdict(list)
     damaged: dict[Path, ActiveLocError] = {}
@@ -134,6 +133,6 @@ def detect_folder(folder: Path, wanted: str | None) -> tuple[str, list[Path]]:
 
 
 def _is_blank_label_file(path: Path) -> bool:
-    if path.suffix.lower() != ".txt" or path.with_name(path.name + NOTES).exists() or not path.is_file():
+    if path.suffix.lower() != ".txt" or notes_beside(path).exists() or not path.is_file():
         return False
     return path.stat().st_size < 16 and not path.read_bytes().strip(b"\xef\xbb\xbf \t\r\n")

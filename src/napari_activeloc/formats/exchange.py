@@ -11,12 +11,13 @@ from types import ModuleType
 
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.formats.atomic import MANIFEST, atomic_folder
-from napari_activeloc.formats.detection import NOTES, detect, detect_folder
-from napari_activeloc.formats.exporting import Export, Page
+from napari_activeloc.formats.detection import detect, detect_folder
+from napari_activeloc.formats.exporting import MAKER, Export, Page
 from napari_activeloc.formats.files import reading
 from napari_activeloc.formats.importing import Import
+from napari_activeloc.formats.notes import notes_beside
 from napari_activeloc.formats.records import FORMATS, Exported, Format, FrameBoxes, Imported
-from napari_activeloc.frames.base import FrameKey, Frames
+from napari_activeloc.frames import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FrameKey, Frames
 from napari_activeloc.progress import Progress, portion, silent
 
 
@@ -114,8 +115,8 @@ def is_export(path: str | os.PathLike[str]) -> bool:
         head = file.read(200)
         file.seek(max(path.stat().st_size - 20, 0))
         ends = head + file.read()
-    signs = (b",origin,frame_status,", b'"napari-activeloc"')
-    return any(sign in ends for sign in signs) or path.with_name(path.name + NOTES).exists()
+    signs = (b",origin,frame_status,", f'"{MAKER}"'.encode())
+    return any(sign in ends for sign in signs) or notes_beside(path).exists()
 
 
 def _named(name: str, choices: Iterable[Format]) -> Format:
@@ -137,6 +138,8 @@ def _by_file(pages: Iterable[Page]) -> dict[str, list[Page]]:
 
 
 def _protect_images(path: Path, frames: Frames, as_folder: bool) -> None:
+    if not as_folder and path.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
+        raise ActiveLocError(f"{path} is the name of an image or a video. Choose another name.")
     if frames.root is None or not path.exists():
         return
     sources = {frames.root / frames.key(frame).file for frame in range(len(frames))}

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +16,10 @@ from napari_activeloc.formats.importing import fitted
 from napari_activeloc.formats.records import Exported, FrameBoxes, Status
 from napari_activeloc.frames.base import FrameInfo, FrameKey, Frames
 from napari_activeloc.progress import Progress
+
+MAKER = "napari-activeloc"
+PROJECTED = -1
+"""The z of a frame that is the projection of all planes."""
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]')
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
@@ -80,8 +86,8 @@ class Export:
         root = self.frames.root
         path = PurePosixPath(key.file or (root.name if root else "frame"))
         stem = safe_name("_".join([*path.parent.parts, path.stem]))
-        if with_plane and self.is_stack(key.file):
-            stem += f"_t{key.t:06}" + (f"_z{key.z:03}" if self.has_planes(key.file) else "")
+        if with_plane:
+            stem += f"_t{key.t:06}" * self.has_times(key.file) + f"_z{key.z:03}" * self.has_planes(key.file)
         unique, copy = stem, 0
         while unique.casefold() in self._stems:
             copy += 1
@@ -92,17 +98,30 @@ class Export:
         self._stems.add(unique.casefold())
         return unique
 
+    def track(self, box: Box) -> int:
+        """A box that is in no track is one by itself."""
+        return self.tracks[box.id] if box.id is not None and box.id in self.tracks else next(self._new_tracks)
+
+    @cached_property
+    def _new_tracks(self) -> Iterator[int]:
+        return count(max(self.tracks.values(), default=0) + 1)
+
+    @cached_property
+    def is_one_file(self) -> bool:
+        return self.frames.key(0).file == self.frames.key(len(self.frames) - 1).file
+
     def has_planes(self, file: str) -> bool:
         return self.frames.find(FrameKey(file, 0, 1)) is not None
 
     def has_times(self, file: str) -> bool:
-        return self.frames.find(FrameKey(file, 1, 0)) is not None
-
-    def is_stack(self, file: str) -> bool:
-        return self.has_times(file) or self.has_planes(file)
+        return self._at_time(file, 1) is not None
 
     def number_in_file(self, page: Page) -> int:
-        return page.frame - (self.frames.find(FrameKey(page.key.file)) or 0)
+        return page.frame - (self._at_time(page.key.file, 0) or 0)
+
+    def _at_time(self, file: str, t: int) -> int | None:
+        frame = self.frames.find(FrameKey(file, t))
+        return self.frames.find(FrameKey(file, t, PROJECTED)) if frame is None else frame
 
 
 def safe_name(text: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
 from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.progress import Progress, silent
 
 MAX_BYTES = 2**30
 MAX_BOXES = 5_000_000
@@ -57,17 +58,22 @@ def read_text(path: Path) -> str:
     return decode(path.read_bytes())
 
 
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).rstrip().splitlines()]
+
+
 def read_json(path: Path, compact: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     """`compact` replaces each object as soon as it is parsed, so that a large file needs little memory."""
     check_size(path)
     return json.loads(path.read_bytes(), object_hook=compact)
 
 
-def xml_children(path: Path, root_tag: str) -> Iterator[Element]:
+def xml_children(path: Path, root_tag: str, progress: Progress = silent) -> Iterator[Element]:
     """The children of the root, each forgotten once the next is asked for."""
     from defusedxml.ElementTree import iterparse
 
     check_size(path)
+    size = path.stat().st_size
     parents: list[Element] = []
     with path.open("rb") as file:
         for event, element in iterparse(file, ("start", "end")):
@@ -80,6 +86,7 @@ def xml_children(path: Path, root_tag: str) -> Iterator[Element]:
             else:
                 parents.pop()
                 if len(parents) == 1:
+                    progress(file.tell() / size)
                     yield element
                     parents[0].remove(element)
 

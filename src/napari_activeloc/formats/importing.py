@@ -6,7 +6,7 @@ import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from napari_activeloc.boxes import DEFAULT_LABEL, Box
@@ -32,7 +32,7 @@ def enclosing(points: Iterable[Sequence[Any]]) -> Edges:
 
 
 def around(x: float, y: float, width: float, height: float) -> Edges:
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return from_corner(x - width / 2, y - height / 2, width, height)
 
 
 def from_corner(left: float, top: float, width: float, height: float) -> Edges:
@@ -46,6 +46,14 @@ def own_name(path: Path) -> Place:
     for ending in ("_roiset", "-roiset", " roiset", "_rois", "-rois"):
         stem = stem[: -len(ending)] if stem.lower().endswith(ending) else stem
     return Place((path.parent / stem).as_posix(), hint=True)
+
+
+def image_of(path: Path, named: str) -> Place:
+    """For a file about one image. Its own name comes first: the one inside goes stale on renaming."""
+    inside = PureWindowsPath(named)  # It splits at either slash.
+    if inside.stem != path.stem:
+        return Place((path.parent / path.stem).as_posix(), otherwise=named)
+    return Place((path.parent / inside.name).as_posix(), otherwise=named)
 
 
 @dataclass(slots=True)
@@ -69,6 +77,8 @@ class Import:
         """The class of marks that have none. Empty if the user gave none."""
         self.progress: Progress = silent
         """For the file being read."""
+        self.cache: dict[Path, Any] = {}
+        """For what a reader learns once about a folder."""
         self._point_size = point_size
         self._marks: dict[Place, Marks] = {}
         self._classes: dict[str, str] = {}
@@ -84,6 +94,10 @@ class Import:
             tidy = unicodedata.normalize("NFC", name).strip() or self.label or DEFAULT_LABEL
             self._classes[name] = tidy.encode(errors="replace").decode()
         return self._classes[name]
+
+    def numbered_class(self, number: object) -> str:
+        """For a class that the file gives a number and no name."""
+        return self.label or (DEFAULT_LABEL if number is None else f"class {number}")
 
     def add_frame(self, place: Place, status: object = None, size: tuple[Any, Any] = (None, None)) -> Marks:
         """Lists a frame, which may stay empty. `status` is what an export of ours said of it."""
@@ -145,7 +159,7 @@ class Import:
             if place in matches:
                 self._place(result, place, marks, matches[place])
             else:
-                result.unmatched.append(str(place) or "rows that name no image")
+                result.unmatched.append(str(place))
         result.boxes = dict(sorted(result.boxes.items()))
         return result
 

@@ -37,7 +37,7 @@ def from_shapes(
     labels: Sequence[object] | None = None,
     label: str | None = None,
 ) -> Imported:
-    """From a Shapes layer's `data` and `shape_type`, in the image's pixels. `labels` has a class for each shape."""
+    """From a Shapes layer's `data` and `shape_type`, in the image's pixels, with a class for each."""
     found = Import(frames, label=label)
     try:
         for index, shape in enumerate(vertices):

@@ -61,10 +61,10 @@ def read_table(
 ) -> Table:
     """The table under the first row that has the required columns.
 
-    `aliases` gives other titles for a column, best first. A column that is required or has aliases is known by
-    the caller's name for it; any other by its title in the file.
+    `aliases` gives other titles for a column, best first. A column that is required or has aliases is known
+    by the caller's name for it; any other by its title in the file.
     """
-    names = {name: () for name in required_columns} | dict(aliases or {})
+    names = {**dict.fromkeys(required_columns, ()), **(aliases or {})}
     table = find_table(Path(path), names, lambda columns: set(required_columns) <= set(columns))
     if missing := [name for name in required_columns if name not in table.columns]:
         raise table.lacks(", ".join(missing))
@@ -75,10 +75,7 @@ def find_table(
     path: Path, names: Mapping[str, Sequence[str]], suffices: Callable[[list[str]], bool]
 ) -> Table:
     """The table whose header looks best. It may not suffice: the caller says what it lacks."""
-    with reading(path, "a table"):
-        text = read_text(path)
-    if "\0" in text[:4096]:
-        raise ActiveLocError(f"{path} is not a text table. In Excel, save it as CSV.")
+    text = _table_text(path)
     best: tuple[tuple[bool, int, int], Table] | None = None
     for delimiter in DELIMITERS:
         for line, cells in islice(_records(text[:1_000_000], delimiter), MAX_TITLE_ROWS):
@@ -99,6 +96,28 @@ def find_table(
     if twice := [name for name in names if table.columns.count(name) > 1]:
         raise ActiveLocError(f"{path} has two columns named {twice[0]}. Remove or rename one.")
     return table
+
+
+def read_numbers(path: Path, columns: Sequence[str], least: int) -> Table:
+    """A table without a header, from its first row of at least so many numbers."""
+    text = _table_text(path)
+    for delimiter in DELIMITERS + " ":
+        for line, cells in islice(_records(text[:1_000_000], delimiter), MAX_TITLE_ROWS):
+            cells = [cell.strip() for cell in cells if cell.strip()]
+            if len(cells) >= least and all(
+                re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in cells
+            ):
+                extra = [f"column {number + 1}" for number in range(len(columns), len(cells))]
+                return Table(path, text, delimiter, [*columns[: len(cells)], *extra], line - 1)
+    raise ActiveLocError(f"{path} has no row of {least} or more numbers.")
+
+
+def _table_text(path: Path) -> str:
+    with reading(path, "a table"):
+        text = read_text(path)
+    if "\0" in text[:4096]:
+        raise ActiveLocError(f"{path} is not a text table. In Excel, save it as CSV.")
+    return text
 
 
 def _named(titles: list[str], names: Mapping[str, Sequence[str]]) -> list[str]:
@@ -169,7 +188,7 @@ class Table:
         return ActiveLocError(f"{self.path} needs columns titled {wanted}. It has: {found[:200]}.")
 
     def number(self, row: Mapping[str, str], column: str) -> float:
-        """With a decimal point or comma. `1,234` is refused unless the rest of the table shows which it is."""
+        """With a decimal point or comma. `1,234` is refused unless other cells show which it is."""
         cell = row[column]
         try:
             if "_" in cell or (cell[-4:-3] == "." and _EITHER_WAY.fullmatch(cell)):
