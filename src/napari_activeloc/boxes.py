@@ -47,6 +47,11 @@ class Box:
             finite = False
         if not finite:
             raise ActiveLocError(f"A box's edges and score must be finite numbers: {self}.")
+        # Plain Python numbers, whatever numpy type came in: they are stored, hashed and printed.
+        for name in ("x_min", "y_min", "x_max", "y_max", "score"):
+            if type(value := getattr(self, name)) is not float and value is not None:
+                object.__setattr__(self, name, float(value))
+        object.__setattr__(self, "unsure", bool(self.unsure))
         if self.x_max <= self.x_min or self.y_max <= self.y_min:
             raise ActiveLocError(f"A box needs x_min < x_max and y_min < y_max, not {self.edges}.")
         if not isinstance(self.label, str) or not self.label.strip():
