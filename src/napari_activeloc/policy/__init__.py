@@ -1,0 +1,1 @@
+"""Cost models, threshold models and query modes: pure functions of scores."""
