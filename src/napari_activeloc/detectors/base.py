@@ -54,6 +54,8 @@ class Detector(ABC):
     Settings: ClassVar[type[DetectorSettings]] = DetectorSettings
     learns_in_batches: ClassVar[bool] = False
     """Whether an update is slow enough that waiting frames should be taught together, not one by one."""
+    decision_boundary: ClassVar[float | None] = None
+    """The score at which it is least sure, if it has one of its own. Otherwise that is the threshold."""
 
     @abstractmethod
     def __init__(self, settings: DetectorSettings, seed: int) -> None:

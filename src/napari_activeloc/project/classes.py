@@ -1,0 +1,121 @@
+"""The kinds of object in a project."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from napari_activeloc.boxes import DEFAULT_LABEL, edges_of, overlaps_any
+from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.project.workspace import Workspace
+from napari_activeloc.store.annotations import ObjectClass
+
+MAX_CLASSES = 2000
+MAX_NAME_LENGTH = 200
+COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#ffffff")
+"""From Okabe and Ito's palette, which stays distinct with colour blindness."""
+KEYS = tuple("123456789")
+
+
+class Classes:
+    """In the order in which they were made, which gives their numbers in exports. Changes can be undone.
+
+    A project with no class named has one called "object". While that has no boxes, it takes the name
+    of the first class that comes, so frames checked as empty count for that class.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._annotations, self._history = workspace.annotations, workspace.history
+
+    def __iter__(self) -> Iterator[ObjectClass]:
+        return iter(self._annotations.classes())
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, name: str) -> ObjectClass:
+        return self._workspace.kind(name)
+
+    @property
+    def names(self) -> list[str]:
+        return [kind.name for kind in self]
+
+    def add(self, name: str) -> None:
+        """Frames checked so far become unchecked for this class: it may be in them."""
+        self._require_new(name)
+        with self._history.edit(f"add class {name}"):
+            self.ensure([name])
+
+    def ensure(self, names: Iterable[str]) -> None:
+        """Add those that are new, as part of an edit."""
+        wanted, kinds = dict.fromkeys(names), list(self)
+        known = {kind.name for kind in kinds}
+        if len(known | wanted.keys()) > MAX_CLASSES:
+            raise ActiveLocError(f"A project holds at most {MAX_CLASSES} classes.")
+        for name in (name for name in wanted if name not in known):
+            self._require_new(name)
+            if DEFAULT_LABEL not in wanted and self._is_unnamed():
+                self._annotations.put_class(kinds[0]._replace(name=name))
+            else:
+                self._annotations.put_class(self._new_class(name))
+
+    def rename(self, name: str, new_name: str) -> None:
+        self._require_new(new_name)
+        with self._history.edit(f"rename class {name}"):
+            self._annotations.put_class(self[name]._replace(name=new_name))
+
+    def restyle(self, name: str, colour: str | None = None, key: str | None = None) -> None:
+        """`colour` is #rrggbb. `key` is a digit from 1 to 9, or empty; a class that had it swaps keys."""
+        kind = self[name]
+        if colour is not None and not re.fullmatch("#[0-9a-fA-F]{6}", colour):
+            raise ActiveLocError(f"A colour is written like #56b4e9, not {colour!r}.")
+        if key and key not in KEYS:
+            raise ActiveLocError(f"A class's key is a digit from 1 to 9, not {key!r}.")
+        with self._history.edit(f"change class {name}"):
+            for other in (other for other in self if key and other.key == key):
+                self._annotations.put_class(other._replace(key=kind.key))
+            self._annotations.put_class(
+                kind._replace(colour=colour or kind.colour, key=kind.key if key is None else key)
+            )
+
+    def merge(self, name: str, into: str) -> None:
+        """A frame stays checked only if it was checked for both."""
+        source, target = self[name], self[into]
+        if source == target:
+            raise ActiveLocError("A class cannot be merged into itself.")
+        with self._history.edit(f"merge class {name} into {into}"):
+            for frame in {*self._annotations.frames_with(source), *self._annotations.frames_with(target)}:
+                self._merge_in_frame(frame, name, into)
+            self._annotations.delete_class(source)
+
+    def _merge_in_frame(self, frame: int, name: str, into: str) -> None:
+        work = self._annotations.work(frame)
+        moving = [box for box in (*work.boxes, *work.imported_predictions) if box.label == name]
+        self._annotations.delete_boxes(frame, moving)
+        self._annotations.add_boxes(frame, [replace(box, label=into) for box in moving])
+        if name not in work.checked:
+            self._annotations.set_checked(frame, work.checked - {into})
+        # "Not one of these" may have meant "one of those", unless both classes were rejected there.
+        ours, theirs = ([box for box in work.rejected if box.label == label] for label in (into, name))
+        agreed = overlaps_any(edges_of(ours), edges_of(theirs))
+        self._annotations.delete_rejections(frame, into)
+        self._annotations.add_rejections(frame, [box for box, both in zip(ours, agreed, strict=True) if both])
+
+    def _new_class(self, name: str) -> ObjectClass:
+        kinds = list(self)
+        colour = min(COLOURS, key=[kind.colour for kind in kinds].count)
+        free_keys = [key for key in KEYS if key not in {kind.key for kind in kinds}]
+        return ObjectClass(self._annotations.new_class_id(), name, colour, free_keys[0] if free_keys else "")
+
+    def _is_unnamed(self) -> bool:
+        return self.names == [DEFAULT_LABEL] and not self._annotations.has_boxes(self[DEFAULT_LABEL])
+
+    def _require_new(self, name: str) -> None:
+        if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME_LENGTH:
+            raise ActiveLocError(
+                f"A class needs a name of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.60}."
+            )
+        if name in self.names:
+            raise ActiveLocError(f"There is already a class {name!r}.")

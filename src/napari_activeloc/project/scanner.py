@@ -1,0 +1,152 @@
+"""Running models over frames. It knows nothing of the project file, so a batch run gives the same boxes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+from cachetools import LRUCache
+
+from napari_activeloc.boxes import (
+    SAME_OBJECT,
+    Box,
+    Detections,
+    as_edges,
+    edges_of,
+    overlapping_pairs,
+    overlaps_any,
+)
+from napari_activeloc.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.frames import Frames
+from napari_activeloc.frames.intensity import normalised
+from napari_activeloc.policy.calibration import WEAK
+from napari_activeloc.policy.threshold import Judge
+from napari_activeloc.progress import Progress, silent
+from napari_activeloc.project.model import Model, ModelSet
+from napari_activeloc.project.neighbours import with_neighbours
+from napari_activeloc.store.annotations import NO_WORK, FrameWork
+from napari_activeloc.store.learned import Scan
+
+CheckedBoxes = Callable[[int], np.ndarray | None]
+
+DEALT_WITH = 0.4
+"""A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
+_CACHED_CANDIDATES = 200_000
+_WEAK_KEPT = 3
+
+
+def prepared(image: np.ndarray, chosen: Sequence[int] | None, channels: int | None) -> np.ndarray:
+    """An image as a detector sees it."""
+    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biuf":
+        raise ActiveLocError(
+            f"An image is a (y, x) or (y, x, channel) array of numbers, not {image.shape} {image.dtype}."
+        )
+    if chosen is not None and image.ndim == 3:
+        if max(chosen) >= image.shape[2]:
+            raise ActiveLocError(
+                f"Channel {max(chosen)} is chosen, but the image has 0 to {image.shape[2] - 1}."
+            )
+        image = image[..., list(chosen)]
+    return normalised(image, channels)
+
+
+class Scanner:
+    def __init__(self, frames: Frames, channels: Sequence[int] | None) -> None:
+        self.frames, self.channels = frames, channels
+        self.pixels = lru_cache(1)(self._pixels)  # the tiles of one frame come one after another
+        self._found: LRUCache = LRUCache(
+            _CACHED_CANDIDATES, lambda found: min(len(found.scores) + 200, 20_000)
+        )
+        self._turn = threading.Lock()
+
+    def _pixels(self, frame: int, channels: int | None) -> np.ndarray:
+        return prepared(self.frames.read(frame), self.channels, channels)
+
+    def detections(self, model: Model, frame: int, progress: Progress = silent) -> Detections:
+        """From this frame's pixels alone."""
+        with self._turn:
+            found = self._found.get((model.tag, frame))
+        if found is None:
+            found = model.tiling.detect(model.detector, self.pixels(frame, model.channels), progress)
+            with self._turn:
+                self._found[model.tag, frame] = found
+        return found
+
+    def candidates(
+        self,
+        model: Model,
+        frame: int,
+        checked_boxes: CheckedBoxes = lambda _: None,
+        progress: Progress = silent,
+    ) -> Detections:
+        """With the help of the neighbouring frames, in a sequence."""
+        own = self.detections(model, frame, progress)
+
+        def readable(other: int) -> Detections:
+            try:
+                return own if other == frame else self.detections(model, other, lambda _: progress(1))
+            except UnreadableImageError:
+                return Detections.none()
+
+        return with_neighbours(frame, self.frames.sequence(frame), readable, checked_boxes)
+
+    def predict(self, models: ModelSet, judges: Mapping[str, Judge], frame: int) -> list[Box]:
+        """The boxes that a project with these models proposes for a frame nobody has worked on."""
+        scans = {
+            label: judged(model, judges[label], self.candidates(model, frame))
+            for label, model in models.models.items()
+        }
+        return shown(scans, NO_WORK)
+
+
+def judges_of(models: ModelSet) -> dict[str, Judge]:
+    settings, judges = models.settings, {}
+    for label, model in models.models.items():
+        own = models.own_thresholds.get(label)
+        mode, fixed = (settings.threshold, settings.fixed_threshold) if own is None else ("fixed", own)
+        judges[label] = Judge.fit(model.trials, mode, models.costs, fixed)
+    return judges
+
+
+def judged(model: Model, judge: Judge, found: Detections) -> Scan:
+    found = found.take(slice(max(_WEAK_KEPT, int((found.scores >= min(WEAK, judge.threshold)).sum()))))
+    return Scan(model.tag, judge.threshold, False, found, judge.chances(found.scores))
+
+
+def unanswered(found: Detections, label: str, work: FrameWork) -> np.ndarray:
+    """Which candidates the user has not dealt with."""
+    if label in work.checked:
+        return np.zeros(len(found.scores), bool)
+    own = edges_of(box for box in (*work.boxes, *work.rejected) if box.label == label)
+    others = edges_of(box for box in work.boxes if box.label != label)
+    return ~overlaps_any(found.edges, own, DEALT_WITH) & ~overlaps_any(found.edges, others)
+
+
+def shown(scans: Mapping[str, Scan], work: FrameWork) -> list[Box]:
+    """Imported predictions, then the candidates over their thresholds, less what the user has dealt with."""
+    imported = []
+    for label in dict.fromkeys(box.label for box in work.imported_predictions):
+        offered = [box for box in work.imported_predictions if box.label == label]
+        waiting = unanswered(Detections(edges_of(offered), np.ones(len(offered))), label, work)
+        imported += [box for box, waits in zip(offered, waiting, strict=True) if waits]
+    work = work._replace(boxes=work.boxes + imported)
+    boxes, chances = [], []
+    for label, scan in scans.items():
+        rows = (scan.found.scores >= scan.threshold) & unanswered(scan.found, label, work)
+        boxes += scan.found.take(rows).boxes(label)
+        chances += scan.chances[rows].tolist()
+    return imported + (_one_class_each(boxes, chances) if len(scans) > 1 else boxes)
+
+
+def _one_class_each(boxes: list[Box], chances: list[float]) -> list[Box]:
+    """Where classes claim the same object, the likelier one gets it."""
+    edges = as_edges([box.edges for box in boxes])
+    first, second, _ = overlapping_pairs(edges, edges, SAME_OBJECT)
+    beaten = {
+        a
+        for a, b in zip(first.tolist(), second.tolist(), strict=True)
+        if boxes[a].label != boxes[b].label and (chances[a], a) < (chances[b], b)
+    }
+    return [box for row, box in enumerate(boxes) if row not in beaten]
