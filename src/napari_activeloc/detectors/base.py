@@ -66,6 +66,11 @@ class Detector(ABC):
         """Why it cannot run here and what to install, or None."""
         return None
 
+    @classmethod
+    def download_notice(cls, settings: DetectorSettings) -> str | None:
+        """What the first `learn` will download, with its size, or None."""
+        return None
+
     @classmethod  # noqa: B027
     def warm_up(cls) -> None:
         """Compile kernels ahead of the first lesson. The window calls this in the background."""

@@ -35,6 +35,8 @@ class Settings(BaseModel):
     batch: int = Field(
         default=10, ge=1, le=1000, title="Answers per update", description="Before the detector learns."
     )
+    hide_names: bool = False
+    """Whether file and condition names are kept from view, for blind scoring."""
     channels: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None
     """The channels that teach the detector. None is all of them."""
     parameters: dict[str, dict[str, Any]] = {}
