@@ -1,0 +1,44 @@
+"""Features that were already computed, kept up to a size cap."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from operator import attrgetter
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+Features = TypeVar("Features", bound=Sized)
+
+
+class FeatureCache(Generic[Features]):
+    """Entries are named by the pixels themselves, so a hit can never change a result. Thread-safe."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._entries: LRUCache[Hashable, Features] = LRUCache(max_bytes, attrgetter("nbytes"))
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._entries.currsize)
+
+    def get(self, image: np.ndarray, recipe: Hashable, compute: Callable[[], Features]) -> Features:
+        """What `compute` gives. `recipe` stands for all that it depends on besides `image`."""
+        key = hashlib.sha256(np.ascontiguousarray(image).data).digest(), image.shape, image.dtype, recipe
+        with self._lock:
+            features = self._entries.get(key)
+        if features is None:
+            features = compute()
+            with self._lock, suppress(ValueError):  # larger than the whole cache
+                self._entries[key] = features
+        return features
