@@ -1,0 +1,102 @@
+"""All that has been learned, and how it finds objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_activeloc.boxes import Detections, centres, suppress
+from napari_activeloc.detectors.hough.examples import Examples
+from napari_activeloc.detectors.hough.forest import Forest
+from napari_activeloc.detectors.hough.scales import Scales, boxes_around
+from napari_activeloc.detectors.hough.scene import grids_of, inside
+from napari_activeloc.detectors.hough.scoring import Scorer, weigh_up
+from napari_activeloc.detectors.hough.settings import HoughSettings
+from napari_activeloc.detectors.hough.verifier import Verifier
+from napari_activeloc.detectors.hough.voting import hough_space, peaks
+
+_CELLS_PER_CANDIDATE = 40
+
+
+class Findings(NamedTuple):
+    """Boxes after suppression, best first."""
+
+    edges: np.ndarray
+    scores: np.ndarray
+    clues: np.ndarray
+    peaks: np.ndarray
+    """The forest's boxes that they came from."""
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: HoughSettings
+    scales: Scales
+    turns: np.ndarray
+    forest: Forest
+    examples: Examples
+    verifier: Verifier | None
+    scorer: Scorer
+    updates: int
+    checked: int
+    """How many complete lessons it has had."""
+
+    @classmethod
+    def blank(cls, settings: HoughSettings, channels: int) -> Model:
+        scales, forest = Scales(np.empty((0, 2))), Forest.blank(settings, channels)
+        scorer = Scorer.blank(settings.second_stage)
+        return cls(settings, scales, np.zeros(1, int), forest, Examples.none(channels), None, scorer, 0, 0)
+
+    @property
+    def channels(self) -> int:
+        return self.examples.pixels.shape[3]
+
+    def grids(self, image: np.ndarray) -> dict[float, np.ndarray]:
+        if image.shape[2] != self.channels:
+            raise ValueError(f"The model knows images of {self.channels} channels, not {image.shape[2]}.")
+        return grids_of(image, self.scales.cells())
+
+    def candidates(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Detections:
+        """The forest's peaks at all scales, scored by their votes."""
+        found = []
+        for cell, grid in grids.items():
+            space = hough_space(self.forest, grid, self.settings.patch_fraction)
+            found.append(
+                peaks(space, cell).best_first().take(slice(grid[0].size // _CELLS_PER_CANDIDATE + 20))
+            )
+        edges, votes = map(np.concatenate, zip(*found, strict=True))
+        return Detections(inside(edges, image), votes)
+
+    def find(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Findings:
+        rough, votes = self.candidates(image, grids)
+        edges, odds = self._refined(image, rough)
+        kept, clues = weigh_up(edges, odds, votes)
+        scores = self.scorer.chances(clues)
+        order = np.argsort(-scores, kind="stable")
+        return Findings(edges[kept][order], scores[order], clues[order], rough[kept][order])
+
+    def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
+        """Different boxes that hold `point`, best first. People click near an object's centre."""
+        sizes = self.scales.sizes[np.argsort(self.scales.sizes.prod(1), kind="stable")]
+        sizes = sizes[np.linspace(0, len(sizes) - 1, 24).astype(int)]
+        sizes = np.vstack(
+            [sizes, sizes[::3] * [1.3, 0.7], sizes[::3] * [0.7, 1.3], sizes[[0, -1]] * [[0.6], [1.5]]]
+        )
+        room = 2 * np.minimum(point, image.shape[1::-1] - point)
+        seeds = inside(
+            np.vstack([boxes_around(point, sizes), boxes_around(point, np.minimum(sizes, room))]), image
+        )
+        edges, odds = self._refined(image, seeds)
+        if self.verifier is None:
+            found = self.find(image, self.grids(image))
+            edges, odds = np.vstack([found.edges, edges]), np.r_[4 * found.scores, odds]
+        holds = ((edges[:, :2] <= point) & (point <= edges[:, 2:])).all(1)
+        edges, odds = np.vstack([edges[holds], seeds]), np.r_[odds[holds], np.full(len(seeds), -12.0)]
+        off_centre = np.square((centres(edges) - point) / (edges[:, 2:] - edges[:, :2])).sum(1)
+        scores = (np.exp(-off_centre / (2 * 0.15**2)) / (1 + np.exp(-odds))).clip(1e-9, 1 - 1e-6)
+        return Detections(edges, scores).take(suppress(edges, scores, 0.6)[:6])
+
+    def _refined(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.verifier.refine(image, edges) if self.verifier else (edges, np.zeros(len(edges)))
