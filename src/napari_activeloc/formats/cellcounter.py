@@ -21,7 +21,7 @@ def read(path: Path, found: Import) -> None:
     for kind in kinds:
         number, name = int(finite(kind.findtext("Type"), "<Type>")), (kind.findtext("Name") or "").strip()
         if name in ("", f"Type {number}"):
-            name = found.label or f"Type {number}"
+            name = found.numbered_class(f"Type {number}")
         for marker in kind.iterfind("Marker"):
             x, y = (finite(marker.findtext(tag), f"<{tag}>") for tag in ("MarkerX", "MarkerY"))
             position = int(finite(marker.findtext("MarkerZ", "1"), "<MarkerZ>"))

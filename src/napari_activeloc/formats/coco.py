@@ -103,7 +103,9 @@ def read(path: Path, found: Import) -> None:
             raise ValueError(f"annotation {done + 1} is on image {image_id}, which is not listed")
         if (category := _id(entry.category_id)) not in names and names:
             raise ValueError(f"annotation {done + 1} is of category {category}, which is not listed")
-        label = names.get(category) or found.numbered_class(entry.category_id)
+        label = names.get(category) or (
+            None if category == "None" else found.numbered_class(f"class {category}")
+        )
         found.add_box(places[image_id], entry.edges, label, entry.score, entry.unsure, entry.predicted)
 
 

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.formats.atomic import MANIFEST, atomic_folder
 from napari_activeloc.formats.detection import detect, detect_folder
@@ -28,14 +29,16 @@ def read(
     point_size: float | None = None,
     label: str | None = None,
     progress: Progress = silent,
+    default_label: str = DEFAULT_LABEL,
 ) -> Imported:
     """The boxes in a file or folder, clipped to their frames.
 
-    Points get square boxes of `point_size` pixels. `label` is the class of marks that have none.
+    Points get square boxes of `point_size` pixels. `label` is the user's name for marks that have no
+    class, and for a file's only class if that has just a number. `default_label` is for the former alone.
     """
     path = Path(path).expanduser().absolute()
     name = None if format is None else _named(format, FORMATS.values()).name
-    found = Import(frames, point_size, label)
+    found = Import(frames, point_size, label, default_label)
     with reading(path, "annotations"):
         if path.is_dir():
             name, paths = detect_folder(path, name)

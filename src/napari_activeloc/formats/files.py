@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import locale
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,8 +21,11 @@ MAX_FILES = 1_000_000
 MAX_DEPTH = 32
 """Of XML elements, and of folders."""
 
-# What Windows, Excel and Notepad save text in.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "cp950"]
+# Excel and Notepad save in the computer's own code page. Where that is UTF-8, the file came from elsewhere.
+_COMMON_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+_CODE_PAGES = (
+    [own] if re.fullmatch(r"cp(874|9\d\d|125\d)", own := locale.getencoding()) else _COMMON_CODE_PAGES
+)
 
 
 def check_size(path: Path) -> None:
@@ -45,17 +50,18 @@ def reading(path: Path, title: str) -> Iterator[None]:
         raise ActiveLocError(f"{path} cannot be read as {title}: {error}.") from error
 
 
-def decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    return str(
-        from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best() or ""
-    )
-
-
 def read_text(path: Path) -> str:
     check_size(path)
-    return decode(path.read_bytes())
+    data = path.read_bytes()
+    return data.decode("ascii" if data.isascii() else _encoding(data), errors="replace")
+
+
+def _encoding(data: bytes) -> str:
+    import chardet
+
+    choices = ["utf-8", "utf-8-sig", "utf-16", *_CODE_PAGES]
+    guess = chardet.detect(data, max_bytes=len(data), include_encodings=choices, no_match_encoding="utf-8")
+    return guess["encoding"] or "utf-8"
 
 
 def read_lines(path: Path) -> list[str]:

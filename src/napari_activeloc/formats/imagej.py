@@ -124,7 +124,7 @@ def _add(found: Import, image: Place, roi: ImagejRoi, file_name: str) -> None:
     said = {key.strip(): unquote(value.strip()) for key, _, value in lines}
     is_ours = "frame_status" in said and "image" in said
     place = Place(said["image"]) if is_ours else _position(image, roi, file_name)
-    label = said.get("label") or found.label or (f"group {roi.group}" if roi.group else None)
+    label = said.get("label") or (found.numbered_class(f"group {roi.group}") if roi.group else None)
     if roi.roitype == ROI_TYPE.POINT:
         _add_points(found, place, roi, label)
     elif roi.roitype in _LINES or roi.text:
@@ -156,7 +156,9 @@ def _add_points(found: Import, place: Place, roi: ImagejRoi, label: str | None) 
     counters = [0] * len(points) if roi.counters is None else roi.counters.tolist()
     for (x, y), position, counter in zip(points, positions, counters, strict=True):
         at = place._replace(t=None, z=None, slice=position - 1) if position else place
-        found.add_point(at, x + 0.5, y + 0.5, label or (f"counter {counter}" if counter else None))
+        found.add_point(
+            at, x + 0.5, y + 0.5, label or (found.numbered_class(f"counter {counter}") if counter else None)
+        )
 
 
 def _edges(roi: ImagejRoi) -> Edges:

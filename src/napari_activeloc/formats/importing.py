@@ -69,17 +69,23 @@ class Marks:
 
 
 class Import:
-    def __init__(self, frames: Frames, point_size: float | None = None, label: str | None = None) -> None:
+    def __init__(
+        self,
+        frames: Frames,
+        point_size: float | None = None,
+        label: str | None = None,
+        default_label: str = DEFAULT_LABEL,
+    ) -> None:
         if point_size is not None and not 0 < point_size < math.inf:
             raise ActiveLocError(f"The size of the box around a point must be above 0, not {point_size}.")
         self.frames = frames
-        self.label = (label or "").strip()
-        """The class of marks that have none. Empty if the user gave none."""
         self.progress: Progress = silent
         """For the file being read."""
         self.cache: dict[Path, Any] = {}
         """For what a reader learns once about a folder."""
         self._point_size = point_size
+        self._label, self._default_label = (label or "").strip(), default_label
+        self._numbered: set[str] = set()
         self._marks: dict[Place, Marks] = {}
         self._classes: dict[str, str] = {}
         self._skipped: list[str] = []
@@ -91,13 +97,14 @@ class Import:
             raise ValueError(f"a class is {label!r:.60}, not a name")
         name = "" if label is None else str(label)
         if name not in self._classes:
-            tidy = unicodedata.normalize("NFC", name).strip() or self.label or DEFAULT_LABEL
+            tidy = unicodedata.normalize("NFC", name).strip() or self._label or self._default_label
             self._classes[name] = tidy.encode(errors="replace").decode()
         return self._classes[name]
 
-    def numbered_class(self, number: object) -> str:
-        """For a class that the file gives a number and no name."""
-        return self.label or (DEFAULT_LABEL if number is None else f"class {number}")
+    def numbered_class(self, name: str) -> str:
+        """For a class that the file only numbers. It takes the user's label if it is the only class."""
+        self._numbered.add(name)
+        return name
 
     def add_frame(self, place: Place, status: object = None, size: tuple[Any, Any] = (None, None)) -> Marks:
         """Lists a frame, which may stay empty. `status` is what an export of ours said of it."""
@@ -153,6 +160,10 @@ class Import:
                 f"{source} holds points. Give a point size: the side of their boxes in pixels."
             )
         result = Imported(classes=list(dict.fromkeys(self._classes.values())), skipped=self._skipped)
+        if self._label and len(result.classes) == 1 and self._numbered:
+            result.classes = [self._label]
+            for marks in self._marks.values():
+                marks.boxes = [replace(box, label=self._label) for box in marks.boxes]
         matches = Matcher(self.frames).match(self._marks)
         for done, (place, marks) in enumerate(self._marks.items()):
             progress(done / len(self._marks))

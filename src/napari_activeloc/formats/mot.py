@@ -105,6 +105,8 @@ def _label(table: Table, row: dict[str, str], names: list[str], found: Import) -
         raise table.error(f"the class is {number}, and only 1 to {len(names)} have names")
     if names:
         return names[number - 1]
-    if number < 0 or (number <= 1 and found.label):
+    if number < 1:
         return None
-    return _MOT16_CLASSES[number - 1] if 1 <= number <= len(_MOT16_CLASSES) else f"class {number}"
+    return found.numbered_class(
+        _MOT16_CLASSES[number - 1] if number <= len(_MOT16_CLASSES) else f"class {number}"
+    )

@@ -174,7 +174,7 @@ def _read_labels(path: Path, data_set: _DataSet, found: Import) -> None:
             number, edges, score = _parsed(line)
             if data_set.names and number not in data_set.names:
                 raise ValueError(f"class {number} is not among the {len(data_set.names)} that have names")
-            label = data_set.names.get(number) or found.numbered_class(number)
+            label = data_set.names.get(number) or found.numbered_class(f"class {number}")
             predicted = line in note.predicted
             found.add_box(place, edges, label, note.predicted.get(line, score), predicted=predicted)
         except ValueError as error:

@@ -336,8 +336,8 @@ class Project:
         "predictions" offers the boxes for review. `label` is the class of marks that name none.
         """
         if not isinstance(source, formats.Imported):
-            label = label or self.classes.names[0]
-            source = formats.read(source, self.frames, format, point_size, label, portion(progress, 0, 0.5))
+            reading, first = portion(progress, 0, 0.5), self.classes.names[0]
+            source = formats.read(source, self.frames, format, point_size, label, reading, first)
         exchange.take_in(self._workspace, self.classes, source, treat_as, portion(progress, 0.5, 1))
         return source
 
