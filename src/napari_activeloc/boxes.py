@@ -116,6 +116,27 @@ def centres(edges: np.ndarray) -> np.ndarray:
     return (edges[:, :2] + edges[:, 2:]) / 2
 
 
+def sizes_of(edges: np.ndarray) -> np.ndarray:
+    """(n, 2) as (width, height)."""
+    return edges[:, 2:] - edges[:, :2]
+
+
+def boxes_around(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.hstack([centres - sizes / 2, centres + sizes / 2])
+
+
+def holding(edges: np.ndarray, point: ArrayLike) -> np.ndarray:
+    """Which boxes contain the point (x, y)."""
+    return ((edges[:, :2] <= point) & (edges[:, 2:] >= point)).all(1)
+
+
+def inside(edges: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Boxes cut to the image, and at least a pixel wide and high."""
+    limit = np.array(image.shape[1::-1], float)
+    low = edges[:, :2].clip(0, limit - 1)
+    return np.hstack([low, edges[:, 2:].clip(low + 1, limit)])
+
+
 def clipped(edges: np.ndarray, width: float, height: float) -> np.ndarray:
     return edges.clip(0, [width, height, width, height])
 
@@ -171,9 +192,13 @@ def suppress(edges: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
     """Rows that stay, best first, when each box removes the worse ones it overlaps by more than `limit`."""
     order = np.argsort(-scores, kind="stable")
     better, worse, _ = overlapping_pairs(edges[order], edges[order], limit)
-    clashes = sorted(zip(better[better < worse].tolist(), worse[better < worse].tolist(), strict=True))
-    stays = np.ones(len(order), bool)
-    for winner, loser in clashes:
+    return order[surviving(len(order), better[better < worse], worse[better < worse])]
+
+
+def surviving(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
+    """Which of `count` ranked boxes stay, when each that stays removes those it clashes with."""
+    stays = np.ones(count, bool)
+    for winner, loser in sorted(zip(better.tolist(), worse.tolist(), strict=True)):
         if stays[winner]:
             stays[loser] = False
-    return order[stays]
+    return stays

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import centres, iou
+from napari_activeloc.boxes import boxes_around, centres, iou
 from napari_activeloc.detectors.hough.crops import OWN_BOX, SIDE, Crops, cut, describe, relative_to
-from napari_activeloc.detectors.hough.scales import boxes_around
 from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.turns import turned_edges
 

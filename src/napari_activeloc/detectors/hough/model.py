@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections, centres, suppress
+from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, suppress
 from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.forest import Forest
-from napari_activeloc.detectors.hough.scales import Scales, boxes_around
-from napari_activeloc.detectors.hough.scene import grids_of, inside
+from napari_activeloc.detectors.hough.scales import Scales
+from napari_activeloc.detectors.hough.scene import grids_of
 from napari_activeloc.detectors.hough.scoring import Scorer, weigh_up
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.verifier import Verifier
@@ -92,7 +92,7 @@ class Model:
         if self.verifier is None:
             found = self.find(image, self.grids(image))
             edges, odds = np.vstack([found.edges, edges]), np.r_[4 * found.scores, odds]
-        holds = ((edges[:, :2] <= point) & (point <= edges[:, 2:])).all(1)
+        holds = holding(edges, point)
         edges, odds = np.vstack([edges[holds], seeds]), np.r_[odds[holds], np.full(len(seeds), -12.0)]
         off_centre = np.square((centres(edges) - point) / (edges[:, 2:] - edges[:, :2])).sum(1)
         scores = (np.exp(-off_centre / (2 * 0.15**2)) / (1 + np.exp(-odds))).clip(1e-9, 1 - 1e-6)

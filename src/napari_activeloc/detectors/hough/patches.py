@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from napari_activeloc.boxes import centres
+from napari_activeloc.boxes import centres, sizes_of
 from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS
-from napari_activeloc.detectors.hough.scales import REACH, fitting_cell, sizes_of
+from napari_activeloc.detectors.hough.scales import REACH, fitting_cell
 from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.tree import STEPS_PER_CELL, STEPS_PER_LOG
 from napari_activeloc.detectors.hough.turns import block_orders, turned_edges

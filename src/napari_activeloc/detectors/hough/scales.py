@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_activeloc.boxes import sizes_of
+
 OBJECT_CELLS = 11
 """An object is about this many cells across at the scale that suits it."""
 REACH = 0.75
@@ -13,15 +15,6 @@ REACH = 0.75
 _FINEST_CELL = 0.9
 _KEPT_SIZES = 1024
 _RARE = 0.03
-
-
-def sizes_of(edges: np.ndarray) -> np.ndarray:
-    """(n, 2) as (width, height)."""
-    return edges[:, 2:] - edges[:, :2]
-
-
-def boxes_around(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.hstack([centres - sizes / 2, centres + sizes / 2])
 
 
 def fitting_cell(sizes: np.ndarray) -> np.ndarray:

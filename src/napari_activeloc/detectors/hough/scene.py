@@ -6,24 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_activeloc.boxes import as_edges, clipped
+from napari_activeloc.boxes import as_edges, boxes_around, clipped, inside, sizes_of
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.hough.cells import cell_grid
-from napari_activeloc.detectors.hough.scales import boxes_around, sizes_of
-
-SMALLEST_SIDE = 1.0
 
 
 def as_pixels(image: np.ndarray) -> np.ndarray:
     """The one array type that the kernels are compiled for."""
     return np.require(image, np.uint8, ["C_CONTIGUOUS", "WRITEABLE"])
-
-
-def inside(edges: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Boxes cut to the image, and at least a pixel wide and high."""
-    limit = np.array(image.shape[1::-1], float)
-    low = edges[:, :2].clip(0, limit - SMALLEST_SIDE)
-    return np.hstack([low, edges[:, 2:].clip(low + SMALLEST_SIDE, limit)])
 
 
 def _visible(edges: np.ndarray, image: np.ndarray) -> np.ndarray:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from napari_activeloc.detectors.hough.cells import block_length
 from napari_activeloc.detectors.hough.crops import descriptor_length
@@ -20,10 +18,9 @@ from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.tree import CHILD, SECOND, STEPS_PER_CELL, Tree
 from napari_activeloc.detectors.hough.verifier import NETWORKS, Verifier
 from napari_activeloc.detectors.hough.voting import LONGEST_VOTE
+from napari_activeloc.detectors.stored import State, read_array, require
 
-State = Mapping[str, np.ndarray]
 _MOST_CHANNELS = 4096
-_LARGEST = 1e9
 
 
 def to_arrays(model: Model, shareable: bool) -> dict[str, np.ndarray]:
@@ -54,75 +51,57 @@ def to_arrays(model: Model, shareable: bool) -> dict[str, np.ndarray]:
 
 
 def from_arrays(state: State, settings: HoughSettings) -> Model:
-    channels, updates, checked = _read(state, "counters", np.int64, (3,), 0).tolist()
-    sizes = _read(state, "sizes", np.float64, (None, 2), 0.5)
-    turns = _read(state, "turns", np.int64, (None,), 0, 7)
-    _require(0 < channels <= _MOST_CHANNELS and len(sizes) > 0 and len(turns) > 0, "counters")
-    records = _read(state, "records", np.float64, (None, CLUES + 2))
-    _require((records[:, CLUES:] >= 0).all(), "records")
+    channels, updates, checked = read_array(state, "counters", np.int64, (3,), 0).tolist()
+    sizes = read_array(state, "sizes", np.float64, (None, 2), 0.5)
+    turns = read_array(state, "turns", np.int64, (None,), 0, 7)
+    require(0 < channels <= _MOST_CHANNELS and len(sizes) > 0 and len(turns) > 0, "counters")
+    records = read_array(state, "records", np.float64, (None, CLUES + 2))
+    require((records[:, CLUES:] >= 0).all(), "records")
     verifier = None
     if settings.second_stage:
         shape = NETWORKS, weight_count(descriptor_length(channels))
-        unit = _read(state, "verifier.unit", np.float64, (1,), 0.5)
-        verifier = Verifier(_read(state, "verifier.weights", np.float32, shape, -1e3, 1e3), float(unit[0]))
+        unit = read_array(state, "verifier.unit", np.float64, (1,), 0.5)
+        verifier = Verifier(
+            read_array(state, "verifier.weights", np.float32, shape, -1e3, 1e3), float(unit[0])
+        )
     forest, examples = _forest(state, settings, channels), _examples(state, channels)
     scorer = Scorer(settings.second_stage, records)
     return Model(settings, Scales(sizes), turns, forest, examples, verifier, scorer, updates, checked)
 
 
-def _require(holds: bool | np.bool_, name: str) -> None:
-    if not holds:
-        raise ValueError(f"The model's {name!r} is damaged.")
-
-
-def _read(
-    state: State,
-    name: str,
-    dtype: DTypeLike,
-    shape: tuple[int | None, ...],
-    low: float = -_LARGEST,
-    high: float = _LARGEST,
-) -> np.ndarray:
-    array = np.asarray(state[name])
-    _require(array.dtype == dtype and array.ndim == len(shape), name)
-    _require(all(wanted in (None, side) for wanted, side in zip(shape, array.shape, strict=True)), name)
-    _require(array.size == 0 or (low <= float(array.min()) and float(array.max()) <= high), name)
-    return np.require(array, requirements=["C_CONTIGUOUS", "WRITEABLE", "ALIGNED"])
-
-
 def _votes(state: State, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    votes = _read(state, name, np.int8, (*shape, 4))
-    _require((np.abs(votes[..., :2].astype(int)) <= LONGEST_VOTE * STEPS_PER_CELL).all(), name)
+    votes = read_array(state, name, np.int8, (*shape, 4))
+    require((np.abs(votes[..., :2].astype(int)) <= LONGEST_VOTE * STEPS_PER_CELL).all(), name)
     return votes
 
 
 def _tree(state: State, name: str, settings: HoughSettings, channels: int) -> Tree:
-    tests = _read(state, f"{name}.tests", np.int32, (None, 4))
+    tests = read_array(state, f"{name}.tests", np.int32, (None, 4))
     nodes, features = len(tests), tests[:, : SECOND + 1]
-    _require(nodes > 0 and ((features >= 0) & (features < block_length(channels))).all(), name)
+    require(nodes > 0 and ((features >= 0) & (features < block_length(channels))).all(), name)
     children = tests[:, CHILD]
-    _require(((children == 0) | ((children > np.arange(nodes)) & (children < nodes - 1))).all(), name)
+    require(((children == 0) | ((children > np.arange(nodes)) & (children < nodes - 1))).all(), name)
     return Tree(
         tests,
-        _read(state, f"{name}.depths", np.int32, (nodes,), 0, settings.max_depth),
-        _read(state, f"{name}.counts", np.float32, (nodes, 2), 0),
+        read_array(state, f"{name}.depths", np.int32, (nodes,), 0, settings.max_depth),
+        read_array(state, f"{name}.counts", np.float32, (nodes, 2), 0),
         _votes(state, f"{name}.votes", (nodes, settings.votes_per_leaf)),
     )
 
 
 def _forest(state: State, settings: HoughSettings, channels: int) -> Forest:
     trees = tuple(_tree(state, f"tree{number}", settings, channels) for number in range(settings.trees))
-    patches = _read(state, "pool.patches", np.uint8, (None, block_length(channels)))
-    leaves = _read(state, "pool.leaves", np.int32, (settings.trees, len(patches)), -1)
-    _require(
+    patches = read_array(state, "pool.patches", np.uint8, (None, block_length(channels)))
+    leaves = read_array(state, "pool.leaves", np.int32, (settings.trees, len(patches)), -1)
+    require(
         all((row < len(tree.tests)).all() for row, tree in zip(leaves, trees, strict=True)), "pool.leaves"
     )
     return Forest(trees, patches, _votes(state, "pool.votes", (len(patches),)), leaves)
 
 
 def _examples(state: State, channels: int) -> Examples:
-    count = len(_read(state, "examples.sizes", np.float64, (None, 2), 0.5))
+    count = len(read_array(state, "examples.sizes", np.float64, (None, 2), 0.5))
     parts = Examples.none(channels)._asdict().items()
     return Examples(
-        *(_read(state, f"examples.{name}", like.dtype, (count, *like.shape[1:])) for name, like in parts)
+        *(read_array(state, f"examples.{name}", like.dtype, (count, *like.shape[1:])) for name, like in parts)
     )

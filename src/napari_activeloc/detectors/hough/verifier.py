@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_activeloc.boxes import inside
 from napari_activeloc.compute import parallel_map
 from napari_activeloc.detectors.hough import network
 from napari_activeloc.detectors.hough.crops import OWN_BOX, cut, describe, descriptor_length, placed_in
 from napari_activeloc.detectors.hough.examples import Batch, Examples, practice
-from napari_activeloc.detectors.hough.scene import inside
 
 NETWORKS = 2
 _STEPS_PER_BATCH = 12

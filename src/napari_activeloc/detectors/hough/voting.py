@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from napari_activeloc.boxes import Detections
+from napari_activeloc.boxes import Detections, boxes_around
 from napari_activeloc.compute import kernel, parallel_map
 from napari_activeloc.detectors.hough.cells import BLOCK, strips
 from napari_activeloc.detectors.hough.forest import Forest
-from napari_activeloc.detectors.hough.scales import boxes_around
 from napari_activeloc.detectors.hough.tree import STEPS_PER_CELL, STEPS_PER_LOG, route
 
 LONGEST_VOTE = 20
