@@ -1,0 +1,64 @@
+"""Finding a backbone's weights: in a folder, in the hub's cache, or on the hub. Only names are sent."""
+
+from __future__ import annotations
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from napari_activeloc.errors import ActiveLocError, Cancelled
+from napari_activeloc.progress import Progress
+
+WEIGHTS = "model.safetensors"
+MEGABYTES = {"timm/resnet18.a1_in1k": 47, "timm/resnet50.a1_in1k": 102, "facebook/dinov2-small": 88}
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def on_this_machine(backbone: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    if (local := Path(backbone).expanduser() / WEIGHTS).is_file():
+        return local
+    cached = try_to_load_from_cache(backbone, WEIGHTS) if _HUB_NAME.fullmatch(backbone) else None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def notice(backbone: str) -> str | None:
+    if on_this_machine(backbone) or not _HUB_NAME.fullmatch(backbone):
+        return None
+    size = f"{MEGABYTES[backbone]} MB" if backbone in MEGABYTES else "its page there gives the size"
+    return f"The model {backbone} is downloaded once from huggingface.co ({size}). No image is sent."
+
+
+def weights_file(backbone: str, progress: Progress) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    if found := on_this_machine(backbone):
+        return found
+    if not _HUB_NAME.fullmatch(backbone) or Path(backbone).is_dir():
+        raise ActiveLocError(
+            f"The backbone {backbone} is neither a folder with {WEIGHTS} nor a name on the hub."
+        )
+
+    class Reporter(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(
+                total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO()
+            )
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            progress(min(self.n / (self.total or 1), 1))
+
+    try:
+        return Path(hf_hub_download(backbone, WEIGHTS, tqdm_class=Reporter))
+    except Cancelled:
+        raise
+    except Exception as error:  # the hub's client lets its transports' own errors through
+        raise ActiveLocError(
+            f"Cannot download the backbone {backbone}. Check the connection and the name, or put its {WEIGHTS} "
+            f"in a folder and choose that. ({error!s:.200})"
+        ) from error

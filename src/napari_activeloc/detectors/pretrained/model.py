@@ -1,0 +1,130 @@
+"""The trained heads, and how they find objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, sizes_of, suppress
+from napari_activeloc.detectors.pretrained import head
+from napari_activeloc.detectors.pretrained.features import STRIDE, Features, device, features_of, side_by_side
+from napari_activeloc.detectors.stored import State, read_array, require
+
+HEADS = 2
+_WEAKEST = 0.03
+_DUPLICATE = 0.45
+
+
+@dataclass(frozen=True)
+class Model:
+    backbone: Path
+    scale: float
+    """By which images are enlarged."""
+    unit: float
+    """A typical object's side, in cells."""
+    means: list[torch.Tensor]
+    gains: list[torch.Tensor]
+    """With `means`, they bring each level's channels to a common range."""
+    heads: list[head.Weights]
+    updates: int = 0
+
+    @property
+    def cell(self) -> float:
+        """In the image's own pixels."""
+        return STRIDE / self.scale
+
+    def features(self, image: np.ndarray) -> Features:
+        return features_of(self.backbone, image, self.scale, deep=len(self.means) > 2)
+
+    @torch.no_grad()
+    def maps(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's score, and the edges of its box in cells."""
+        parts = zip(features.whole(), self.means, self.gains, strict=True)
+        levels = [level.sub_(mean).mul_(gain)[None].to(device()) for level, mean, gain in parts]
+        heads = [{name: tensor.to(device()) for name, tensor in weights.items()} for weights in self.heads]
+        outputs = torch.cat([head.forward(weights, levels) for weights in heads]).mean(0).cpu()
+        places = np.indices(features.shape)[::-1].transpose(1, 2, 0) + 0.5
+        return outputs[..., 0].sigmoid().numpy(), head.boxes_of(outputs, self.unit).numpy() + np.tile(
+            places, 2
+        )
+
+    def look(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Scores and edges in pixels, for the cells on the image. Its mirror image gives a second opinion."""
+        (scores, edges), (other_scores, other_edges) = side_by_side(
+            lambda view: self.maps(self.features(view)), [image, image[:, ::-1]]
+        )
+        height, width = np.divide(image.shape[:2], self.cell)
+        rows, columns = int(np.ceil(height)), int(np.ceil(width))
+        other_edges = other_edges[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
+        sums = _weighted(scores, edges)[:rows, :columns]
+        other = _weighted(other_scores, other_edges)[: len(sums)]
+        across = (width - 1 - np.arange(sums.shape[1])).clip(0, other.shape[1] - 1)
+        share = (across % 1)[:, None]
+        sums += (1 - share) * other[:, across.astype(int)] + share * other[:, np.ceil(across).astype(int)]
+        pooled = ndimage.uniform_filter(sums[..., 1:], (3, 3, 1), mode="constant") + sums[..., 1:]
+        return sums[..., 0] / 2, self.cell * pooled[..., 1:] / pooled[..., :1]
+
+    def detect(self, image: np.ndarray) -> Detections:
+        scores, edges = self.look(image)
+        peaks = (scores == ndimage.maximum_filter(scores, 3)) & (scores > _WEAKEST)
+        found = Detections(inside(edges[peaks], image), _chances(scores[peaks]))
+        return found.take(suppress(*found, _DUPLICATE))
+
+    def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
+        scores, edges = self.look(image)
+        usual = boxes_around(point[None], np.full((1, 2), self.unit * self.cell))
+        edges, scores = inside(np.vstack([edges.reshape(-1, 4), usual]), image), np.r_[scores.ravel(), 1e-4]
+        off_centre = np.square((centres(edges) - point) / sizes_of(edges) / 0.2).sum(1)
+        found = Detections(edges, _chances(scores * np.exp(-off_centre / 2))).take(holding(edges, point))
+        found = found.best_first().take(slice(200))
+        return found.take(suppress(*found, 0.6)[:6])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        state = {"geometry": np.array([self.scale, self.unit]), "updates": np.array([self.updates], np.int64)}
+        for level, (mean, gain) in enumerate(zip(self.means, self.gains, strict=True)):
+            state |= {f"mean{level}": mean.numpy(), f"gain{level}": gain.numpy()}
+        for number, weights in enumerate(self.heads):
+            state |= {f"{number}.{name}": tensor.numpy() for name, tensor in weights.items()}
+        return state
+
+    @classmethod
+    def from_arrays(cls, state: State, backbone: Path) -> Model:
+        def tensor(name: str, shape: tuple[int, ...]) -> torch.Tensor:
+            return torch.from_numpy(read_array(state, name, np.float32, shape))
+
+        scale, unit = read_array(state, "geometry", np.float64, (2,), 1e-4, 1e4).tolist()
+        require(scale <= 4, "geometry")
+        probe = features_of(backbone, np.zeros((1, 1, 1), np.uint8), 1.0, deep="mean2" in state)
+        depths = [len(step) for step in probe.steps]
+        means, gains = (
+            [tensor(f"{part}{n}", (d,)) for n, d in enumerate(depths)] for part in ("mean", "gain")
+        )
+        shapes = head.weight_shapes(depths).items()
+        heads = [
+            {name: tensor(f"{number}.{name}", shape) for name, shape in shapes} for number in range(HEADS)
+        ]
+        return cls(
+            backbone,
+            scale,
+            unit,
+            means,
+            gains,
+            heads,
+            int(read_array(state, "updates", np.int64, (1,), 0)[0]),
+        )
+
+
+def _weighted(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(y, x, 6): the score, a weight, and the edges times that weight."""
+    weight = np.square(scores[..., None].astype(float)) + 1e-8
+    return np.concatenate([scores[..., None], weight, weight * edges], 2)
+
+
+def _chances(scores: np.ndarray) -> np.ndarray:
+    """The focal loss pulls scores toward the middle. This spreads them out again."""
+    odds = (scores / (1 - scores).clip(1e-6)) ** 2.0 * 2
+    return (odds / (1 + odds)).clip(1e-30, 1 - 1e-9)
