@@ -12,9 +12,16 @@ from napari_activeloc.errors import ActiveLocError
 # Loaded when called, so that one command never waits for another's libraries.
 COMMANDS = {
     "annotate": "annotate:command",
-    "collect": "collect:command",
-    "export": "exchange:export_command",
     "import": "exchange:import_command",
+    "export": "exchange:export_command",
+    "export-model": "exchange:export_model_command",
+    "scan": "scan:command",
+    "count": "results:count_command",
+    "report": "results:report_command",
+    "detect": "detect:command",
+    "evaluate": "measure:evaluate_command",
+    "simulate": "measure:simulate_command",
+    "collect": "collect:command",
 }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,7 +29,13 @@ def progress_bar(description: str) -> Iterator[Progress]:
         yield advance
 
 
+def echo_list(what: str, lines: Sequence[str]) -> None:
+    """On standard error, if there are any."""
+    if lines:
+        click.echo("\n  ".join([f"{len(lines)} {what}:", *lines]), err=True)
+
+
 def exit_if_unreadable(causes: Iterable[str]) -> None:
     if causes := list(causes):
-        click.echo("\n".join([f"{len(causes)} image(s) could not be read:", *causes]), err=True)
+        echo_list("image(s) could not be read", causes)
         raise SystemExit(SOME_IMAGES_FAILED)

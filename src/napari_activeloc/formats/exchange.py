@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +13,7 @@ from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.formats.atomic import MANIFEST, atomic_folder
 from napari_activeloc.formats.detection import detect, detect_folder
-from napari_activeloc.formats.exporting import MAKER, Export, Page
+from napari_activeloc.formats.exporting import MAKER, Export, Page, Tracks
 from napari_activeloc.formats.files import reading
 from napari_activeloc.formats.importing import Import
 from napari_activeloc.formats.notes import notes_beside
@@ -62,10 +62,10 @@ def write(
     frames: Frames,
     classes: Sequence[str],
     annotated: Iterable[FrameBoxes],
-    tracks: Mapping[int, int] | None = None,
+    tracks: Tracks | None = None,
     progress: Progress = silent,
 ) -> Exported:
-    """Writes the frames, given in order, whole or not at all. `tracks` maps box ids to MOT's track ids."""
+    """Writes the frames, given in order, whole or not at all. `tracks` are for MOT files."""
     path = Path(path).expanduser()
     entry = format_for(path, format)
     as_folder = entry.folder or (entry.per_image and (path.is_dir() or not path.suffix))

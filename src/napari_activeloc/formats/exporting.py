@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.errors import ActiveLocError, UnreadableImageError
@@ -18,6 +18,8 @@ from napari_activeloc.frames.base import FrameInfo, FrameKey, Frames
 from napari_activeloc.progress import Progress
 
 MAKER = "napari-activeloc"
+Tracks = Mapping[Any, int]
+"""The track of each (frame, box)."""
 PROJECTED = -1
 """The z of a frame that is the projection of all planes."""
 
@@ -35,13 +37,15 @@ class Page(NamedTuple):
     """0×0 for an unreadable image, which training formats never get."""
     status: Status
     boxes: list[Box]
+    tracks: list[int]
+    """One for each box. A box that is in no track is one by itself."""
 
 
 @dataclass
 class Export:
     frames: Frames
     classes: list[str]
-    tracks: Mapping[int, int]
+    tracks: Tracks
     result: Exported
     progress: Progress
     per_image: bool = False
@@ -66,15 +70,19 @@ class Export:
                 continue
             try:
                 info = self.frames.info(item.frame)
-                boxes = [inside for box in item.boxes if (inside := fitted(box, info.width, info.height))]
+                cut = [
+                    (box, inside) for box in item.boxes if (inside := fitted(box, info.width, info.height))
+                ]
             except UnreadableImageError as error:
                 if complete_only:
                     self.result.left_out[name] = str(error)
                     continue
-                info, boxes = FrameInfo(0, 0), item.boxes
+                info, cut = FrameInfo(0, 0), [(box, box) for box in item.boxes]
+            boxes = [inside for _, inside in cut]
+            tracks = [self.tracks.get((item.frame, box)) or next(self._new_tracks) for box, _ in cut]
             self.result.frames += 1
             self.result.boxes += len(boxes)
-            yield Page(item.frame, name, self.frames.key(item.frame), info, status, boxes)
+            yield Page(item.frame, name, self.frames.key(item.frame), info, status, boxes, tracks)
 
     def leave_out(self, page: Page, reason: str) -> None:
         self.result.frames -= 1
@@ -97,10 +105,6 @@ class Export:
             )
         self._stems.add(unique.casefold())
         return unique
-
-    def track(self, box: Box) -> int:
-        """A box that is in no track is one by itself."""
-        return self.tracks[box.id] if box.id is not None and box.id in self.tracks else next(self._new_tracks)
 
     @cached_property
     def _new_tracks(self) -> Iterator[int]:

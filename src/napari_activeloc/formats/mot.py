@@ -36,10 +36,10 @@ def write(path: Path, export: Export, pages: Iterable[Page]) -> None:
             for page in pages:
                 number = (export.number_in_file(page) if export.per_image else page.frame) + 1
                 note = notes.frames[str(number)] = FrameNote(page.name, page.status, {})
-                for box in page.boxes:
+                for box, track in zip(page.boxes, page.tracks, strict=True):
                     left, top, right, bottom = map(short, box.edges)
                     place = map(short, (left + 1, top + 1, right - left, bottom - top))
-                    row = [number, export.track(box), *place, int(not box.unsure), classes[box.label], 1]
+                    row = [number, track, *place, int(not box.unsure), classes[box.label], 1]
                     file.write(",".join(map(_plain, row)) + "\n")
                     if is_predicted(box):
                         note.predicted[_key(row[2:6])] = None if box.score is None else float(box.score)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -49,14 +50,14 @@ class Judge:
         """Of being an object. Weak candidates get none: objects among them count as missed."""
         return np.where(scores >= WEAK, self.scores.chance(scores), 0)
 
-    def objects(self, chances: np.ndarray) -> float:
-        """How many objects a frame with these candidates is expected to hold, missed ones included."""
-        return float(chances.sum()) * (1 + missed_share(self.trials))
+    @cached_property
+    def missed(self) -> float:
+        return missed_share(self.trials)
 
     def correction_s(self, scores: np.ndarray) -> float:
         """The predicted time to correct a frame with these candidates, without the time to look at it."""
         chances = self.chances(scores)
-        missed = self.objects(chances) - float(chances.sum())
+        missed = self.missed * float(chances.sum())
         return expected_cost(scores, chances, self.threshold, self.costs) + self.costs.draw_s * missed
 
     def still_improving(self) -> bool:

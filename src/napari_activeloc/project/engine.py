@@ -96,7 +96,7 @@ class Engine:
                 models[label] = model
         ids = {kind.id: kind.name for kind in self._workspace.annotations.classes()}
         own = {ids[id]: value for id, value in settings.own_thresholds.items() if id in ids}
-        model_set = ModelSet(settings, self.costs(), models, own)
+        model_set = ModelSet(settings, self.costs(), models, own, self._workspace.asked_layout)
         return View(model_set, judges_of(model_set), learners, scanner)
 
     def costs(self) -> cost.Costs:

@@ -25,6 +25,15 @@ class Images:
     def __init__(self, workspace: Workspace, array: Any, changed: Callable[[], None]) -> None:
         self._workspace, self._array, self._changed = workspace, array, changed
 
+    @property
+    def source(self) -> Any:
+        """What would give these images to another project."""
+        frames = self._workspace.frames
+        if frames.root is None:
+            return self._array
+        recipe = self._workspace.database.setting("images")
+        return [frames.root / name for name in recipe["names"]] if recipe["kind"] == "list" else frames.root
+
     def lost(self) -> list[ImageProblem]:
         """Annotated images that are "missing" or "changed". Their work is kept until they are relinked."""
         name = self._workspace.frames.root.name if self._workspace.frames.root else "the array"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from napari_activeloc.detectors import Detector, detector_class
 from napari_activeloc.detectors.tiling import Tiling
 from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.frames import Layout
 from napari_activeloc.policy.calibration import Trial
 from napari_activeloc.policy.cost import Costs
 from napari_activeloc.project.settings import Score, Settings
@@ -49,6 +50,7 @@ class _About(BaseModel):
     format: Literal[1]
     settings: Settings
     costs: Costs
+    layout: Layout
     classes: list[_ClassEntry] = Field(min_length=1)
 
 
@@ -60,6 +62,8 @@ class ModelSet:
     costs: Costs
     models: Mapping[str, Model]
     own_thresholds: Mapping[str, float]
+    layout: Layout = field(default_factory=Layout)
+    """How new images are cut into frames."""
 
     def to_bytes(self, shareable: bool = True) -> bytes:
         entries = []
@@ -80,7 +84,7 @@ class ModelSet:
         # Every parameter is written out, so that a later release's defaults cannot change the model.
         parameters = {self.settings.detector: self.settings.detector_settings().model_dump(mode="json")}
         settings = self.settings.model_copy(update={"parameters": parameters, "own_thresholds": {}})
-        about = _About(format=1, settings=settings, costs=self.costs, classes=entries)
+        about = _About(format=1, settings=settings, costs=self.costs, layout=self.layout, classes=entries)
         return safetensors.numpy.save(
             arrays | {_ABOUT: np.frombuffer(about.model_dump_json().encode(), np.uint8)}
         )
@@ -110,7 +114,7 @@ class ModelSet:
                 f"{source} is not an ActiveLoc model, or is damaged or too new ({error!s:.200})."
             ) from error
         own = {entry.label: entry.own_threshold for entry in about.classes if entry.own_threshold is not None}
-        return cls(settings, about.costs, models, own)
+        return cls(settings, about.costs, models, own, about.layout)
 
     @classmethod
     def read(cls, path: Path) -> ModelSet:

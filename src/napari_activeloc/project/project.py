@@ -18,7 +18,9 @@ from napari_activeloc.policy.cost import Effort
 from napari_activeloc.policy.threshold import Judge
 from napari_activeloc.progress import Progress, portion, silent
 from napari_activeloc.project import exchange
+from napari_activeloc.project.audit import Audit
 from napari_activeloc.project.classes import Classes
+from napari_activeloc.project.counts import Counts
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.engine import Engine
 from napari_activeloc.project.images import Images
@@ -26,8 +28,10 @@ from napari_activeloc.project.model import ModelSet
 from napari_activeloc.project.planner import Outlook, Planner
 from napari_activeloc.project.predictions import Predictions
 from napari_activeloc.project.questions import Questions
+from napari_activeloc.project.review import least_certain_first
 from napari_activeloc.project.scanner import shown
 from napari_activeloc.project.settings import MODEL_SETTINGS, Settings
+from napari_activeloc.project.tracks import Sighting, Tracks
 from napari_activeloc.project.workspace import Workspace
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
@@ -52,6 +56,9 @@ class Project:
         self._editor = Editor(workspace, self.classes)
         self.questions = Questions(workspace, self._engine, self._editor, self._predictions)
         self._planner = Planner(workspace, self._engine, self.questions)
+        self.counts = Counts(workspace, self._predictions)
+        self.audit = Audit(workspace, self.counts)
+        self.tracks = Tracks(workspace, self._predictions)
         self.images = Images(workspace, array if workspace.frames.root is None else None, self._forget_models)
 
     @classmethod
@@ -148,6 +155,10 @@ class Project:
     def image(self, frame: int) -> np.ndarray:
         """(y, x) or (y, x, channel), values as stored."""
         return self.frames.read(self._workspace.frame(frame))
+
+    def name(self, frame: int) -> str:
+        """For people. With the setting `hide_names`, only its number."""
+        return self._workspace.shown_name(self._workspace.frame(frame))
 
     @property
     def settings(self) -> Settings:
@@ -289,6 +300,10 @@ class Project:
         """The stored or imported predictions that the user has not dealt with."""
         return self._predictions.boxes(self._workspace.frame(frame))
 
+    def review(self, progress: Progress = silent) -> list[Sighting]:
+        """The user's boxes and the stored predictions of all frames, least certain first."""
+        return least_certain_first(self._workspace, self._predictions, progress)
+
     def models(self, wait: bool = True, progress: Progress = silent) -> ModelSet:
         return self._engine.view(progress, wait).trained().models
 
@@ -316,7 +331,11 @@ class Project:
     ) -> formats.Exported:
         """The user's work and, on request, the stored predictions, marked as such."""
         annotated = exchange.exported(self._workspace, self._predictions, predictions)
-        result = formats.write(path, format, self.frames, self.classes.names, annotated, progress=progress)
+        tracks = {}
+        if formats.format_for(path, format).name == "mot":
+            lineage = self.tracks.lineage(predictions, portion(progress, 0, 0))
+            tracks = dict(zip(lineage.sightings, lineage.objects, strict=True))
+        result = formats.write(path, format, self.frames, self.classes.names, annotated, tracks, progress)
         result.left_out |= {name: f"the image is {cause}" for name, cause in self.images.lost()}
         return result
 

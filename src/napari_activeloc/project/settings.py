@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
+from napari_activeloc.analysis.counting import Border
 from napari_activeloc.detectors import DetectorSettings, detector_class
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.policy.query import QueryMode
@@ -35,6 +36,7 @@ class Settings(BaseModel):
     batch: int = Field(
         default=10, ge=1, le=1000, title="Answers per update", description="Before the detector learns."
     )
+    border: Border = "all"
     hide_names: bool = False
     """Whether file and condition names are kept from view, for blind scoring."""
     channels: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_activeloc.errors import ActiveLocError, UnreadableImageError
-from napari_activeloc.frames import Frames
+from napari_activeloc.frames import Frames, Layout
 from napari_activeloc.project.settings import Settings, checked
 from napari_activeloc.store.annotations import NO_WORK, Annotations, FrameWork, ObjectClass
 from napari_activeloc.store.catalogue import Catalogue, LostFrame
@@ -53,6 +53,9 @@ class Workspace:
                 self.database.set_setting("images", recipe)
                 self.database.set_setting("root", frames.root and str(frames.root))
         self.frames, self.catalogue = frames, catalogue
+        asked = recipe["layout"]
+        self.asked_layout = Layout(axes=frames.root and asked["axes"], z=asked["z"], ordered=asked["ordered"])
+        """The user's choices that hold for other files of the same kind."""
         self.unreadable.clear()
 
     def is_same_place(self, frames: Frames) -> bool:
@@ -73,6 +76,9 @@ class Workspace:
             if 0 <= operator.index(number) < len(self.frames):
                 return int(number)
         raise ActiveLocError(f"There is no frame {number!r}: frames go from 0 to {len(self.frames) - 1}.")
+
+    def shown_name(self, frame: int) -> str:
+        return f"frame {frame}" if self.settings.hide_names else self.frames.name(frame)
 
     def kind(self, label: str | None) -> ObjectClass:
         """The class of that name, or the first."""

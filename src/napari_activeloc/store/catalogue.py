@@ -6,10 +6,11 @@ replacing files can set work aside, but never move it onto another picture.
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
@@ -37,7 +38,7 @@ class Catalogue:
         self._new_rows: dict[int, tuple[str, int, int, str, str]] = {}
         self._new_ids = count(database.value("SELECT ifnull(max(id), 0) + 1 FROM frames"))
         self.lost: list[LostFrame] = []
-        stamp_now = lru_cache(1)(self._stamp)  # the frames of a stack share one file
+        stamp_now = lru_cache(1)(partial(file_stamp, frames))  # the frames of a stack share one file
         for id, file, t, z, fingerprint, stamp in database.rows("SELECT * FROM frames"):
             key = FrameKey(file, t, z)
             frame = frames.find(key)
@@ -116,20 +117,21 @@ class Catalogue:
 
     def _row(self, frame: int) -> tuple[str, int, int, str, str]:
         key = self.frames.key(frame)
-        return *key, self.frames.fingerprint(frame), self._stamp(key.file)
+        return *key, self.frames.fingerprint(frame), file_stamp(self.frames, key.file)
 
     def _fingerprint(self, frame: int) -> str | None:
         with suppress(UnreadableImageError):
             return self.frames.fingerprint(frame)
         return None
 
-    def _stamp(self, file: str) -> str:
-        """While this stays the same, the file need not be read to know that it has not changed."""
-        if self.frames.root is not None:
-            with suppress(OSError):
-                status = (self.frames.root / file).stat()
-                return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
-        return ""
+
+def file_stamp(frames: Frames, file: str) -> str:
+    """While this stays the same, the file need not be read to know that it has not changed."""
+    if frames.root is not None:
+        with suppress(OSError):
+            status = os.stat(f"{frames.root}{os.sep}{file}" if file else frames.root)  # noqa: PTH116  # quicker
+            return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+    return ""
 
 
 def _within_folder(key: FrameKey) -> FrameKey:

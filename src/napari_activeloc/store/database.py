@@ -44,7 +44,7 @@ class Database:
             raise ActiveLocError(f"There is no project file {path}.")
         with ExitStack() as resources, self._explained():
             if not read_only:
-                resources.enter_context(_only_writer(path))
+                resources.enter_context(only_writer(path))
             self._connection = resources.enter_context(closing(_connect(path)))
             self._check_format()
             if read_only:
@@ -166,7 +166,7 @@ def _connect(path: Path | str) -> sqlite3.Connection:
 
 
 @contextmanager
-def _only_writer(path: Path) -> Iterator[None]:
+def only_writer(path: Path) -> Iterator[None]:
     """The system drops this lock when its process dies, so a crash never locks the user out."""
     lock = FileLock(f"{path.resolve()}.lock", blocking=False, thread_local=False)
     try:

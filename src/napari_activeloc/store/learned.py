@@ -21,6 +21,8 @@ class Scan(NamedTuple):
 
     model: str
     threshold: float
+    missed: float
+    """Objects with no candidate, for each object with one."""
     predicted: bool
     """Whether the user asked for predictions here. Otherwise it only feeds the pool of questions."""
     found: Detections
@@ -73,13 +75,16 @@ class Learned:
                     self._database.rows("DELETE FROM chunks WHERE id = ?", id)
 
     def scan(self, frame: int, kind: int) -> Scan | None:
-        sql = "SELECT model, threshold, predicted, candidates FROM scans WHERE frame = ? AND class = ?"
-        for model, threshold, predicted, candidates in self._database.rows(sql, frame, kind):
+        sql = (
+            "SELECT model, threshold, missed, predicted, candidates FROM scans WHERE frame = ? AND class = ?"
+        )
+        for model, threshold, missed, predicted, candidates in self._database.rows(sql, frame, kind):
             try:
                 table = np.frombuffer(candidates, "<f8").reshape(-1, 6)
             except (TypeError, ValueError) as error:
                 raise self._database.damaged(str(error)) from error
-            return Scan(model, threshold, bool(predicted), Detections(table[:, :4], table[:, 4]), table[:, 5])
+            found = Detections(table[:, :4], table[:, 4])
+            return Scan(model, threshold, missed, bool(predicted), found, table[:, 5])
         return None
 
     def scanned_frames(self, predicted_only: bool = False) -> list[int]:
@@ -88,8 +93,8 @@ class Learned:
 
     def set_scan(self, frame: int, kind: int, scan: Scan) -> None:
         table = np.column_stack([*scan.found, scan.chances]).astype("<f8")
-        row = (frame, kind, scan.model, scan.threshold, scan.predicted, table.tobytes())
-        self._database.rows("REPLACE INTO scans VALUES (?, ?, ?, ?, ?, ?)", *row)
+        row = (frame, kind, scan.model, scan.threshold, scan.missed, scan.predicted, table.tobytes())
+        self._database.rows("REPLACE INTO scans VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
 
     def _add_chunk(self, data: bytes) -> int:
         with self._database.transaction():

@@ -52,6 +52,7 @@ CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, chunks TEXT NOT NULL, digest TEXT NOT NULL);
 CREATE TABLE scans (
     frame INTEGER NOT NULL, class INTEGER NOT NULL,
-    model TEXT NOT NULL, threshold REAL NOT NULL, predicted INTEGER NOT NULL, candidates BLOB NOT NULL,
+    model TEXT NOT NULL, threshold REAL NOT NULL, missed REAL NOT NULL, predicted INTEGER NOT NULL,
+    candidates BLOB NOT NULL,
     PRIMARY KEY (frame, class)
 );

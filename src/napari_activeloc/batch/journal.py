@@ -1,0 +1,47 @@
+"""The finished frames of a run, kept beside its output so that it can resume."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from napari_activeloc.batch.job import Outcome
+from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.frames import Frames
+from napari_activeloc.store.catalogue import file_stamp
+from napari_activeloc.store.database import only_writer
+
+
+class Journal:
+    """An entry holds only for the same job and an unchanged file."""
+
+    def __init__(self, connection: sqlite3.Connection, frames: Frames, job: str) -> None:
+        self._connection, self._frames, self._job = connection, frames, job
+        connection.execute("CREATE TABLE IF NOT EXISTS done (name TEXT PRIMARY KEY, boxes TEXT NOT NULL)")
+
+    def boxes(self, frame: int) -> list[list] | None:
+        row = self._connection.execute(
+            "SELECT boxes FROM done WHERE name = ?", [self._name(frame)]
+        ).fetchone()
+        return row and json.loads(row[0])
+
+    def add(self, outcomes: Iterable[Outcome]) -> None:
+        rows = [(self._name(frame), json.dumps(boxes)) for frame, boxes, problem in outcomes if not problem]
+        with self._connection:
+            self._connection.executemany("REPLACE INTO done VALUES (?, ?)", rows)
+
+    def _name(self, frame: int) -> str:
+        key = self._frames.key(frame)
+        return json.dumps([self._job[:16], *key, file_stamp(self._frames, key.file)])
+
+
+@contextmanager
+def open_journal(path: Path, frames: Frames, job: str) -> Iterator[Journal]:
+    try:
+        with only_writer(path), closing(sqlite3.connect(path)) as connection:
+            yield Journal(connection, frames, job)
+    except sqlite3.Error as error:
+        raise ActiveLocError(f"Cannot keep the run's progress in {path}: {error}.") from error

@@ -1,0 +1,45 @@
+"""Every box of a project, least certain first, and small pictures of boxes."""
+
+from __future__ import annotations
+
+import numpy as np
+from PIL import Image
+
+from napari_activeloc.boxes import Box
+from napari_activeloc.frames.intensity import normalised
+from napari_activeloc.progress import Progress
+from napari_activeloc.project.predictions import Predictions
+from napari_activeloc.project.tracks import Sighting
+from napari_activeloc.project.workspace import Workspace
+
+_CONTEXT = 1.8
+"""A crop's side, in its box's longer sides."""
+
+
+def least_certain_first(workspace: Workspace, predictions: Predictions, progress: Progress) -> list[Sighting]:
+    """Unsure boxes, then scored ones from the lowest score, then those drawn by hand."""
+    frames, sightings = sorted({*workspace.worked_frames(), *predictions.frames()}), []
+    for done, frame in enumerate(frames):
+        progress(done / len(frames))
+        sightings += [Sighting(frame, box) for box in workspace.work(frame).boxes + predictions.boxes(frame)]
+    return sorted(sightings, key=lambda s: (not s.box.unsure, s.box.score is None, s.box.score or 0))
+
+
+def as_picture(image: np.ndarray) -> Image.Image:
+    """For showing to people: with its contrast stretched, in grey or in its first three channels."""
+    pixels = normalised(image)
+    return Image.fromarray(pixels[..., [min(n, pixels.shape[2] - 1) for n in range(3)]])
+
+
+def crop(picture: Image.Image, box: Box, side: int) -> tuple[Image.Image, tuple[float, float, float, float]]:
+    """A square around the box, `side` pixels wide, and the box's edges in it."""
+    half, (x, y) = round(_CONTEXT * max(box.width, box.height, 4) / 2), map(round, box.centre)
+    half = min(half, max(picture.size))
+    left, top, zoom = x - half, y - half, side / (2 * half)
+    part = picture.crop((left, top, x + half, y + half)).resize((side, side), Image.Resampling.BICUBIC)
+    return part, (
+        (box.x_min - left) * zoom,
+        (box.y_min - top) * zoom,
+        (box.x_max - left) * zoom,
+        (box.y_max - top) * zoom,
+    )
