@@ -64,7 +64,7 @@ def import_command(
 def export_command(project: Path, out: Path, format: str | None, predictions: bool) -> None:
     """Write a project's boxes for another tool."""
     with Project.open(project, read_only=True) as opened, progress_bar("Exporting") as progress:
-        if predictions and any(map(opened.judge, opened.classes.names)):
+        if predictions and opened.has_model():
             opened.predict(progress)
         result = opened.export(out, format, predictions, progress)
     click.echo(f"Wrote {result.boxes} boxes in {result.frames} frames to {result.path}.")

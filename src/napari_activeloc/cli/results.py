@@ -30,7 +30,7 @@ def _counted(path: Path, conditions: Path | None, predict: bool) -> Iterator[Pro
             echo_list("well(s) have no image", project.counts.wells.read_conditions(conditions))
         if predict and len(project.checked_frames()) < len(project):
             with progress_bar("Detecting") as progress:
-                if any(map(project.judge, project.classes.names)):
+                if project.has_model(progress):
                     project.predict(progress)
         yield project
         exit_if_unreadable(cause for _, cause in project.images.unreadable())

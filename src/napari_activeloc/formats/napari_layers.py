@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.formats.importing import Import, around, enclosing, own_name
+from napari_activeloc.formats.importing import Edges, Import, around, enclosing, own_name
 from napari_activeloc.formats.matching import Place
 from napari_activeloc.formats.records import Imported
 from napari_activeloc.formats.tables import read_table
@@ -103,17 +103,21 @@ def _add_point(found: Import, image: Place, point: list[float], label: object) -
     found.add_point(_place(image, point), point[-1] + 0.5, point[-2] + 0.5, label)
 
 
-def _add_shape(found: Import, image: Place, vertices: list[list[float]], kind: str, label: object) -> None:
-    place = _place(image, vertices[0])
-    corners = [(vertex[-1] + 0.5, vertex[-2] + 0.5) for vertex in vertices]
-    edges = enclosing(corners)
+def enclosing_shape(corners: Sequence[Sequence[float]], kind: str) -> Edges:
+    """The upright box around a napari shape with these (x, y) vertices."""
     if kind in ("rectangle", "ellipse") and len(corners) != 4:
         raise ValueError(f"a {kind} has {len(corners)} corners")
     if kind == "ellipse":  # Its vertices are the corners of its own, perhaps tilted, frame.
         (x0, y0), (x1, y1), (x2, y2), _ = corners
-        edges = around(
+        return around(
             (x0 + x2) / 2, (y0 + y2) / 2, math.hypot(x1 - x0, x2 - x1), math.hypot(y1 - y0, y2 - y1)
         )
+    return enclosing(corners)
+
+
+def _add_shape(found: Import, image: Place, vertices: list[list[float]], kind: str, label: object) -> None:
+    place = _place(image, vertices[0])
+    edges = enclosing_shape([(vertex[-1] + 0.5, vertex[-2] + 0.5) for vertex in vertices], kind)
     if any(_place(image, vertex) != place for vertex in vertices):
         found.skip(place, f"a {kind} runs through several frames")
     elif kind in ("line", "path"):

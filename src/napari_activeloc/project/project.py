@@ -283,6 +283,10 @@ class Project:
         """Fit afresh on everything so far."""
         self._engine.view(progress, afresh=True).trained()
 
+    def has_model(self, progress: Progress = silent) -> bool:
+        """Whether there is an object, or another project's model, to detect with."""
+        return bool(self._engine.view(progress).judges)
+
     def judge(self, label: str | None = None, wait: bool = True, progress: Progress = silent) -> Judge | None:
         """A class's threshold and the scores behind it. None while it has no model."""
         return self._engine.view(progress, wait).judges.get(self._workspace.kind(label).name)
@@ -299,6 +303,9 @@ class Project:
     def predicted(self, frame: int) -> list[Box]:
         """The stored or imported predictions that the user has not dealt with."""
         return self._predictions.boxes(self._workspace.frame(frame))
+
+    def predicted_frames(self) -> list[int]:
+        return self._predictions.frames()
 
     def review(self, progress: Progress = silent) -> list[Sighting]:
         """The user's boxes and the stored predictions of all frames, least certain first."""

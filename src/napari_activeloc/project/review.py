@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.frames.intensity import normalised
@@ -14,6 +16,17 @@ from napari_activeloc.project.workspace import Workspace
 
 _CONTEXT = 1.8
 """A crop's side, in its box's longer sides."""
+
+
+class Crop(NamedTuple):
+    picture: Image.Image
+    edges: list[float]
+    """Of the box, in the picture."""
+
+    def outlined(self, colour: str) -> Image.Image:
+        picture = self.picture.copy()
+        ImageDraw.Draw(picture).rectangle(self.edges, outline=colour, width=1 + picture.width // 120)
+        return picture
 
 
 def least_certain_first(workspace: Workspace, predictions: Predictions, progress: Progress) -> list[Sighting]:
@@ -31,15 +44,10 @@ def as_picture(image: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., [min(n, pixels.shape[2] - 1) for n in range(3)]])
 
 
-def crop(picture: Image.Image, box: Box, side: int) -> tuple[Image.Image, tuple[float, float, float, float]]:
-    """A square around the box, `side` pixels wide, and the box's edges in it."""
-    half, (x, y) = round(_CONTEXT * max(box.width, box.height, 4) / 2), map(round, box.centre)
-    half = min(half, max(picture.size))
-    left, top, zoom = x - half, y - half, side / (2 * half)
-    part = picture.crop((left, top, x + half, y + half)).resize((side, side), Image.Resampling.BICUBIC)
-    return part, (
-        (box.x_min - left) * zoom,
-        (box.y_min - top) * zoom,
-        (box.x_max - left) * zoom,
-        (box.y_max - top) * zoom,
-    )
+def crop(picture: Image.Image, box: Box, side: int) -> Crop:
+    """A square around the box, `side` pixels wide."""
+    half = min(round(_CONTEXT * max(box.width, box.height, 4) / 2), max(picture.size))
+    left, top = (round(middle) - half for middle in box.centre)
+    part = picture.crop((left, top, left + 2 * half, top + 2 * half))
+    edges = (np.array(box.edges) - [left, top, left, top]) * side / (2 * half)
+    return Crop(part.resize((side, side), Image.Resampling.BICUBIC), edges.tolist())

@@ -15,7 +15,6 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
-from PIL import ImageDraw
 
 from napari_activeloc.errors import UnreadableImageError
 from napari_activeloc.formats import atomic_file
@@ -83,8 +82,9 @@ def _examples(project: Project, sightings: list[Sighting], label: str) -> list[t
     own, examples = [sighting for sighting in sightings if sighting.box.label == label], []
     for frame, box in (own[n] for n in evenly(range(len(own)), _EXAMPLES)):
         with suppress(UnreadableImageError):
-            picture, edges = crop(as_picture(project.image(frame)), box, _CROP)
-            ImageDraw.Draw(picture).rectangle(edges, outline=project.classes[label].colour)
+            picture = crop(as_picture(project.image(frame)), box, _CROP).outlined(
+                project.classes[label].colour
+            )
             picture.save(data := io.BytesIO(), "png")
             caption = f"frame {frame}" + ", predicted" * (box.origin == "predicted")
             examples.append((base64.b64encode(data.getvalue()).decode(), caption))

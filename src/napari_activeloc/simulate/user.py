@@ -77,7 +77,7 @@ def simulate(
             progress(n / len(stops))
             spent_s += correct(project, frame, truth[frame]).seconds(delete_s, draw_s)
             del left[frame]
-        if not any(map(project.judge, project.classes.names)):
+        if not project.has_model():
             continue
         sample = {frame: truth[frame] for frame in evenly(list(left), rest)}
         scores, _ = evaluate(

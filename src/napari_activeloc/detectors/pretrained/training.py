@@ -114,7 +114,7 @@ def _views(
         image = lesson.image()
         views += side_by_side(
             lambda mirrored: _view(model, lesson, image, mirrored, guess_background), (False, True)
-        )  # noqa: B023
+        )
         if sum(view.features.nbytes for view in views) > _VIEW_BYTES:
             break
     return views, min(2 * len(new), len(views))

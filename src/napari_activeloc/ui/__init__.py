@@ -1,0 +1,1 @@
+"""The napari window: layers, gestures, background work and widgets. No other package knows Qt."""
