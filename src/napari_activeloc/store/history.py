@@ -70,7 +70,7 @@ class History:
 
     def touch(self, frame_ids: Iterable[int]) -> None:
         self._database.run_many(
-            "REPLACE INTO touches VALUES (?, ?)", [(self._open_edit, id) for id in frame_ids]
+            "REPLACE INTO touches VALUES (?, ?)", [(id, self._open_edit) for id in frame_ids]
         )
 
     def revisions(self) -> dict[int, int]:

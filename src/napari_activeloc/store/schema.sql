@@ -13,7 +13,8 @@ CREATE TABLE frames (
 CREATE TABLE edits (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT NOT NULL);
 CREATE TABLE head (edit INTEGER NOT NULL);
 INSERT INTO head VALUES (0);
-CREATE TABLE touches (edit INTEGER NOT NULL, frame INTEGER NOT NULL, PRIMARY KEY (frame, edit)) WITHOUT ROWID;
+-- The key's columns come first: otherwise SQLite 3.40 takes a sound table for damaged.
+CREATE TABLE touches (frame INTEGER NOT NULL, edit INTEGER NOT NULL, PRIMARY KEY (frame, edit)) WITHOUT ROWID;
 CREATE INDEX touches_edit ON touches (edit);
 
 -- The user's work. A row holds from the edit that `added` it until the one that `removed` it.

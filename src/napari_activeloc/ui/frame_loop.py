@@ -94,7 +94,7 @@ class FrameLoop(QObject):
         with session.attempt():
             if frame not in self.checked:
                 seen = self._layers.up_to_date and time.monotonic() >= self._seen_after
-                if session.proposals is None or not seen:
+                if session.proposals is None or session.clicks_pending or not seen:
                     return
                 if session.proposals and not self._layers.proposals.visible:
                     self._layers.proposals.visible = True

@@ -28,6 +28,7 @@ class Gestures:
         self._session, self._layers, self._frames, self._questions = session, layers, frames, questions
         self._viewer = viewer = session.stage.viewer
         self._bound: list[tuple[Any, dict]] = []
+        self._clicks: list[tuple[int | None, int, Any]] = []
         self._class_keys: dict[str, str] | None = None
         # Clicking twice asks for the next best box, and must not zoom.
         self._double_clicks = list(viewer.mouse_double_click_callbacks)
@@ -53,9 +54,16 @@ class Gestures:
         while event.type == "mouse_move":
             farthest = max(farthest, float(np.hypot(*(event.pos - start))))
             yield
-        if farthest <= _CLICK_PIXELS and not event.modifiers:
+        if max(farthest, np.hypot(*(event.pos - start))) <= _CLICK_PIXELS and not event.modifiers:
             # Later, when napari has finished with the speck that a click draws.
-            QTimer.singleShot(0, partial(self._click, button, position))
+            self._clicks.append((self._session.frame, button, position))
+            QTimer.singleShot(0, self._take_clicks)
+
+    def _take_clicks(self) -> None:
+        while self._clicks:
+            frame, button, position = self._clicks.pop(0)
+            if frame == self._session.frame:
+                self._click(button, position)
 
     def _on_double_click(self, viewer: Any, event: Any) -> None:
         if event.button == _RIGHT or self._session.has_offers:
@@ -73,7 +81,8 @@ class Gestures:
         elif button == _LEFT and (not ours or active.mode in _CLICKING_MODES):
             self._session.click_at(x, y)
         elif button == _LEFT and active is self._layers.boxes and active.mode == "select":
-            if (box := self._session.box_at(x, y)) and box not in self._session.boxes:
+            box = self._session.box_at(x, y)
+            if box is not None and box not in self._session.boxes:
                 self._session.apply([(box, box)])
 
     def _meant(self) -> list[Box]:
@@ -99,6 +108,7 @@ class Gestures:
             self._session.relabel(boxes, unsure=not boxes[0].unsure)
 
     def _enter(self) -> None:
+        self._take_clicks()
         if self._questions.active:
             self._questions.come_back()
         else:

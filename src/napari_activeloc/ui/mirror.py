@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from napari import Viewer
+from napari.layers import Shapes
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.formats.napari_layers import enclosing_shape
@@ -30,6 +32,12 @@ class Look(NamedTuple):
 
 def _corners(box: Box) -> np.ndarray:
     return to_napari([box.edges[:2], (box.x_max, box.y_min), box.edges[2:], (box.x_min, box.y_max)])
+
+
+@cache
+def warm_up() -> None:
+    """napari compiles its drawing code at the first shape, which would hold up the window for seconds."""
+    Shapes([_corners(Box(0, 0, 4, 4))]).get_value((1, 1))
 
 
 class Mirror:

@@ -64,6 +64,10 @@ class Session(QObject):
         """Whether the last edit was a click whose box has alternatives."""
         return len(self._offers) > 1
 
+    @property
+    def clicks_pending(self) -> bool:
+        return bool(self._queued_clicks)
+
     def lane(self) -> Lane:
         self.lanes.append(lane := Lane())
         lane.failed.connect(lambda message: self.said.emit(message, True))

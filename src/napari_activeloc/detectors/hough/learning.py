@@ -71,7 +71,8 @@ def _updated(
     settings, is_first = model.settings, model.updates == 0
     scales = model.scales.including(np.vstack([scene.objects for scene in scenes]), rng)
     objects = [Examples.of(scene, rng.permutation(scene.objects)[:OBJECTS], True) for scene in scenes]
-    model = replace(model, scales=scales, turns=_turns(model, objects, rng))
+    model = replace(model, scales=scales)
+    model = replace(model, turns=_turns(model, objects, rng))
     backgrounds = [_background(model, scene, rng) for scene in scenes]
 
     for stage in range(1 + is_first):  # a first forest must exist before it can make mistakes

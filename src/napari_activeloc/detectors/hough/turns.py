@@ -12,8 +12,9 @@ import numpy as np
 from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length
 
 MIRROR, FLIP, TRANSPOSE = 1, 2, 4
-_LOPSIDED = 0.2
-"""Objects have a direction when this share of what a turn changes is the same for all of them."""
+_UPRIGHT, _FACING = 0.11, 0.2
+"""Objects have an "up", or face one way, when they share this much of what a turn changes."""
+_ELONGATED = 0.25
 
 
 @cache
@@ -47,15 +48,16 @@ def allowed_turns(blocks: np.ndarray, sizes: np.ndarray, channels: int) -> np.nd
         return np.array([0, MIRROR])
     orders = block_orders(channels)
     spread = 0.02 * np.square(blocks).sum(1).mean()
-    free = sum(
-        turn for turn in (MIRROR, FLIP, TRANSPOSE) if not _lopsided(blocks - blocks[:, orders[turn]], spread)
+    mirror, flip, transpose = (
+        _shared(blocks - blocks[:, orders[t]], spread) for t in (MIRROR, FLIP, TRANSPOSE)
     )
-    if free != MIRROR | FLIP | TRANSPOSE or abs(np.median(np.log(sizes[:, 0] / sizes[:, 1]))) > 0.35:
-        free &= ~TRANSPOSE
-    return np.array([turn for turn in range(8) if turn & free == turn])
+    if max(flip, transpose) < _UPRIGHT and abs(np.median(np.log(sizes[:, 0] / sizes[:, 1]))) < _ELONGATED:
+        return np.arange(8)
+    return np.array([0, MIRROR] if mirror < _FACING else [0])
 
 
-def _lopsided(changes: np.ndarray, spread: float) -> bool:
+def _shared(changes: np.ndarray, spread: float) -> float:
+    """The share of what a turn changes that is the same for all objects."""
     count, own = len(changes), np.square(changes).sum()
     shared = (np.square(changes.sum(0)).sum() - own) / (count * (count - 1))
-    return bool(shared > _LOPSIDED * (own / count + spread))
+    return float(shared / (own / count + spread + 1e-9))

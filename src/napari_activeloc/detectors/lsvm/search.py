@@ -11,9 +11,12 @@ from napari_activeloc.detectors.lsvm import box_prediction
 from napari_activeloc.detectors.lsvm.layout import PART
 from napari_activeloc.detectors.lsvm.model import Model, Windows, best, rescored, root_peaks
 from napari_activeloc.detectors.lsvm.pyramid import Pyramid, cell_size
+from napari_activeloc.detectors.lsvm.svm import products
 
 _CELLS_PER_CANDIDATE = 100
 _FEWEST_CANDIDATES = 150
+_ROOT_SHARE = 0.5
+"""The rigid stage's part in the final score. With few examples it steadies that of the parts."""
 _MOST_COVERED = 0.6
 """A box goes if a better one covers this much of it."""
 
@@ -57,7 +60,8 @@ def _scored(model: Model, pyramid: Pyramid, image: np.ndarray, roots: list[Windo
         layout = component.layout
         rows, windows = group.rows(layout, pyramid), layout.edges(pyramid, group.places)
         edges.append(box_prediction.predicted(layout, component.box_weights, rows, windows, group.mirrored))
-        margins.append(group.scores)
+        root_alone = products(rows[:, : layout.root_size].copy(), component.stages[0].weights)
+        margins.append(_ROOT_SHARE * root_alone + (1 - _ROOT_SHARE) * group.scores)
         parts += list(
             _part_edges(pyramid, layout.part_places(group.places, group.shifts, group.mirrored), group)
         )

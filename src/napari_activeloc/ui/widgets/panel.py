@@ -16,6 +16,7 @@ from napari_activeloc.detectors import detector_class
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.progress import Progress
 from napari_activeloc.project import Project
+from napari_activeloc.ui import mirror
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.lane import Lane
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
@@ -28,7 +29,7 @@ from napari_activeloc.ui.widgets.review import ReviewPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
 
-_WIDTH = 350
+_WIDTH = 385
 _MESSAGE_MS = 8000
 
 
@@ -70,7 +71,7 @@ class Panel(QWidget):
         self.destroyed.connect(lambda: self._release())
         self.message.hide()
         self._show_start()
-        self._compiling.run(lambda _: detector_class("hough").warm_up())
+        self._compiling.run(lambda _: (mirror.warm_up(), detector_class("hough").warm_up()))
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH + 10, 640)

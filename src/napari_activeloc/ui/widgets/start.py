@@ -20,7 +20,7 @@ from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, unused_path
 from napari_activeloc.project.settings import Settings
 from napari_activeloc.store.database import is_database
-from napari_activeloc.ui import sources
+from napari_activeloc.ui import mirror, sources
 from napari_activeloc.ui.lane import Lane
 from napari_activeloc.ui.overlays import CONFIDENCE
 from napari_activeloc.ui.sources import Source
@@ -173,7 +173,7 @@ class StartPage(Page):
             self._lacks_images = None
             self.opened.emit(project, layers)
 
-        self.lane.run(work, done, "Opening")
+        self.lane.run(lambda progress: (mirror.warm_up(), work(progress))[1], done, "Opening")
 
     def _on_layers(self, event: Any) -> None:
         self.refresh_soon()

@@ -1,0 +1,102 @@
+"""The papers' equations, against values worked out another way."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize, stats
+from scipy.special import expit, logit
+
+from napari_activeloc.boxes import Detections, as_edges
+from napari_activeloc.policy import cost
+from napari_activeloc.policy.calibration import Gamma, GammaScores, Trial, trial
+from napari_activeloc.policy.cost import EQUAL, STUDY, Costs, Stopwatch
+from napari_activeloc.policy.query import distance_to_boundary, drawn_at_random, evenly, farthest
+from napari_activeloc.policy.threshold import Judge, gamma_threshold
+
+SCORES = GammaScores(Gamma(6, 0.4), Gamma(1.5, 0.25), 0.3)
+OBJECTS, WRONG = stats.gamma(6, scale=0.4), stats.gamma(1.5, scale=0.25)
+
+
+def test_gamma_by_moments():
+    # Mean 3 and variance 3.5.
+    assert Gamma.by_moments(np.array([1, 2, 3, 6]), np.ones(4)) == pytest.approx((9 / 3.5, 3.5 / 3))
+
+
+@pytest.mark.parametrize("costs", [STUDY, EQUAL])
+def test_the_gamma_threshold_minimises_the_expected_cost(costs):
+    def expected(value):
+        return costs.delete_s * 0.7 * WRONG.sf(value) + costs.draw_s * 0.3 * OBJECTS.cdf(value)
+
+    best = optimize.minimize_scalar(expected, bounds=(0.1, 4), method="bounded").x
+    threshold = gamma_threshold(SCORES, costs)
+    assert threshold == pytest.approx(1 - np.exp(-best), abs=0.003)
+    assert SCORES.chance(np.array(threshold)) == pytest.approx(costs.break_even, abs=0.01)
+
+
+def test_the_posterior_follows_bayes_rule():
+    values = np.array([0.3, 1.0, 2.5])
+    wanted = 0.3 * OBJECTS.pdf(values) / (0.3 * OBJECTS.pdf(values) + 0.7 * WRONG.pdf(values))
+    assert SCORES.chance(1 - np.exp(-values)) == pytest.approx(wanted)
+
+
+def test_the_cost_of_a_frame():
+    # Shown: wrong with chances 0.1 and 0.6. Hidden: an object with chance 0.2.
+    found = cost.expected_cost(np.array([0.9, 0.6, 0.3]), np.array([0.9, 0.4, 0.2]), 0.5, STUDY)
+    assert found == pytest.approx(0.78 * 0.7 + 1.69 * 0.2)
+
+
+def test_the_logistic_threshold_recovers_a_known_calibration():
+    rng = np.random.default_rng(0)
+    scores = rng.uniform(0.05, 0.999, 20_000)
+    right = rng.random(len(scores)) < expit(2 * logit(scores) - 1)
+    judge = Judge.fit([Trial(scores[right].tolist(), scores[~right].tolist(), 0)], "logistic", STUDY, 0.5)
+    assert judge.threshold == pytest.approx(expit((np.log(0.78 / 1.69) + 1) / 2), abs=0.01)
+
+
+few_scores = st.lists(st.sampled_from([0.05, 0.5, 0.5, 1.0]), max_size=4)
+
+
+@given(
+    st.lists(st.builds(Trial, few_scores, few_scores, st.integers(0, 3)), max_size=4),
+    st.sampled_from(["gamma", "logistic"]),
+)
+def test_few_or_equal_scores_give_a_usable_threshold(trials, model):
+    judge = Judge.fit(trials, model, STUDY, 0.5)
+    assert 0.04 < judge.threshold < 1
+    assert 0 <= judge.correction_s(np.array([0.01, 0.5, 1.0])) < 100
+
+
+def test_a_trial_sorts_candidates_and_counts_the_missed():
+    found = Detections(as_edges([[0, 0, 9, 9], [20, 0, 29, 9], [40, 0, 49, 9]]), np.array([0.9, 0.6, 0.3]))
+    objects, unsure = as_edges([[0, 0, 9, 9], [60, 0, 69, 9]]), as_edges([40, 0, 49, 9])
+    assert trial(found, objects, unsure) == ([0.9], [0.6], 1)
+
+
+def test_training_stops_paying_when_the_work_stays_the_same():
+    good, bad = Trial([0.9] * 9, [], 1), Trial([0.9] * 5, [], 5)
+    assert Judge.fit([bad] * 5 + [good] * 5, "fixed", STUDY, 0.5).still_improving()
+    assert not Judge.fit([good] * 10, "fixed", STUDY, 0.5).still_improving()
+
+
+def test_measured_costs_move_from_the_studys_to_the_users():
+    counts = np.random.default_rng(0).integers(0, 12, (100, 2)).tolist()
+    efforts = [(0.4 * deleted + 3 * drawn + 5, deleted, drawn) for deleted, drawn in counts]
+    assert cost.measured([]) == STUDY
+    assert cost.measured([*efforts, (200, 1, 1)]) == pytest.approx(Costs(0.4, 3, 5), rel=0.1)
+
+
+def test_pauses_are_not_timed():
+    watch = Stopwatch(100)
+    watch.tick(102, deleted=1)
+    watch.tick(400)
+    assert watch.tick(403, drawn=2) == (5, 1, 2)
+
+
+def test_query_modes():
+    assert farthest(np.array([1, 2, 3, 4, 5, 7]), np.array([0, 6, 8])) == 3
+    assert evenly(range(12), 3) == [2, 6, 10]
+    drawn = drawn_at_random(np.arange(50), 10, 1, 2)
+    assert len(set(drawn)) == 10
+    assert drawn == drawn_at_random(np.arange(50), 10, 1, 2) != drawn_at_random(np.arange(50), 10, 1, 3)
+    assert distance_to_boundary(expit(np.array([-2, 0.5])), 0.5) == pytest.approx([2, 0.5])

@@ -1,0 +1,120 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import scene, scenes
+from sklearn.svm import LinearSVC
+
+from napari_activeloc.boxes import as_edges, edges_of, intersection
+from napari_activeloc.detectors import Lesson
+from napari_activeloc.detectors.lsvm import LatentSVM, LatentSVMSettings, hog, matching
+from napari_activeloc.detectors.lsvm.layout import PART, Layout
+from napari_activeloc.detectors.lsvm.model import Windows, with_parts
+from napari_activeloc.detectors.lsvm.pyramid import build_pyramid
+from napari_activeloc.detectors.lsvm.svm import Examples, Penalty, Svm
+from napari_activeloc.progress import silent
+
+
+def noise(*shape):
+    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+@given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 9))
+def test_the_distance_transform_equals_brute_force(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rows, columns)).astype(np.float32)
+    costs = np.r_[rng.uniform(0.01, 0.5, 2), rng.normal(0, 0.3, 2)].astype(np.float32)
+    best, from_rows, from_columns = matching.distance_transform(values, costs)
+    for y, x in np.ndindex(values.shape):
+        dy, dx = np.indices(values.shape) - np.array([y, x])[:, None, None]
+        totals = values - np.tensordot(costs, [dy**2, dx**2, dy, dx], 1)
+        assert best[y, x] == pytest.approx(totals.max(), abs=1e-4)
+        assert totals[from_rows[y, x], from_columns[x, from_rows[y, x]]] == pytest.approx(
+            totals.max(), abs=1e-4
+        )
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_scoring_with_parts_equals_brute_force(mirrored):
+    pyramid, rng = build_pyramid(noise(136, 168, 3), [0]), np.random.default_rng(1)
+    coarse, fine = (level.astype(float) for level in pyramid.level(0))
+    layout = Layout((3, 4), coarse.shape[2], 0, np.array([[1, 0], [3, 5]]))
+    weights = rng.normal(0, 2e-4, layout.size).astype(np.float32)
+    layout.filters(weights).costs[:] = [0.3, 0.2, 0.05, -0.1]
+    head, root, parts, costs = layout.filters(layout.mirror(weights) if mirrored else weights)
+
+    def score(top, left):
+        total = head[0] + (root * coarse[top : top + 5, left : left + 6]).sum()
+        for part, (y, x), cost in zip(
+            parts, layout.anchors_of(mirrored) + np.array([2 * top, 2 * left]), costs, strict=True
+        ):
+            total += max(
+                (part * fine[y + dy : y + dy + PART, x + dx : x + dx + PART]).sum()
+                - cost @ [dy**2, dx**2, dy, dx]
+                for dy, dx in itertools.product(range(-7, 8), repeat=2)
+            )
+        return total
+
+    found = with_parts(
+        layout, weights, pyramid, Windows.of_roots(0, mirrored, np.array([[0, 6, 7]]), np.zeros(1))
+    )
+    assert found.scores[0] == pytest.approx(max(score(y, x) for y in (5, 6, 7) for x in (6, 7, 8)), abs=1e-3)
+    assert found.rows(layout, pyramid)[0] @ weights == pytest.approx(found.scores[0], abs=1e-3)
+
+
+def test_root_responses_equal_brute_force():
+    pyramid = build_pyramid(noise(80, 120, 1), [0])
+    cells = pyramid.level(0)[0].astype(float)
+    filters = np.random.default_rng(0).normal(size=(1, 3, 4, cells.shape[2])).astype(np.float32)
+    responses = matching.root_responses(pyramid.coarse, pyramid.grids, 0, filters)[0]
+    for y, x in np.ndindex(8, 12):
+        assert responses[y + 1, x + 2] == pytest.approx(
+            (filters[0] * cells[y : y + 3, x : x + 4]).sum(), abs=0.05
+        )
+
+
+def test_the_solver_agrees_with_liblinear():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-9, 10, (200, 12)).astype(np.int8)
+    labels = np.sign(rows @ rng.normal(size=12) + rng.normal(0, 8, 200))
+    examples = Examples.of(rows, 1, 1, np.arange(200))._replace(labels=labels)
+    zeros, penalty = (
+        np.zeros(12, np.float32),
+        Penalty(np.ones(12, np.float32), np.full(12, -1e30, np.float32)),
+    )
+    ours = Svm(zeros, zeros, examples).solved(examples, penalty, (0.004, 0.002), tolerance=1e-4)
+    theirs = LinearSVC(
+        C=0.002, loss="hinge", fit_intercept=False, class_weight={1: 2, -1: 1}, tol=1e-8, max_iter=10**6
+    )
+    assert ours.weights == pytest.approx(theirs.fit(rows, labels).coef_[0], abs=1e-3)
+
+
+def test_hog_sees_an_edge_in_its_orientation_and_mirrors_exactly():
+    image = np.zeros((64, 80, 1), np.uint8)
+    image[:, 36:] = 200
+    cell = build_pyramid(image, [0]).level(0)[0][4, 4]
+    assert (cell[: hog.SIGNED].argmax(), cell[hog.SIGNED : hog.ENERGY].argmax()) == (0, 0)
+    cells, mirrored = (
+        build_pyramid(view, [0]).level(0)[0].astype(int)
+        for view in (noise(64, 80, 1), noise(64, 80, 1)[:, ::-1])
+    )
+    assert np.abs(cells[:, ::-1, hog.mirror_order(cells.shape[2])] - mirrored)[..., : hog.OUTSIDE].max() <= 2
+
+
+def test_parts_come_with_enough_examples_and_can_be_shown():
+    images, boxes = scenes(3, count=8)
+    none = as_edges([])
+    lessons = [
+        Lesson(str(n), lambda n=n: images[n][..., None], edges_of(boxes[n]), none, none, True)
+        for n in range(3)
+    ]
+    image, (box, *_) = scene(9)
+    few = LatentSVM(LatentSVMSettings(), 0).learn(lessons[:1], [], silent)
+    many = few.learn(lessons[1:], lessons[:1], silent)
+    assert not len(few.parts_of(image[..., None], np.array(box.edges)))
+    parts = many.parts_of(image[..., None], np.array(box.edges))
+    assert len(parts) > 1
+    assert (intersection(parts, edges_of([box])) > 0).all()
+    assert many.filter_picture().shape[1] > 2 * few.filter_picture().shape[1] - 50

@@ -1,0 +1,66 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from scenes import mistakes
+
+from napari_activeloc import ActiveLocError, Project
+from napari_activeloc.detectors.pretrained import Pretrained, PretrainedSettings, download
+from napari_activeloc.progress import silent
+
+needs_torch = pytest.mark.skipif(Pretrained.unavailable() is not None, reason="needs the pretrained extra")
+
+
+def python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+def test_the_base_package_loads_no_torch_qt_or_napari():
+    code = "import sys, napari_activeloc.detectors.pretrained; print({'torch', 'qtpy', 'napari'} & {*sys.modules})"
+    assert python(code).stdout.strip() == "set()"
+
+
+def test_without_the_extra_it_says_what_to_install(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ActiveLocError, match="pip install torch"):
+        project.configure(detector="pretrained")
+
+
+@needs_torch
+def test_a_backbone_can_come_from_a_folder(tmp_path, folder, truth):
+    (own := tmp_path / "backbone").mkdir()
+    shutil.copy(download.weights_file(PretrainedSettings().backbone, silent), own / download.WEIGHTS)
+    with Project.create(
+        tmp_path / "p", folder, detector="pretrained", parameters={"backbone": str(own)}
+    ) as project:
+        project.commit(0, truth[0])
+        proposals = project.propose(1)
+        assert mistakes(proposals, truth[1]) == 0
+    with Project.open(tmp_path / "p") as project:
+        assert project.propose(1) == proposals
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("file", "cause"), [("pytorch_model.bin", "neither a folder with"), (download.WEIGHTS, "damaged")]
+)
+def test_only_whole_safetensors_are_loaded(trained, tmp_path, file, cause):
+    (tmp_path / file).write_bytes(b"\x80\x04not tensors")
+    trained.configure(detector="pretrained", parameters={"backbone": str(tmp_path)})
+    with pytest.raises(ActiveLocError, match=cause):
+        trained.propose(2)
+
+
+@needs_torch
+def test_the_download_is_announced_and_fails_clearly_offline(tmp_path):
+    code = (
+        "from napari_activeloc.detectors.pretrained import download as d;"
+        "print(d.notice('timm/resnet18.a1_in1k')); d.weights_file('timm/resnet18.a1_in1k', print)"
+    )
+    result = python(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert "47 MB" in result.stdout
+    assert "ActiveLocError: Cannot download the backbone" in result.stderr

@@ -1,0 +1,178 @@
+"""Classes, counts, conditions, the audit, events and the report."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tifffile
+from scenes import mistakes, saved, scenes
+
+from napari_activeloc import ActiveLocError, Box, Layout, Project
+from napari_activeloc.report import write_report
+from napari_activeloc.sample import MITOTIC, synthetic_timelapse
+
+
+def counts(project):
+    return [(row.count, row.status) for row in project.counts.table()]
+
+
+def test_each_object_gets_one_class_and_each_class_its_threshold(tmp_path):
+    images, truth = scenes(4, rings=3)
+    with Project.create(tmp_path / "p", images, ordered=False) as project:
+        for frame in range(3):
+            project.commit(frame, truth[frame])
+        proposed = project.propose(3)
+        for label in ("object", "ring"):
+            assert (
+                mistakes(*([box for box in some if box.label == label] for some in (proposed, truth[3]))) == 0
+            )
+        project.set_threshold(1, "ring")
+        assert {box.label for box in project.propose(3)} == {"object"}
+
+
+def test_a_later_class_is_not_taken_to_be_absent(trained):
+    trained.classes.add("ring")
+    assert [trained.state(0, label) for label in ("object", "ring", None)] == ["checked", "unseen", "draft"]
+    assert counts(trained)[:2] == [(4, "checked"), (None, "unseen")]
+
+
+def test_checked_and_predicted_counts_are_kept_apart(trained, truth):
+    trained.commit(1, [*truth[1], Box(0, 0, 9, 9, unsure=True)])
+    trained.add(2, truth[2][0])
+    assert counts(trained)[:4] == [(4, "checked"), (4, "checked"), (None, "draft"), (None, "unseen")]
+    trained.set_threshold(1)  # the estimate does not depend on what is shown
+    trained.predict()
+    assert counts(trained)[2:] == [(pytest.approx(4, abs=0.4), "predicted")] * 4
+
+
+def test_regions_borders_and_areas(tmp_path):
+    with Project.create(tmp_path / "p", np.zeros((100, 200)), layout=Layout(pixel_um=5)) as project:
+        project.commit(0, [Box(0, 0, 10, 10), Box(50, 90, 60, 100), Box(150, 40, 160, 50)])
+        assert project.counts.table()[0].per_mm2 == 3 / 0.5
+        project.counts.set_regions([[(0, 0), (100, 0), (100, 100), (0, 100)]])
+        assert (counts(project)[0][0], project.counts.table()[0].per_mm2) == (2, 2 / 0.25)
+        project.configure(border="two-sides")
+        assert counts(project) == [(1, "checked")]
+
+
+def test_a_z_stack_has_one_count(tmp_path):
+    with Project.create(tmp_path / "p", np.zeros((2, 3, 40, 60)), layout=Layout(axes="TZYX")) as project:
+        for frame in (0, 1, 2, 3):
+            project.commit(frame, [Box(10 + frame, 10, 30, 30), *[Box(40, 5, 55, 20)] * (frame == 1)])
+        assert counts(project) == [(2, "checked"), (None, "draft")]
+
+
+@pytest.fixture
+def plate(tmp_path):
+    """Wells with 1, 3, 2 and 2 mitotic cells among 4, in each of two images."""
+    wells = {"A01": 1, "A02": 3, "A10": 2, "B01": 2}
+    for well in wells:
+        saved(tmp_path / "plate" / well, scenes(2)[0])
+    with Project.create(tmp_path / "p", tmp_path / "plate", classes=["interphase", "Mitotic"]) as project:
+        for frame, mitotic in enumerate(np.repeat(list(wells.values()), 2)):
+            project.commit(
+                frame,
+                [Box(20 * n, 0, 20 * n + 9, 9, "Mitotic" if n < mitotic else "interphase") for n in range(4)],
+            )
+        yield project
+
+
+def test_wells_are_the_repeats(plate, tmp_path):
+    assert [(row.condition, row.index.value) for row in plate.counts.summary()][:2] == [
+        ("A01", 0.25),
+        ("A02", 0.75),
+    ]
+    (table := tmp_path / "wells.csv").write_text(
+        "Plate 7\n\nWell;Treatment\na1;control\nA-2;control\nA10;drug\nC3;drug\n"
+    )
+    assert plate.counts.wells.read_conditions(table) == ["C3"]
+    rows = {row.condition: row for row in plate.counts.summary()}
+    assert (rows["control"].wells, rows["control"].index) == (
+        2,
+        (0.5, 0, pytest.approx(0.5 + 12.706 / 4, abs=1e-3)),
+    )
+    assert rows["drug"].index == (0.5, None, None)
+    assert rows["(no condition)"].checked_frames == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [("A1,x\nA01,y", "two conditions"), ("Z9,x", "No well"), ("A1,x\n000,y", "several wells")],
+)
+def test_an_ambiguous_table_of_wells_is_refused(plate, tmp_path, rows, cause):
+    (table := tmp_path / "wells.csv").write_text(f"well,condition\n{rows}")
+    with pytest.raises(ActiveLocError, match=cause):
+        plate.counts.wells.read_conditions(table)
+
+
+def test_the_report_stands_alone_keeps_text_as_text_and_can_be_blind(plate, tmp_path):
+    plate.classes.rename("interphase", "<script>$\\x$")
+    write_report(plate, page := tmp_path / "report.html")
+    html = page.read_text(encoding="utf-8")
+    assert "<script" not in html
+    assert "&lt;script&gt;" in html
+    assert "0.750" in html
+    assert {source[:11] for source in re.findall('(?:src|href)="([^"]*)', html)} == {"data:image/"}
+    plate.configure(hide_names=True)
+    write_report(plate, page)
+    assert "A02" not in re.sub('src="[^"]*"', "", page.read_text(encoding="utf-8")) + str(
+        plate.counts.table()
+    )
+
+
+def test_an_audit_corrects_predictions_that_are_off(tmp_path):
+    images, truth = scenes(30)
+    with Project.create(tmp_path / "p", images, ordered=False) as project:
+        project.commit(0, truth[0])
+        assert project.audit.result() is None
+        project.predict()
+        project.audit.start()
+        assert project.audit.result().frames_needed == 5
+        for _ in range(8):  # this user counts only three of the four
+            frame = project.audit.next_frame()
+            project.commit(frame, truth[frame][:3])
+        result = project.audit.result(within=0.02)
+        assert result.audited == 8
+        assert result.totals["object"].low < 4 + 29 * 3 < result.totals["object"].high < 115
+        assert result.frames_needed > 0
+
+
+def test_the_samples_divisions_count_once_each(tmp_path):
+    movie = synthetic_timelapse(20, (240, 320))
+    with Project.create(tmp_path / "p", movie.images, layout=Layout(interval_s=60)) as project:
+        for frame, boxes in enumerate(movie.boxes):
+            project.commit(frame, boxes)
+        events = project.tracks.events(MITOTIC)
+        assert sorted(event[1:3] for event in events) == sorted(division[:2] for division in movie.divisions)
+        assert all(event.duration_s == 60 * (event.frames - 1) for event in events)
+
+
+def test_links_can_be_split_joined_and_deleted_and_reach_mot_files(tmp_path):
+    def spans():
+        return [event[1:3] for event in project.tracks.events()]
+
+    tifffile.imwrite(tmp_path / "movie.tif", np.zeros((12, 40, 60), np.uint8), photometric="minisblack")
+    with Project.create(tmp_path / "p", tmp_path / "movie.tif") as project:
+        for frame in range(12):
+            project.commit(frame, [Box(frame - 2, 5, frame + 20, 25)] * (frame < 4 or frame > 9))
+        assert spans() == [(0, 3), (10, 11)]
+        project.tracks.join(*project.tracks.events())
+        assert spans() == [(0, 11)]
+        project.tracks.split(project.tracks.events()[0], 2)
+        project.replace(2, box := project.boxes(2)[0], replace(box, y_max=27))
+        assert spans() == [(0, 1), (2, 11)]
+        project.export(tmp_path / "gt.txt", "mot")
+        assert np.loadtxt(tmp_path / "gt.txt", delimiter=",")[:, 1].tolist() == [1, 1, 2, 2, 2, 2]
+        project.tracks.unlink(project.tracks.events()[0])
+        assert spans() == [(0, 0), (1, 1), (2, 11)]
+        project.undo()
+        assert spans() == [(0, 1), (2, 11)]
+
+
+def test_review_puts_the_least_certain_first(trained):
+    trained.add(0, unsure := Box(0, 0, 9, 9, unsure=True))
+    trained.predict()
+    first, *scored = (box for _, box in trained.review())
+    assert first == unsure
+    assert [box.score for box in scored] == [*sorted(box.score for box in scored[:16]), *[None] * 8]

@@ -1,0 +1,113 @@
+"""Images from napari's layers, and the plugin's samples, readers and writer."""
+
+import json
+
+import dask.array as da
+import numpy as np
+import pytest
+import tifffile
+from npe2 import PluginManifest
+from scenes import scenes
+
+from napari_activeloc import Box, Project
+from napari_activeloc.ui.widgets.exchange import ImportDialog
+
+PLUGIN = "napari-activeloc"
+
+
+def test_the_manifest_is_valid_and_the_sample_starts(user):
+    PluginManifest.from_distribution(PLUGIN).validate_imports()
+    (layer,) = user.viewer.open_sample(PLUGIN, "synthetic")
+    user.start()
+    assert "synthetic" in layer.name
+    assert len(user.project) == 40
+
+
+def test_split_multiscale_dask_channels_are_one_image(user):
+    stack = da.from_array(np.stack([scenes(3)[0]] * 2, 1))
+    user.viewer.add_image([stack, stack[..., ::2, ::2]], channel_axis=1, multiscale=True)
+    user.wait(lambda: user.panel.start_page.source)
+    user.panel.start_page.images.channels[0].click()
+    user.start()
+    assert (user.project.image(2).shape, user.project.settings.channels) == ((96, 160, 2), (1,))
+
+
+def test_axes_are_shown_and_can_be_changed(user):
+    user.viewer.add_image(scenes(3)[0])
+    page = user.panel.start_page
+    user.wait(lambda: page.source)
+    assert page.images.axes[0].value == "T"
+    user.choose(page.images.axes[0], "C")
+    user.start()
+    assert (len(user.project), user.project.image(0).shape, user.session.frame) == (1, (96, 160, 3), 0)
+
+
+def test_a_hyperstack_from_naparis_reader_keeps_its_calibration(user, tmp_path):
+    stack = scenes(6)[0].reshape(3, 2, 96, 160)
+    tifffile.imwrite(
+        path := tmp_path / "s.tif", stack, imagej=True, metadata={"axes": "TZYX", "finterval": 60}
+    )
+    user.viewer.open(path, plugin="napari")
+    user.start()
+    user.viewer.dims.current_step = (2, 1, 0, 0)
+    user.pause(50)
+    assert (user.session.frame, user.project.frames.info(5).time_s, user.project.frames.root) == (
+        5,
+        120,
+        path,
+    )
+
+
+def test_a_folder_from_naparis_reader_goes_by_its_files(user, folder):
+    user.viewer.open(folder, plugin="napari")
+    user.start()
+    assert user.project.name(2) == "002.png"
+    assert [layer.name for layer in user.viewer.layers] == ["images", "Proposals", "Your boxes"]
+
+
+def test_a_project_opens_from_the_file_menu_and_its_layer_saves_all_frames(user, trained, tmp_path):
+    trained.close()
+    user.viewer.open(trained.path, plugin=PLUGIN)
+    user.wait(lambda: user.desk)
+    user.settle()
+    user.session.go_to(0)
+    user.desk.layers.boxes.save(str(tmp_path / "all.json"), plugin=PLUGIN)
+    assert len(json.loads((tmp_path / "all.json").read_text())["annotations"]) == 8
+
+
+def test_boxes_open_as_shapes_and_shapes_save_as_boxes(user, trained, folder, truth, tmp_path):
+    trained.export(tmp_path / "in.json")
+    user.viewer.open(folder, plugin="napari")
+    (shapes,) = user.viewer.open(tmp_path / "in.json", plugin=PLUGIN)
+    assert shapes.data[4][0].tolist() == [1, truth[1][0].y_min - 0.5, truth[1][0].x_min - 0.5]
+    shapes.save(str(tmp_path / "out.geojson"), plugin=PLUGIN)
+    with Project.create(tmp_path / "other", folder) as other:
+        assert other.import_boxes(tmp_path / "out.geojson").boxes == {0: truth[0], 1: truth[1]}
+
+
+def test_a_points_layer_is_imported(working):
+    working.viewer.add_points([[3, 10, 20]], scale=(1, 2, 2))
+    dialog = ImportDialog(working.panel, working.session)
+    dialog.point_size.setValue(9)
+    dialog.import_layer()
+    working.settle()
+    assert working.project.boxes(3) == [Box(36, 16, 45, 25)]
+
+
+def test_moved_images_can_be_pointed_out(user, trained, folder, tmp_path):
+    trained.close()
+    moved = folder.rename(tmp_path / "moved")
+    user.panel.start_page.open(trained.path)
+    user.settle()
+    assert "choose them here" in user.panel.message.text()
+    user.panel.start_page.open(moved)
+    user.start()
+    assert (user.project.path, user.project.checked_frames()) == (trained.path, [0, 1])
+
+
+@pytest.mark.parametrize("name", ["broken.activeloc", "broken.tif"])
+def test_a_broken_file_gets_a_message(user, tmp_path, name):
+    (tmp_path / name).write_text("hello")
+    user.panel.start_page.open(tmp_path / name)
+    user.settle()
+    assert name in user.panel.message.text()

@@ -1,0 +1,118 @@
+"""Someone at a real viewer, with a mouse and a keyboard."""
+
+import numpy as np
+from qtpy.QtCore import QEvent, QEventLoop, QPointF, Qt, QTimer
+from qtpy.QtGui import QEnterEvent, QKeyEvent, QMouseEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+from napari_activeloc.ui.launch import panel_of
+
+LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+NO_BUTTON, PLAIN = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+CONTROL = Qt.KeyboardModifier.ControlModifier
+PATIENCE_MS = 120_000
+
+
+class User:
+    def __init__(self, viewer):
+        self.viewer, self.panel = viewer, panel_of(viewer)
+        self._canvas = viewer.window._qt_viewer.canvas
+
+    @property
+    def desk(self):
+        return self.panel.desk
+
+    @property
+    def session(self):
+        return self.desk.session
+
+    @property
+    def project(self):
+        return self.desk.project
+
+    def wait(self, condition):
+        for _ in range(PATIENCE_MS // 10):
+            if condition():
+                return
+            self.pause(10)
+        raise TimeoutError(f"{self.panel.hint.text()} {self.panel.message.text()}")
+
+    def pause(self, ms):
+        loop = QEventLoop()
+        QTimer.singleShot(ms, loop.quit)
+        loop.exec()
+
+    def settle(self):
+        """Until nothing runs in the background, and no debounced work is about to."""
+        while True:
+            self.pause(350)
+            lanes = [
+                self.panel.start_page.lane,
+                self.panel._background,
+                *(self.session.lanes if self.desk else []),
+            ]
+            if not any(lane.busy for lane in lanes):
+                return
+            self.wait(lambda lanes=lanes: not any(lane.busy for lane in lanes))
+
+    def start(self):
+        self.wait(lambda: self.panel.start_page.source and not self.panel.start_page.lane.busy)
+        self.push(self.panel.start_page.start)
+        self.wait(lambda: self.desk)
+        self.settle()
+
+    def push(self, widget, button=LEFT, at=None):
+        QTest.mouseClick(widget, button, PLAIN, at or widget.rect().center())
+
+    def choose(self, choice, value):
+        choice.choose(value)
+        choice.activated.emit(choice.currentIndex())
+
+    def open_tab(self, page):
+        bar = self.panel.tabs.tabBar()
+        self.push(bar, at=bar.tabRect(self.panel.tabs.indexOf(page)).center())
+        self.settle()
+
+    def on_screen(self, x, y):
+        image = self.desk.stage.image
+        world = np.array(image.data_to_world([0] * (image.ndim - 2) + [y - 0.5, x - 0.5]))[-2:]
+        world = world if self.viewer.dims.displayed[0] < self.viewer.dims.displayed[1] else world[::-1]
+        return QPointF(
+            *self._canvas.view.scene.node_transform(self._canvas._scene_canvas.scene).map(world[::-1])[:2]
+        )
+
+    def mouse(self, kind, point, button=NO_BUTTON, held=NO_BUTTON):
+        QApplication.sendEvent(self._canvas.native, QMouseEvent(kind, point, point, button, held, PLAIN))
+
+    def hover(self, x, y):
+        QApplication.sendEvent(self._canvas.native, QEnterEvent(*[self.on_screen(x, y)] * 3))
+        self.mouse(QEvent.Type.MouseMove, self.on_screen(x, y))
+        self.pause(40)
+
+    def click(self, x, y, button=LEFT):
+        point = self.on_screen(x, y)
+        self.mouse(QEvent.Type.MouseButtonPress, point, button, button)
+        self.mouse(QEvent.Type.MouseButtonRelease, point, button)
+        self.pause(20)
+
+    def drag(self, x0, y0, x1, y1):
+        start, end = self.on_screen(x0, y0), self.on_screen(x1, y1)
+        self.mouse(QEvent.Type.MouseButtonPress, start, LEFT, LEFT)
+        for point in (start + (end - start) * 0.01, (start + end) / 2, end):
+            self.pause(25)
+            self.mouse(QEvent.Type.MouseMove, point, held=LEFT)
+        self.pause(25)
+        self.mouse(QEvent.Type.MouseButtonRelease, end, LEFT)
+        self.pause(20)
+
+    def key(self, name, modifier=PLAIN, kind=QEvent.Type.KeyPress, repeat=False):
+        text = name.lower() if len(name) == 1 else ""
+        QApplication.sendEvent(
+            self._canvas.native, QKeyEvent(kind, getattr(Qt.Key, f"Key_{name}"), modifier, text, repeat)
+        )
+
+    def press(self, name, modifier=PLAIN):
+        self.key(name, modifier)
+        self.key(name, modifier, QEvent.Type.KeyRelease)
+        self.pause(20)
