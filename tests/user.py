@@ -1,7 +1,7 @@
 """Someone at a real viewer, with a mouse and a keyboard."""
 
 import numpy as np
-from qtpy.QtCore import QEvent, QEventLoop, QPointF, Qt, QTimer
+from qtpy.QtCore import QEvent, QEventLoop, QPointF, Qt, QThreadPool, QTimer
 from qtpy.QtGui import QEnterEvent, QKeyEvent, QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
@@ -55,6 +55,14 @@ class User:
             if not any(lane.busy for lane in lanes):
                 return
             self.wait(lambda lanes=lanes: not any(lane.busy for lane in lanes))
+
+    def leave(self):
+        """Close the window, whatever is going on, and wait for its workers."""
+        if self.viewer:
+            self.viewer, viewer = None, self.viewer
+            viewer.close()
+        self.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
+        self.pause(20)
 
     def start(self):
         self.wait(lambda: self.panel.start_page.source and not self.panel.start_page.lane.busy)

@@ -96,6 +96,7 @@ from napari_activeloc import Box, Project
 for line in sys.stdin:
     if os.fork() == 0:
         with Project.open(sys.argv[1]) as project:
+            project.commit(1, [])
             print(os.getpid(), flush=True)
             while True:
                 count = len(project.boxes(0))

@@ -1,18 +1,22 @@
+import napari
 import pytest
+from napari.settings import get_settings
+from napari.utils.notifications import notification_manager
 from user import User
 
 
 @pytest.fixture
-def user(make_napari_viewer):
-    viewer = make_napari_viewer(show=True, block_plugin_discovery=False)
+def user(qtbot, tmp_path, monkeypatch):
+    """With the installed plugin, which napari's own fixture would hide."""
+    monkeypatch.setattr("napari.settings._SETTINGS", None)
+    get_settings(tmp_path / "settings.yaml")
+    notification_manager.records.clear()
+    viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
     user = User(viewer)
     yield user
-    lanes = [user.panel.start_page.lane, user.panel._compiling, *(user.session.lanes if user.desk else [])]
-    user.panel.shut_down()
-    for lane in lanes:
-        lane.join()
-    user.pause(20)
+    user.leave()
+    assert not [note.message for note in notification_manager.records if note.severity == "error"]
 
 
 @pytest.fixture

@@ -57,6 +57,9 @@ def test_clicks_reject_add_cycle_and_keep(working, truth):
     user.click(*first.centre, RIGHT)
     user.settle()
     assert (len(user.project.rejected(5)), len(user.session.proposals)) == (1, 3)
+    user.press("Z", CONTROL)
+    user.session.configure(threshold="fixed", fixed_threshold=1)
+    user.settle()
     user.click(*first.centre)
     user.settle()
     (best,) = user.project.boxes(5)
@@ -64,6 +67,8 @@ def test_clicks_reject_add_cycle_and_keep(working, truth):
     user.click(*first.centre)
     (following,) = user.project.boxes(5)
     assert following != best
+    user.session.configure(threshold="logistic")
+    user.settle()
     user.click(*second.centre)
     assert mistakes(user.project.boxes(5)[1:], [second]) == 0
     user.settle()
@@ -191,14 +196,12 @@ def test_leaving_in_mid_work_is_safe(working, truth, ending):
     user, path = working, working.project.path
     user.drag(*truth[5][0].edges)
     user.push(user.panel.annotate.detect)
-    lanes = user.session.lanes
     if ending == "dock":
         user.viewer.window.remove_dock_widget(user.panel)
     elif ending == "viewer":
-        user.viewer.layers.clear()
+        user.leave()
     else:
         user.viewer.layers.remove(user.desk.layers.boxes if ending == "boxes" else user.desk.stage.image)
-    user.wait(lambda: not any(lane._running and not lane._stopped.is_set() for lane in lanes))
     user.pause(100)
     with Project.open(path) as project:
         assert mistakes(project.boxes(5), truth[5][:1]) == 0

@@ -51,6 +51,8 @@ class BoxLayers(QObject):
         self._later.stop()
         for emitter, slot in self._connections():
             emitter.disconnect(slot)
+        for layer in (self.boxes, self.proposals):
+            layer.visible = False
 
     def settle(self) -> None:
         """Store what the user did to the shapes, and bring them in line with the session."""

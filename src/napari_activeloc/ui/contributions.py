@@ -15,7 +15,7 @@ from napari_activeloc import formats, sample
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.frames import Frames, Layout, lazy_stack, open_frames
 from napari_activeloc.progress import silent
-from napari_activeloc.ui.box_layers import BOXES
+from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.display import layer_data
 from napari_activeloc.ui.launch import panel_of
 from napari_activeloc.ui.sources import IMAGES, ORDERED, of_layers
@@ -91,7 +91,7 @@ def boxes_reader(path: str | list[str]) -> Any:
 
 def write_boxes(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """The plugin's own layer stands for the whole project. Any other is taken as drawn on the top image."""
-    if attributes["name"].startswith(BOXES) and (panel := _working_panel()) and panel.desk:
+    if ROLE in attributes["metadata"] and (panel := _working_panel()) and panel.desk:
         result = panel.desk.project.export(path)
     else:
         with _top_image()[1] as frames:

@@ -57,21 +57,16 @@ class Desk:
             self.frames.advance()
 
     def stop(self) -> None:
-        """Stop all work. The project stays open, and the layers stay."""
+        """Stop all work. The project stays open."""
         self._view_settled.stop()
         self.frames.activate(False)
         self.questions.activate(False)
         self.session.close()
         self.layers.close()
         self._gestures.close()
+        QTimer.singleShot(0, self.overlays.remove)  # napari may be in the middle of removing a layer
         for emitter, slot in self._connections:
             emitter.disconnect(slot)
-
-    def remove_layers(self) -> None:
-        self.overlays.remove()
-        for layer in (self.layers.boxes, self.layers.proposals):
-            if layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
 
     def _choose_loop(self) -> None:
         asking = self.project.settings.query == "uncertain"

@@ -116,6 +116,7 @@ class FrameLoop(QObject):
             self._arrive(self._upcoming)
         else:
             self._advancing = True
+            self._session.reload()
             self._quick.run(lambda progress: self._choose(skip, False, progress), self._arrive)
             self.updated.emit()
 

@@ -15,6 +15,9 @@ from napari_activeloc.boxes import Box
 from napari_activeloc.formats.napari_layers import enclosing_shape
 from napari_activeloc.ui.stage import from_napari, to_napari
 
+ROLE = "activeloc role"
+"""In the metadata of the plugin's own layers."""
+
 _NEW = -1
 _CLEAR = "#00000000"
 _TINT = "60"
@@ -42,15 +45,15 @@ def warm_up() -> None:
 
 class Mirror:
     def __init__(self, viewer: Viewer, name: str) -> None:
-        # No text on the shapes: with it, napari can crash after the layer is removed.
-        self.layer = viewer.add_shapes(
-            name=name,
-            ndim=2,
-            opacity=1,
-            face_color=_CLEAR,
-            features={"id": np.empty(0, int)},
-            feature_defaults={"id": _NEW},
+        # Layers are reused and carry no text: with Mesa, napari can crash after such layers are removed.
+        spare = [layer for layer in viewer.layers if layer.metadata.get(ROLE) == name and not layer.visible]
+        self.layer = (
+            spare[0] if spare else viewer.add_shapes(name=name, ndim=2, opacity=1, metadata={ROLE: name})
         )
+        viewer.layers.move(viewer.layers.index(self.layer), len(viewer.layers))
+        viewer.layers.selection.active = self.layer
+        self.layer.data, self.layer.visible = [], True
+        self._label_shapes([])
         self._shown: dict[int, Look] = {}
         self._new_ids = count()
 
@@ -120,6 +123,9 @@ class Mirror:
             face_color=[look.tint + _TINT if look.tint else _CLEAR for look in looks],
             edge_width=[look.width for look in looks],
         )
-        self.layer.features = {"id": np.array([*ids, *new], int)}
-        self.layer.feature_defaults = {"id": _NEW}
+        self._label_shapes([*ids, *new])
         self._shown |= new
+
+    def _label_shapes(self, ids: list[int]) -> None:
+        self.layer.features = {"id": np.array(ids, int)}
+        self.layer.feature_defaults = {"id": _NEW}

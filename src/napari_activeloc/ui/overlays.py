@@ -8,6 +8,7 @@ import numpy as np
 from napari.layers import Layer
 
 from napari_activeloc.project.tracks import Lineage
+from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.stage import from_napari, to_napari
 
@@ -95,7 +96,9 @@ class Overlays:
 
     def _add(self, kind: str, data: Any, name: str, **options: Any) -> Any:
         active = self._viewer.layers.selection.active
-        self._layers[name] = layer = Layer.create(data, {"name": name, **options}, kind)
+        self._layers[name] = layer = Layer.create(
+            data, {"name": name, "metadata": {ROLE: name}, **options}, kind
+        )
         self._stage.align(layer)
         self._viewer.add_layer(layer)
         self._select(active)

@@ -33,6 +33,7 @@ _MOST_LESSONS = 320
 _FULL_EFFORT = 48
 """More lessons than this share the effort that so many would get."""
 _GROUP = 8
+_SETTLING, _SLOWEST = 1e9, 0.2
 
 
 def taught(
@@ -97,7 +98,10 @@ def _updated(
         unit = float(np.median(np.sqrt(scales.sizes.prod(1))))
         verifier = verifier or Verifier.untrained(model.channels, unit, rng)
         steps = int(STEPS * (effort * len(scenes) + is_first / 2))
-        verifier = verifier.trained(examples, sum(len(part.pixels) for part in new), model.turns, steps, rng)
+        pace = max((1 + model.checked / _SETTLING) ** -1, _SLOWEST)
+        verifier = verifier.trained(
+            examples, sum(len(part.pixels) for part in new), model.turns, steps, pace, rng
+        )
     checked = model.checked + sum(scene.complete for scene in scenes)
     return replace(
         model, examples=examples, verifier=verifier, scorer=scorer, updates=model.updates + 1, checked=checked

@@ -99,4 +99,7 @@ class Model:
         return Detections(edges, scores).take(suppress(edges, scores, 0.6)[:6])
 
     def _refined(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.verifier.refine(image, edges) if self.verifier else (edges, np.zeros(len(edges)))
+        if self.verifier is None:
+            return edges, np.zeros(len(edges))
+        edges, odds = self.verifier.refine(image, edges)
+        return inside(self.scales.evened(edges), image), odds

@@ -79,7 +79,9 @@ def _adam(weights: np.ndarray, slopes: np.ndarray, moments: np.ndarray, rate: fl
         weights[i] = keep * weights[i] - size * mean[i] / (np.sqrt(square[i]) + np.float32(1e-4))
 
 
-def trained(weights: np.ndarray, inputs: int, batches: Iterable[Batch], steps: int) -> np.ndarray:
+def trained(
+    weights: np.ndarray, inputs: int, batches: Iterable[Batch], steps: int, pace: float
+) -> np.ndarray:
     """New weights after `batches`, which hold `steps` steps in all. The rate rises, then falls to 0."""
     weights, slopes, moments = weights.copy(), np.empty_like(weights), np.zeros((2, len(weights)), np.float32)
     layers, layer_slopes, step = _layers(weights, inputs), _layers(slopes, inputs), 0
@@ -95,5 +97,5 @@ def trained(weights: np.ndarray, inputs: int, batches: Iterable[Batch], steps: i
                     slope = slope @ layers[depth][:-1].T
                     slope *= values[depth] > 0
             step += 1
-            _adam(weights, slopes, moments, _RATE * min(step / 10, 1 - (step - 1) / steps), step)
+            _adam(weights, slopes, moments, pace * _RATE * min(step / 10, 1 - (step - 1) / steps), step)
     return weights

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_activeloc.boxes import sizes_of
+from napari_activeloc.boxes import boxes_around, centres, sizes_of
 
 OBJECT_CELLS = 11
 """An object is about this many cells across at the scale that suits it."""
@@ -15,6 +15,7 @@ REACH = 0.75
 _FINEST_CELL = 0.9
 _KEPT_SIZES = 1024
 _RARE = 0.03
+_ONE_SIZE = 0.03
 
 
 def fitting_cell(sizes: np.ndarray) -> np.ndarray:
@@ -30,6 +31,14 @@ class Scales:
 
     def including(self, edges: np.ndarray, rng: np.random.Generator) -> Scales:
         return replace(self, sizes=rng.permutation(np.vstack([self.sizes, sizes_of(edges)]))[:_KEPT_SIZES])
+
+    def evened(self, edges: np.ndarray) -> np.ndarray:
+        """Where the user's boxes are all of one size, as around points, these get that size too."""
+        logs = np.log(self.sizes)
+        typical = np.median(logs, 0)
+        spread = np.percentile(np.abs(logs - typical), 70) + 0.1 / len(logs)
+        pull = 1 / (1 + (spread / _ONE_SIZE) ** 4)
+        return boxes_around(centres(edges), sizes_of(edges) ** (1 - pull) * np.exp(typical * pull))
 
     def cells(self) -> list[float]:
         """Cell sizes an octave apart: the typical object's first, then any that enough objects need."""

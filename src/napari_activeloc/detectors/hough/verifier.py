@@ -33,7 +33,13 @@ class Verifier:
         return cls(np.array([network.untrained(inputs, rng) for _ in range(NETWORKS)]), unit)
 
     def trained(
-        self, examples: Examples, new: int, turns: np.ndarray, steps: int, rng: np.random.Generator
+        self,
+        examples: Examples,
+        new: int,
+        turns: np.ndarray,
+        steps: int,
+        pace: float,
+        rng: np.random.Generator,
     ) -> Verifier:
         """After about `steps` more steps on all `examples`, with extra attention to the last `new`."""
         kind = examples.is_object.astype(int)
@@ -48,7 +54,7 @@ class Verifier:
 
         inputs = descriptor_length(examples.pixels.shape[3])
         weights = parallel_map(
-            lambda job: network.trained(job[0], inputs, batches(job[1]), count * _STEPS_PER_BATCH),
+            lambda job: network.trained(job[0], inputs, batches(job[1]), count * _STEPS_PER_BATCH, pace),
             zip(self.weights, rng.spawn(NETWORKS), strict=True),
         )
         return Verifier(np.array(weights), self.unit)

@@ -20,7 +20,7 @@ from napari_activeloc.detectors.lsvm.svm import Examples, Svm
 from napari_activeloc.detectors.lsvm.trainer import Trainer
 from napari_activeloc.progress import Progress
 
-_KEPT_BYTES = 40_000_000
+_KEPT_BYTES = 150_000_000
 """The examples that a model carries from one call to the next."""
 _GROWN = 128
 """A model laid out from this many objects keeps its shape."""
@@ -40,7 +40,7 @@ class _Effort:
 _FULL_FIT = _Effort(1200, (4, 12, 32, 64), (16, 32, 64, 96, 128, 160, 192, 256, *10 * [320]))
 _QUICK_FIT = _Effort(250, (4, 8, 16), (12, 24, 48))
 _UPDATE = _Effort(150, (), (50, 50))
-_PASSES = 2
+_PASSES = 3
 _RELABELLING_ROUNDS = 8
 
 

@@ -15,9 +15,9 @@ from napari_activeloc.detectors.lsvm.svm import products
 
 _CELLS_PER_CANDIDATE = 100
 _FEWEST_CANDIDATES = 150
-_ROOT_SHARE = 0.5
+_ROOT_SHARE = 0.4
 """The rigid stage's part in the final score. With few examples it steadies that of the parts."""
-_MOST_COVERED = 0.6
+_MOST_COVERED = 0.5
 """A box goes if a better one covers this much of it."""
 
 

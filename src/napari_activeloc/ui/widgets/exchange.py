@@ -14,8 +14,7 @@ from qtpy.QtWidgets import QDialog, QMessageBox, QSpinBox, QWidget
 from napari_activeloc import formats
 from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.progress import Progress, portion
-from napari_activeloc.ui.box_layers import BOXES, PROPOSALS
-from napari_activeloc.ui.overlays import PARTS, REGIONS
+from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.widgets.parts import (
     Choice,
@@ -59,7 +58,7 @@ class ImportDialog(QDialog):
         layers = [
             layer
             for layer in session.stage.viewer.layers
-            if isinstance(layer, Shapes | Points) and layer.name not in (BOXES, PROPOSALS, PARTS, REGIONS)
+            if isinstance(layer, Shapes | Points) and ROLE not in layer.metadata
         ]
         self._layers = Choice({layer: layer.name for layer in layers}, lambda _: None)
         from_layer = button("From this layer", self.import_layer)

@@ -92,14 +92,11 @@ class Panel(QWidget):
             ImportDialog(self, self.desk.session, path).open()
 
     def close_project(self) -> None:
-        desk = self.desk
         self._clear_desk()
         try:
             self._release()
         except ActiveLocError as error:
             self.say(str(error), True)
-        if desk:
-            QTimer.singleShot(0, desk.remove_layers)  # napari may be in the middle of removing one
         self._show_start()
 
     def shut_down(self) -> None:
@@ -135,9 +132,8 @@ class Panel(QWidget):
         self._show_status()
 
     def _on_opened(self, project: Project, layers: list[Image]) -> None:
-        if (desk := self.desk) is not None:
+        if self.desk:
             self.close_project()
-            desk.remove_layers()
         self._project = project
         self.say("")
         self._set_up(project, layers)
@@ -191,7 +187,6 @@ class Panel(QWidget):
         if (desk := self.desk) is None:
             return
         self._clear_desk()
-        desk.remove_layers()
 
         def work(progress: Progress) -> str:
             for lane in desk.session.lanes:

@@ -22,7 +22,6 @@ from napari_activeloc.project.settings import Settings
 from napari_activeloc.store.database import is_database
 from napari_activeloc.ui import mirror, sources
 from napari_activeloc.ui.lane import Lane
-from napari_activeloc.ui.overlays import CONFIDENCE
 from napari_activeloc.ui.sources import Source
 from napari_activeloc.ui.widgets.layout_form import LayoutForm
 from napari_activeloc.ui.widgets.method_form import MethodForm
@@ -114,7 +113,9 @@ class StartPage(Page):
 
     def refresh(self) -> None:
         layers = [
-            layer for layer in self._viewer.layers if isinstance(layer, Image) and layer.name != CONFIDENCE
+            layer
+            for layer in self._viewer.layers
+            if isinstance(layer, Image) and mirror.ROLE not in layer.metadata
         ]
         known = self.layer.values
         self.layer.offer({layer: layer.name for layer in layers})
