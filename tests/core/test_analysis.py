@@ -103,6 +103,10 @@ def test_daughters_belong_to_their_mothers_event():
     assert list(mothers.values()) == [tracks[0]] * 2
 
 
+def each(detections):
+    return lambda frames: list(map(detections, frames))
+
+
 def walkers(frame, hidden=()):
     edges = as_edges([square(3 * frame, 40 * n) for n in range(12) if n not in hidden])
     return Detections(edges, np.full(len(edges), 0.95))
@@ -115,18 +119,26 @@ def test_neighbours_stand_in_for_a_hidden_object_and_doubt_a_flicker():
         seen = walkers(frame, hidden=[0])
         return Detections(np.vstack([seen.edges, square(300)]), np.r_[seen.scores, 0.6])
 
-    found = with_neighbours(10, range(21), detections, lambda _: None)
+    found = with_neighbours(10, range(21), each(detections), lambda _: None)
     shown = found.edges[found.scores > 0.4]
     assert len(shown) == 12
     assert (iou(walkers(10).edges, shown).max(1) > 0.95).all()
 
 
-def test_neighbours_are_ignored_for_stills_and_for_objects_that_do_not_last():
+def test_neighbours_are_ignored_for_objects_that_do_not_last():
     def scattered(frame):
         return Detections(as_edges(square(100 * frame)), np.array([0.6]))
 
-    assert with_neighbours(10, range(21), scattered, lambda _: None).scores == [0.6]
-    assert (
-        len(with_neighbours(10, range(10, 11), lambda f: walkers(f, [0] * (f == 10)), lambda _: None).scores)
-        == 11
+    assert with_neighbours(10, range(21), each(scattered), lambda _: None).scores == [0.6]
+
+
+def test_debris_that_the_user_passed_over_is_doubted_next_door():
+    def detections(frame):
+        return Detections(
+            as_edges([square(0), *(square(100 * frame, 40 * n) for n in range(4))]), np.full(5, 0.7)
+        )
+
+    found = with_neighbours(
+        10, range(21), each(detections), lambda f: detections(f).edges[1:] if f == 9 else None
     )
+    assert (found.scores > 0.5).tolist() == (found.edges[:, 0] > 0).tolist() == [True] * 4 + [False]

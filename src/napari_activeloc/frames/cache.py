@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 _MAX_BYTES = 96 * 2**20
-_MAX_FRAMES = 32
+_MAX_FRAMES = 64
 
 
 class FrameCache:

@@ -29,6 +29,12 @@ def drawn_at_random(open_frames: np.ndarray, count: int, seed: int, turn: int) -
     return rng.choice(open_frames, min(count, len(open_frames)), replace=False).tolist()
 
 
+def sliding_pool(open_frames: np.ndarray, frames: int, count: int, seed: int, turn: int) -> list[int]:
+    """Random frames, of which only a few are new each turn: reading a frame can cost more than scanning it."""
+    order = np.roll(np.random.default_rng(seed).permutation(frames), -turn * (count // 10 + 1))
+    return order[np.isin(order, open_frames)][:count].tolist()
+
+
 def evenly(frames: Sequence[int], count: int) -> list[int]:
     """One frame from the middle of each of `count` equal stretches."""
     count = min(count, len(frames))

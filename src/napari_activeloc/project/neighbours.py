@@ -18,8 +18,12 @@ _STEPS = (2, 5, 9)
 """The frames looked at, on each side. The very next ones would only repeat the detector's mistakes."""
 _FAINT = 0.03
 _SURE = 0.5
-_FLEETING, _LASTING = 0.7, 0.9
-"""Shares of the sure detections that are seen again at the first step."""
+_SAME_PLACE, _MOVED = 0.4, 0.15
+"""Overlaps of an object with itself in a nearby frame."""
+_BRIEF, _TRUSTED = (0.4, 0.6), (0.7, 0.9)
+"""Shares of objects that last, over which doubt fades out, and then paths fade in."""
+_PASSED_OVER = 3.0
+"""In log odds, like the next three."""
 _UNSEEN = -2.0
 """The log odds of a place with no detection."""
 _WEIGHT, _NEUTRAL = 3.5, 0.3
@@ -29,32 +33,44 @@ _SMOOTHING = 5.0
 def with_neighbours(
     frame: int,
     sequence: range,
-    detections: Callable[[int], Detections],
+    detections: Callable[[list[int]], list[Detections]],
     checked_boxes: Callable[[int], np.ndarray | None],
 ) -> Detections:
     """The frame's candidates. `checked_boxes` gives the user's boxes in a checked frame, else None."""
-    own, place = detections(frame), sequence.index(frame)
+    place = sequence.index(frame)
+    times = [time for step in (1, *_STEPS) for time in (-step, step) if 0 <= place + time < len(sequence)]
+    checked = {time: boxes for time in times if (boxes := checked_boxes(sequence[place + time])) is not None}
 
-    def evidence(times: list[int]) -> dict[int, Detections]:
-        found = {}
-        for time in (time for time in times if 0 <= place + time < len(sequence)):
-            boxes = checked_boxes(sequence[place + time]) if time else None
-            each = (
-                detections(sequence[place + time])
-                if boxes is None
-                else Detections(boxes, np.ones(len(boxes)))
-            )
-            found[time] = each.take(each.scores > _FAINT)
-        return found
+    def detected(wanted: list[int]) -> dict[int, Detections]:
+        found = detections([sequence[place + time] for time in sorted(wanted)])
+        return dict(zip(sorted(wanted), found, strict=True))
 
-    if len(sequence) <= 2 * _STEPS[0] or not (trust := _trust(evidence([-_STEPS[0], 0, _STEPS[0]]))):
-        return own
-    adjacent = [
-        t
-        for t in (-1, 1)
-        if 0 <= place + t < len(sequence) and checked_boxes(sequence[place + t]) is not None
-    ]
-    found = evidence(sorted([0, *adjacent, *_STEPS, *np.negative(_STEPS).tolist()]))
+    near = detected(
+        [0, *(time for time in times if abs(time) == _STEPS[0] or (abs(time) == 1 and time in checked))]
+    )
+    if len(sequence) <= 2 * _STEPS[0]:
+        return near[0]
+    lasting = _lasting(near)
+    own = _doubted(near, checked, float(np.interp(lasting, _BRIEF, [_PASSED_OVER, 0])))
+    if not (trust := float(np.interp(lasting, _TRUSTED, [0, 1]))):
+        return own.best_first()
+    found = near | detected([time for time in times if abs(time) > _STEPS[0] and time not in checked])
+    found |= {time: Detections(boxes, np.ones(len(boxes))) for time, boxes in checked.items()}
+    return _along_paths(own, dict(sorted(found.items())), trust)
+
+
+def _doubted(near: dict[int, Detections], checked: dict[int, np.ndarray], doubt: float) -> Detections:
+    """Debris stays put: what the user passed over in a frame nearby is probably no object here either."""
+    own, passed_over = near[0], np.zeros(len(near[0].scores), bool)
+    for time in near.keys() & checked.keys():
+        there = overlaps_any(own.edges, near[time].edges[near[time].scores > _FAINT], _SAME_PLACE)
+        passed_over |= there & ~overlaps_any(own.edges, checked[time], _MOVED)
+    return Detections(own.edges, np.where(passed_over, expit(logit(own.scores) - doubt), own.scores))
+
+
+def _along_paths(own: Detections, found: dict[int, Detections], trust: float) -> Detections:
+    """`found[0]` holds the same rows as `own`, best first."""
+    found = {time: each.take(each.scores > _FAINT) for time, each in found.items()}
     times = np.repeat(list(found), [len(each.scores) for each in found.values()])
     seen = Seen(times, *map(np.concatenate, zip(*found.values(), strict=True)))
     edges, odds = list(own.edges), list(logit(own.scores) - trust * 2 * _WEIGHT * _NEUTRAL)
@@ -72,13 +88,15 @@ def with_neighbours(
     return Detections(np.reshape(edges, (-1, 4)), expit(odds).clip(1e-9, 1 - 1e-9)).best_first()
 
 
-def _trust(found: dict[int, Detections]) -> float:
-    """From 0 where objects come and go between frames, to 1 where they last."""
+def _lasting(near: dict[int, Detections]) -> float:
+    """The share of sure detections that are seen again one step later or earlier."""
     again = []
-    for time, each in found.items():
-        for other in (found[near] for near in (time - _STEPS[0], time + _STEPS[0]) if near in found):
-            again += overlaps_any(each.edges[each.scores > _SURE], other.edges, 0.15).tolist()
-    return float(np.clip((np.mean(again or [0]) - _FLEETING) / (_LASTING - _FLEETING), 0, 1))
+    for time in near.keys() & {-_STEPS[0], _STEPS[0]}:
+        for one, other in ((near[0], near[time]), (near[time], near[0])):
+            again += overlaps_any(
+                one.edges[one.scores > _SURE], other.edges[other.scores > _FAINT], _MOVED
+            ).tolist()
+    return float(np.mean(again or [0]))
 
 
 def _support(path: Seen, times: np.ndarray) -> float:

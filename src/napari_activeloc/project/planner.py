@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.policy.query import drawn_at_random, evenly, farthest
+from napari_activeloc.policy.query import drawn_at_random, evenly, farthest, sliding_pool
 from napari_activeloc.progress import Progress, portion
 from napari_activeloc.project.engine import Engine, View
 from napari_activeloc.project.questions import Questions
@@ -79,13 +79,15 @@ class Planner:
                     return question.frame
         if settings.query == "costliest" and len(done) >= SPACED_FIRST:
             view = self._engine.view(portion(progress, 0, 0.5), wait)
-            pool = drawn_at_random(waiting, settings.pool, settings.seed, len(done))
+            pool = sliding_pool(waiting, len(self._workspace.frames), settings.pool, settings.seed, len(done))
             if view.judges and (costs := self._costs(view, pool, portion(progress, 0.5, 1), True)):
                 return max(costs, key=costs.__getitem__)
         return farthest(waiting, done)
 
     def _costs(self, view: View, frames: Sequence[int], progress: Progress, quick: bool) -> dict[int, float]:
         costs = {}
+        for model in view.models.models.values():
+            view.scanner.side_by_side(model, sorted(frames), portion(progress, 0, 0))
         for n, frame in enumerate(frames):
             progress(n / len(frames))
             with self._workspace.skipping_unreadable(frame):

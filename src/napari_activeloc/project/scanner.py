@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from cachetools import LRUCache
@@ -18,12 +18,13 @@ from napari_activeloc.boxes import (
     overlapping_pairs,
     overlaps_any,
 )
+from napari_activeloc.compute import parallel_map, thread_count
 from napari_activeloc.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.frames import Frames
 from napari_activeloc.frames.intensity import normalised
 from napari_activeloc.policy.calibration import WEAK
 from napari_activeloc.policy.threshold import Judge
-from napari_activeloc.progress import Progress, silent
+from napari_activeloc.progress import Progress, portion, silent
 from napari_activeloc.project.model import Model, ModelSet
 from napari_activeloc.project.neighbours import with_neighbours
 from napari_activeloc.store.annotations import NO_WORK, FrameWork
@@ -35,6 +36,8 @@ DEALT_WITH = 0.4
 """A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
 _CACHED_CANDIDATES = 200_000
 _WEAK_KEPT = 3
+_SMALL_FRAME = 3_000_000
+"""In pixels. Several larger ones at once would take too much memory."""
 
 
 def prepared(image: np.ndarray, chosen: Sequence[int] | None, channels: int | None) -> np.ndarray:
@@ -60,9 +63,12 @@ class Scanner:
             _CACHED_CANDIDATES, lambda found: min(len(found.scores) + 200, 20_000)
         )
         self._turn = threading.Lock()
+        self._last_pixels = _SMALL_FRAME
 
     def _pixels(self, frame: int, channels: int | None) -> np.ndarray:
-        return prepared(self.frames.read(frame), self.channels, channels)
+        image = self.frames.read(frame)
+        self._last_pixels = image.shape[0] * image.shape[1]
+        return prepared(image, self.channels, channels)
 
     def detections(self, model: Model, frame: int, progress: Progress = silent) -> Detections:
         """From this frame's pixels alone."""
@@ -82,15 +88,28 @@ class Scanner:
         progress: Progress = silent,
     ) -> Detections:
         """With the help of the neighbouring frames, in a sequence."""
-        own = self.detections(model, frame, progress)
+        own, sequence = self.detections(model, frame, progress), self.frames.sequence(frame)
+        if len(sequence) == 1:
+            return own
+        look = partial(self.side_by_side, model, progress=portion(progress, 1, 1))
+        return with_neighbours(frame, sequence, look, checked_boxes)
 
-        def readable(other: int) -> Detections:
+    def side_by_side(self, model: Model, frames: Sequence[int], progress: Progress) -> list[Detections]:
+        """Of several frames, which share the cores better than one can. An unreadable one has none."""
+
+        def readable(frame: int) -> Detections:
             try:
-                return own if other == frame else self.detections(model, other, lambda _: progress(1))
+                return self.detections(model, frame, lambda _: progress(0))
             except UnreadableImageError:
                 return Detections.none()
 
-        return with_neighbours(frame, self.frames.sequence(frame), readable, checked_boxes)
+        with self._turn:
+            new = [frame for frame in frames if (model.tag, frame) not in self._found]
+        at_once = 3 * thread_count()
+        for start in range(0, len(new) if len(new) > 1 and self._last_pixels < _SMALL_FRAME else 0, at_once):
+            progress(start / len(new))
+            parallel_map(readable, new[start : start + at_once])
+        return list(map(readable, frames))
 
     def predict(self, models: ModelSet, judges: Mapping[str, Judge], frame: int) -> list[Box]:
         """The boxes that a project with these models proposes for a frame nobody has worked on."""

@@ -14,12 +14,12 @@ from napari_activeloc.compute import kernel
 from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, fill_cells, resample
 from napari_activeloc.detectors.hough.turns import block_orders, turned_edges
 
-SIDE = 44
+SIDE = 60
 SPAN = 2.5
 """A crop is `SIDE` pixels across and shows this many box widths."""
 OWN_BOX = np.array([-0.5, -0.5, 0.5, 0.5])
-_WINDOW = 1.6
-"""A descriptor shows this many box widths."""
+_WINDOWS = (1.6, 0.8)
+"""A descriptor shows the box with its surroundings, then its middle in finer detail. In box widths."""
 _GEOMETRY = 7
 
 
@@ -33,7 +33,7 @@ class Crops(NamedTuple):
 
 
 def descriptor_length(channels: int) -> int:
-    return block_length(channels) + 1 + channels + _GEOMETRY
+    return len(_WINDOWS) * (block_length(channels) + 1 + channels) + _GEOMETRY
 
 
 def relative_to(edges: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -87,16 +87,17 @@ def _normalise(cells: np.ndarray, gain: float, summary: np.ndarray) -> None:
 
 @kernel
 def _describe(pixels: np.ndarray, which: np.ndarray, regions: np.ndarray, orders: np.ndarray,
-              turns: np.ndarray, gains: np.ndarray, out: np.ndarray) -> None:  # fmt: skip
+              turns: np.ndarray, gains: np.ndarray, view: int, out: np.ndarray) -> None:  # fmt: skip
     channels, length = pixels.shape[3], orders.shape[1]
     cells = np.empty((DIRECTIONS + channels, BLOCK, BLOCK), np.float32)
     flat = cells.reshape(length)
     for row in range(len(which)):
         fill_cells(pixels[which[row]], regions[row], cells)
-        _normalise(flat, gains[row], out[row, length : length + 1 + channels])
+        part = out[row, view * (length + 1 + channels) :]
+        _normalise(flat, gains[row], part[length : length + 1 + channels])
         order = orders[turns[row]]
         for i in range(length):
-            out[row, i] = flat[order[i]]
+            part[i] = flat[order[i]]
 
 
 def describe(
@@ -113,9 +114,10 @@ def describe(
     """
     channels = crops.pixels.shape[3]
     out = np.empty((len(which), descriptor_length(channels)), np.float32)
-    regions = (boxes_around(centres(windows), _WINDOW * sizes_of(windows)) / SPAN + 0.5) * SIDE
     gains = np.ones(len(which)) if gains is None else gains
-    _describe(crops.pixels, which, regions, block_orders(channels), turns, gains, out)
+    for view, span in enumerate(_WINDOWS):
+        regions = (boxes_around(centres(windows), span * sizes_of(windows)) / SPAN + 0.5) * SIDE
+        _describe(crops.pixels, which, regions, block_orders(channels), turns, gains, view, out)
     shape = boxes_around(np.zeros(2), crops.sizes[which] * sizes_of(windows))
     width, height = np.log(sizes_of(turned_edges(shape, turns)).T / unit).clip(-3, 3)
     gaps = np.abs(turned_edges(relative_to(crops.borders[which], windows), turns)) - 0.5

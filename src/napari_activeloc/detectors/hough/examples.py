@@ -12,7 +12,7 @@ from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.turns import turned_edges
 
 NEIGHBOURS = 4
-_MEMORY_BYTES = 24_000_000
+_MEMORY_BYTES = 36_000_000
 _NOWHERE = np.array([90.0, 90, 91, 91])
 _NEAR_ENOUGH = 0.3
 """A window learns where an object's edges are if it overlaps it this much."""

@@ -27,13 +27,16 @@ PATCHES = 1500
 """Object patches taken from one lesson, at most."""
 OBJECTS = 200
 MISTAKES = 60
-STEPS = 200
+STEPS = 180
 """The second stage's steps for one lesson."""
 _MOST_LESSONS = 320
 _FULL_EFFORT = 48
 """More lessons than this share the effort that so many would get."""
 _GROUP = 8
-_SETTLING, _SLOWEST = 1e9, 0.2
+_CROWDED = 100
+"""A lesson with this many objects gets the most steps."""
+_SETTLING, _SLOWEST = 12, 0.3
+"""After this many frames the second stage learns half as fast, and so forgets less."""
 
 
 def taught(
@@ -97,7 +100,8 @@ def _updated(
     if settings.second_stage and len(examples.pixels):
         unit = float(np.median(np.sqrt(scales.sizes.prod(1))))
         verifier = verifier or Verifier.untrained(model.channels, unit, rng)
-        steps = int(STEPS * (effort * len(scenes) + is_first / 2))
+        shares = [min(len(scene.objects) / _CROWDED, 1) / 2 + 0.75 for scene in scenes]
+        steps = int(STEPS * (effort * sum(shares) + is_first / 2))
         pace = max((1 + model.checked / _SETTLING) ** -1, _SLOWEST)
         verifier = verifier.trained(
             examples, sum(len(part.pixels) for part in new), model.turns, steps, pace, rng

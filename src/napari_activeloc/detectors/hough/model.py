@@ -67,7 +67,9 @@ class Model:
                 peaks(space, cell).best_first().take(slice(grid[0].size // _CELLS_PER_CANDIDATE + 20))
             )
         edges, votes = map(np.concatenate, zip(*found, strict=True))
-        return Detections(inside(edges, image), votes)
+        return Detections(inside(edges, image), votes).take(
+            votes >= min(self.scorer.fewest_votes, votes.max(initial=0))
+        )
 
     def find(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Findings:
         rough, votes = self.candidates(image, grids)

@@ -5,8 +5,9 @@ All its weights lie in one float32 vector.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,12 +80,22 @@ def _adam(weights: np.ndarray, slopes: np.ndarray, moments: np.ndarray, rate: fl
         weights[i] = keep * weights[i] - size * mean[i] / (np.sqrt(square[i]) + np.float32(1e-4))
 
 
-def trained(
-    weights: np.ndarray, inputs: int, batches: Iterable[Batch], steps: int, pace: float
-) -> np.ndarray:
-    """New weights after `batches`, which hold `steps` steps in all. The rate rises, then falls to 0."""
-    weights, slopes, moments = weights.copy(), np.empty_like(weights), np.zeros((2, len(weights)), np.float32)
-    layers, layer_slopes, step = _layers(weights, inputs), _layers(slopes, inputs), 0
+class Course(NamedTuple):
+    """The rate rises to `pace` times the usual one, then falls to 0 at the last step."""
+
+    steps_done: int
+    steps: int
+    pace: float
+
+
+def no_moments(inputs: int) -> np.ndarray:
+    return np.zeros((2, weight_count(inputs)), np.float32)
+
+
+def train(weights: np.ndarray, moments: np.ndarray, batches: Sequence[Batch], course: Course) -> None:
+    """Changes `weights` and `moments` in place."""
+    (step, steps, pace), slopes, inputs = course, np.empty_like(weights), batches[0].descriptors.shape[1]
+    layers, layer_slopes = _layers(weights, inputs), _layers(slopes, inputs)
     for batch in batches:
         for start in range(0, len(batch.targets), STEP_SIZE):
             rows = slice(start, start + STEP_SIZE)
@@ -98,4 +109,3 @@ def trained(
                     slope *= values[depth] > 0
             step += 1
             _adam(weights, slopes, moments, pace * _RATE * min(step / 10, 1 - (step - 1) / steps), step)
-    return weights

@@ -36,7 +36,7 @@ class Scales:
         """Where the user's boxes are all of one size, as around points, these get that size too."""
         logs = np.log(self.sizes)
         typical = np.median(logs, 0)
-        spread = np.percentile(np.abs(logs - typical), 70) + 0.1 / len(logs)
+        spread = np.percentile(np.abs(logs - typical), 70) + 0.04 / len(logs)
         pull = 1 / (1 + (spread / _ONE_SIZE) ** 4)
         return boxes_around(centres(edges), sizes_of(edges) ** (1 - pull) * np.exp(typical * pull))
 

@@ -20,6 +20,7 @@ _DUPLICATE = 0.55
 _MEMORY = 0.85
 """How much of its weight a frame's record keeps with each frame that follows."""
 _MOST_RECORDS = 8000
+_WEAKER = 0.3
 _PRIORS = {
     True: (np.array([-0.5, 0.8, 0.5, -3.0, -2.0]), np.array([1.0, 0.25, 0.5, 2.0, 1.5])),
     False: (np.array([1.0, 0.0, 2.5, -5.0, -3.0]), np.array([3.0, 1.0, 1.0, 3.0, 2.0])),
@@ -58,6 +59,12 @@ class Scorer:
         older = self.records * np.r_[np.ones(CLUES + 1), _MEMORY]
         newer = np.column_stack([clues, right, np.ones(len(right))])[telling]
         return Scorer(self.second_stage, np.vstack([older[older[:, -1] > 0.01], newer])[-_MOST_RECORDS:])
+
+    @cached_property
+    def fewest_votes(self) -> float:
+        """A peak far weaker than almost any object has been is not worth a look."""
+        votes = np.exp(self.records[self.records[:, -2] > 0, 2])
+        return _WEAKER * float(np.percentile(votes, 5)) if len(votes) >= 10 else 0.0
 
     @cached_property
     def coefficients(self) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from napari_activeloc.boxes import inside
 from napari_activeloc.compute import parallel_map
 from napari_activeloc.detectors.hough import network
 from napari_activeloc.detectors.hough.crops import OWN_BOX, cut, describe, descriptor_length, placed_in
-from napari_activeloc.detectors.hough.examples import Batch, Examples, practice
+from napari_activeloc.detectors.hough.examples import Examples, practice
 
 NETWORKS = 2
 _STEPS_PER_BATCH = 12
+_BATCHES_AT_ONCE = 4
 _NEW_SHARE = 0.25
 _HOPELESS = -5.0
 """A box with lower log odds gets no second look."""
@@ -46,17 +47,18 @@ class Verifier:
         chances = 1 / np.bincount(kind)[kind]
         recent = chances * (np.arange(len(kind)) >= len(kind) - max(new, 1))
         chances = (1 - _NEW_SHARE) * chances / chances.sum() + _NEW_SHARE * recent / recent.sum()
-        count = -(-steps // _STEPS_PER_BATCH)
-
-        def batches(rng: np.random.Generator) -> Iterator[Batch]:
-            for which in rng.choice(len(kind), (count, _STEPS_PER_BATCH * network.STEP_SIZE), p=chances):
-                yield practice(examples, which, turns, self.unit, rng)
-
-        inputs = descriptor_length(examples.pixels.shape[3])
-        weights = parallel_map(
-            lambda job: network.trained(job[0], inputs, batches(job[1]), count * _STEPS_PER_BATCH, pace),
-            zip(self.weights, rng.spawn(NETWORKS), strict=True),
-        )
+        inputs, weights = descriptor_length(examples.pixels.shape[3]), [row.copy() for row in self.weights]
+        moments = [network.no_moments(inputs) for _ in weights]
+        count = NETWORKS * -(-steps // (NETWORKS * _STEPS_PER_BATCH))
+        drawn = rng.choice(len(kind), (count, _STEPS_PER_BATCH * network.STEP_SIZE), p=chances)
+        # Making the windows costs more than learning from them, so the networks share them.
+        for start in range(0, count, _BATCHES_AT_ONCE):
+            some = drawn[start : start + _BATCHES_AT_ONCE]
+            jobs = zip(some, rng.spawn(len(some)), strict=True)
+            batches = parallel_map(lambda job: practice(examples, job[0], turns, self.unit, job[1]), jobs)
+            course = network.Course(start * _STEPS_PER_BATCH, count * _STEPS_PER_BATCH, pace)
+            orders = [batches[n:] + batches[:n] for n in range(0, NETWORKS * 2, 2)]
+            parallel_map(lambda job: network.train(*job), zip(weights, moments, orders, repeat(course)))
         return Verifier(np.array(weights), self.unit)
 
     def refine(self, image: np.ndarray, edges: np.ndarray, looks: int = 2) -> tuple[np.ndarray, np.ndarray]:
