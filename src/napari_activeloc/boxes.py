@@ -127,7 +127,7 @@ def boxes_around(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def holding(edges: np.ndarray, point: ArrayLike) -> np.ndarray:
     """Which boxes contain the point (x, y)."""
-    return ((edges[:, :2] <= point) & (edges[:, 2:] >= point)).all(1)
+    return np.all((edges[:, :2] <= np.asarray(point)) & (edges[:, 2:] >= np.asarray(point)), axis=1)
 
 
 def inside(edges: np.ndarray, image: np.ndarray) -> np.ndarray:

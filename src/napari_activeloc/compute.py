@@ -29,7 +29,7 @@ def kernel(function: Function) -> Function:
 
     numba's own `prange` is avoided: its fallback threading layer aborts on concurrent calls.
     """
-    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # a read-only install with no writable cache folder
@@ -38,7 +38,7 @@ def kernel(function: Function) -> Function:
 
 def thread_count() -> int:
     """The cores this process may use, or `ACTIVELOC_THREADS`."""
-    return max(1, int(os.environ.get(THREADS_VARIABLE) or numba.config.NUMBA_DEFAULT_NUM_THREADS))
+    return max(1, int(os.environ.get(THREADS_VARIABLE) or vars(numba.config)["NUMBA_DEFAULT_NUM_THREADS"]))
 
 
 @cache

@@ -20,7 +20,8 @@ def python(code, **environment):
 
 
 def test_the_base_package_loads_no_torch_qt_or_napari():
-    code = "import sys, napari_activeloc.detectors.pretrained; print({'torch', 'qtpy', 'napari'} & {*sys.modules})"
+    code = "import sys, napari_activeloc.detectors.pretrained; "
+    code += "print({'torch', 'qtpy', 'napari'} & {*sys.modules})"
     assert python(code).stdout.strip() == "set()"
 
 

@@ -203,7 +203,9 @@ def test_work_follows_its_picture_when_files_come_go_and_move(trained, folder, t
 def test_a_changed_image_is_reported_and_its_work_kept(trained, folder, truth):
     trained.close()
     shutil.copy(folder / "005.png", folder / "001.png")
-    with pytest.warns(match=r"001.png \(changed\)"), Project.open(trained.path) as project:
+    with pytest.warns(UserWarning, match=r"001.png \(changed\)"):
+        project = Project.open(trained.path)
+    with project:
         assert project.boxes(1) == []
         project.images.relink(accept_changed=True)
         assert project.boxes(1) == truth[1]

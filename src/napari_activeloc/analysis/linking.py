@@ -59,7 +59,7 @@ class Links:
 
     def events(self, spots: Spots, kind: int) -> list[list[int]]:
         """Runs of linked spots of one class, daughters included. A short lapse does not end a run."""
-        anchor, first = np.full(len(self.previous), NOTHING), {}
+        anchor, first = np.full(len(self.previous), NOTHING), dict[int, int]()
         events = defaultdict(list)
         for spot, before in enumerate(self.previous.tolist()):
             last = NOTHING if before == NOTHING else int(anchor[before])

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from uuid import uuid4
 
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
 
 from napari_activeloc.batch.job import Job, Outcome
 from napari_activeloc.compute import THREADS_VARIABLE, thread_count
@@ -55,9 +55,10 @@ def connected(workers: int, scheduler: str | None) -> Iterator[Client]:
         yield client
 
 
-def outcomes_from(client: Client, job: Job, runs: Iterator[Run]) -> Iterator[list[Outcome]]:
+def outcomes_from(client: Client, job: Job, runs: Iterator[Run]) -> Generator[list[Outcome]]:
     """In the order in which they finish."""
-    carrier, under_way, given = f"activeloc-{uuid4().hex}", as_completed(loop=client.loop), {}
+    carrier, under_way = f"activeloc-{uuid4().hex}", as_completed(loop=client.loop)
+    given: dict[Future, Run] = {}
 
     def top_up() -> None:
         room = _RUNS_PER_THREAD * max(sum(client.nthreads().values()), 1) - len(given)

@@ -44,7 +44,7 @@ def detect_all(
     if (workers or scheduler) and not find_spec("distributed"):
         raise ActiveLocError("Workers need Dask. Run: pip install 'dask[distributed]' cryptography")
     models = Project.read_models(model, portion(progress, 0, 0))
-    notes, problems = out.with_name(f"{out.name}.progress"), {}
+    notes, problems = out.with_name(f"{out.name}.progress"), dict[int, str]()
     layout = models.layout.model_copy(update=(layout or Layout()).model_dump(exclude_unset=True))
     with ExitStack() as resources:
         frames = resources.enter_context(open_frames(images, layout, portion(progress, 0, 0)))

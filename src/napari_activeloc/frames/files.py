@@ -59,7 +59,7 @@ class Files(Sources):
                 self.known.stacks[name] = stack
                 companions.update(stack.companions)
             self.names.append(name)
-            self.headers.append(stack and Header(stack.axes, stack.shape))
+            self.headers.append(Header(stack.axes, stack.shape) if stack else None)
 
     def title(self, number: int) -> str:
         return printable(self.names[number] or self.root.name)
@@ -76,7 +76,7 @@ class Files(Sources):
             if slot.source is None or slot.holds != (number, stamp):
                 slot.empty()
                 stack = self.known.stacks.get(name) if self.known.stamps.get(name) == stamp else None
-                slot.source, _ = _open_file(self.root / name, stack and stack.video, silent)
+                slot.source, _ = _open_file(self.root / name, stack.video if stack else None, silent)
                 slot.holds = number, stamp
             try:
                 yield slot.source

@@ -40,7 +40,9 @@ def _stretched(image: np.ndarray) -> np.ndarray:
         else:
             table = (((np.arange(256) - low) * gain).clip(0, 255) + 0.5).astype(np.uint8)
             _look_up(
-                table, np.require(rows, requirements="CW").ravel(), result[top : top + _ROWS_AT_ONCE].ravel()
+                table,
+                np.require(rows, requirements=["C", "W"]).ravel(),
+                result[top : top + _ROWS_AT_ONCE].ravel(),
             )
     return result
 
@@ -52,7 +54,7 @@ def _look_up(table: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
 
 
 def _levels(image: np.ndarray) -> tuple[float, float, float]:
-    """Black, the typical value and white. Only what three neighbours share counts, so a hot pixel does not."""
+    """Black, the typical value and white. Only what three neighbours share counts: no hot pixel does."""
     step = int((image.size / _SAMPLES) ** 0.5) + 1
     down, across = (min(side - 1, 1) for side in image.shape[:2])
     height, width = image.shape[0] - down, image.shape[1] - across

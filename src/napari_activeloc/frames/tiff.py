@@ -18,7 +18,7 @@ from napari_activeloc.frames.tiff_metadata import Calibration, calibrations
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LETTERS = {"S": "C", "E": "C", "R": "P", "M": "P"} | {axis: axis for axis in "PTZCYX"}
-_ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
+_ALPHA = [(tifffile.EXTRASAMPLE.ASSOCALPHA,), (tifffile.EXTRASAMPLE.UNASSALPHA,)]
 _PLAIN = ("generic", "uniform", "shaped")
 """Kinds of series that carry no instrument's metadata."""
 
@@ -112,11 +112,11 @@ class _Image:
         # ImageJ stores its display colours as a palette too, but there the values are measurements.
         self._palette = None
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and series.kind in _PLAIN:
-            colours = page.colormap.T
+            colours = np.asarray(page.colormap).T
             self._palette = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
             self.axes, self.shape, self.dtype = self.axes + "C", (*self.shape, 3), self._palette.dtype
         # Deeper files are marked as having alpha when they merely have four channels.
-        elif page.axes.endswith("S") and self.dtype == np.uint8 and page.extrasamples in zip(_ALPHA):
+        elif page.axes.endswith("S") and self.dtype == np.uint8 and page.extrasamples in _ALPHA:
             self.shape = (*self.shape[:-1], self.shape[-1] - 1)
         self.is_rgb = page.axes.endswith("S") and page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
 
@@ -173,7 +173,7 @@ def _check_complete(file: tifffile.TiffFile) -> None:
     series, handle = file.series[0], file.filehandle
     if series.kind not in (*_PLAIN, "imagej"):
         return
-    handle.seek(file.pages.next_page_offset)
+    handle.seek(file.pages.next_page_offset or 0)
     (next_page,) = struct.unpack(file.tiff.offsetformat, handle.read(file.tiff.offsetsize))
     promised = (file.imagej_metadata or {}).get("images", 1) if series.kind != "imagej" else 1
     data_end = (series.dataoffset or 0) and series.dataoffset + series.nbytes

@@ -36,7 +36,8 @@ def calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
         x, y = (_convert(size, unit, _MICROMETRES) for size, unit in zip(sizes, units, strict=True))
         interval = _convert(imagej.get("finterval"), imagej.get("tunit", "s"), _SECONDS)
         return [Calibration((x, y) if x and y else None, interval or None)]
-    unit = {tifffile.RESUNIT.CENTIMETER: "cm", tifffile.RESUNIT.MICROMETER: "um"}.get(page.resolutionunit)
+    known: dict[int, str] = {tifffile.RESUNIT.CENTIMETER: "cm", tifffile.RESUNIT.MICROMETER: "um"}
+    unit = known.get(page.resolutionunit)
     x, y = (_convert(size, unit, _MICROMETRES) for size in sizes)
     names = (tiff.shaped_metadata or [{}])[0].get("channel_names", ())
     pixel_um = (x, y) if x and y and x < _FINEST_PRINT_UM else None

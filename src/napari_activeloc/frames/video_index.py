@@ -123,7 +123,7 @@ def index_video(path: Path, progress: Progress) -> VideoIndex:
 def _reporting(container: InputContainer, stream: av.VideoStream, progress: Progress) -> Iterator[av.Packet]:
     for number, packet in enumerate(packets_of(container, stream)):
         if number % 50 == 0 and packet.pos is not None:
-            progress(min(1, packet.pos / container.size))
+            progress(min(1, packet.pos / (container.size or 1)))
         yield packet
 
 

@@ -30,7 +30,7 @@ def drawn_at_random(open_frames: np.ndarray, count: int, seed: int, turn: int) -
 
 
 def sliding_pool(open_frames: np.ndarray, frames: int, count: int, seed: int, turn: int) -> list[int]:
-    """Random frames, of which only a few are new each turn: reading a frame can cost more than scanning it."""
+    """Random frames, only a few of them new each turn: reading a frame can cost more than scanning it."""
     order = np.roll(np.random.default_rng(seed).permutation(frames), -turn * (count // 10 + 1))
     return order[np.isin(order, open_frames)][:count].tolist()
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from napari_activeloc.project.workspace import Workspace
 _NOTE = "audit"
 
 
-class AuditResult(NamedTuple):
+@dataclass(frozen=True)
+class AuditResult:
     audited: int
     totals: dict[str, Interval]
     index: Interval | None

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import lru_cache
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,7 +30,8 @@ Status = Literal["checked", "predicted", "draft", "unseen"]
 _WEAKEST_FIRST: tuple[Status, ...] = ("unseen", "draft", "predicted", "checked")
 
 
-class Count(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Count:
     """One class in one frame. A z stack has one row, under its first plane."""
 
     frame: int
@@ -54,7 +57,8 @@ class Index(NamedTuple):
         return sum(totals[label] for label in self.part) / whole if whole else None
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
     """One condition. Its intervals are across its wells, over the frames in which every class is counted."""
 
     condition: str
@@ -104,9 +108,8 @@ class Counts:
     def index(self) -> Index | None:
         """Unless set: the classes named "mito…", or else the first class, over all. None with one class."""
         names = {kind.id: kind.name for kind in self._notes.classes()}
-        part, whole = (
-            [names[id] for id in ids if id in names] for ids in self._notes.note("index") or ([], [])
-        )
+        chosen: list[list[int]] = self._notes.note("index") or [[], []]
+        part, whole = ([names[id] for id in ids if id in names] for ids in chosen)
         if part and whole:
             return Index(part, whole)
         labels = list(names.values())
@@ -178,7 +181,8 @@ class Counts:
         return summaries
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:
-        write_table(path, Count._fields, self.table(progress))
+        columns = [field.name for field in fields(Count)]
+        write_table(path, columns, map(attrgetter(*columns), self.table(progress)))
 
     def _objects(self, frame: int, labels: Sequence[str]) -> dict[str, tuple[Status, Weighted]]:
         work, scans, found = self._workspace.work(frame), self._predictions.scans(frame), {}

@@ -54,7 +54,9 @@ class Workspace:
                 self.database.set_setting("root", frames.root and str(frames.root))
         self.frames, self.catalogue = frames, catalogue
         asked = recipe["layout"]
-        self.asked_layout = Layout(axes=frames.root and asked["axes"], z=asked["z"], ordered=asked["ordered"])
+        self.asked_layout = Layout(
+            axes=asked["axes"] if frames.root else None, z=asked["z"], ordered=asked["ordered"]
+        )
         """The user's choices that hold for other files of the same kind."""
         self.unreadable.clear()
 

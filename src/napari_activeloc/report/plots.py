@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -46,7 +47,7 @@ def counts_over_frames(rows: Sequence[Count], colours: Mapping[str, str]) -> Fig
     for label, colour in colours.items():
         for status, fill in (("predicted", "none"), ("checked", colour)):
             points = [(row.frame, row.count) for row in rows if (row.label, row.status) == (label, status)]
-            frames, counts = zip(*points[:: len(points) // _MOST_POINTS + 1] or [(None, None)], strict=True)
+            frames, counts = np.array(points[:: len(points) // _MOST_POINTS + 1], float).reshape(-1, 2).T
             name = plain(label) if status == "checked" else None
             axes.plot(frames, counts, "o", markersize=4, markerfacecolor=fill, color=colour, label=name)
     axes.set_ylim(bottom=0)
@@ -60,7 +61,7 @@ def index_by_condition(summaries: Sequence[Summary]) -> Figure:
     )
     for place, summary in enumerate(summaries):
         if index := summary.index:
-            axes.plot([index.low, index.high], [place] * 2, color="#0072b2")
+            axes.plot(np.array(index[1:], float), [place] * 2, color="#0072b2")
             axes.plot(index.value, place, "o", color="#0072b2")
     axes.set_yticks(range(len(summaries)), [plain(summary.condition) for summary in summaries])
     axes.set(xlim=(0, None), ylim=(len(summaries) - 0.5, -0.5))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject
 
 from napari_activeloc.boxes import Box, as_edges, clipped
 from napari_activeloc.errors import UnreadableImageError
@@ -15,6 +15,7 @@ from napari_activeloc.formats.napari_layers import STRAY_CLICK
 from napari_activeloc.ui.mirror import Look, Mirror
 from napari_activeloc.ui.session import Difference, Session
 from napari_activeloc.ui.stage import TRANSFORMS
+from napari_activeloc.ui.timers import delayed
 
 PROPOSED, ASKED, UNSURE = "#e69f00", "#f0e442", "#999999"
 """From Okabe and Ito's palette, like the classes' colours."""
@@ -32,8 +33,7 @@ class BoxLayers(QObject):
         self._frame: int | None = None
         self._size = (1, 1)
         self._drawing = self._dragging = self._touched = self._complete = False
-        self._later = QTimer(self, singleShot=True, interval=0)
-        self._later.timeout.connect(self.settle)
+        self._later = delayed(self, self.settle)
         self._align()
         self.boxes.mode = "add_rectangle"
         for emitter, slot in self._connections():

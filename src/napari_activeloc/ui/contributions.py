@@ -15,9 +15,9 @@ from napari_activeloc import formats, sample
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.frames import Frames, Layout, lazy_stack, open_frames
 from napari_activeloc.progress import silent
-from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.display import layer_data
 from napari_activeloc.ui.launch import panel_of
+from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.sources import IMAGES, ORDERED, of_layers
 from napari_activeloc.ui.stage import to_napari
 from napari_activeloc.ui.widgets.panel import Panel

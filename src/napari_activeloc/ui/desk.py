@@ -17,6 +17,7 @@ from napari_activeloc.ui.overlays import Overlays
 from napari_activeloc.ui.question_loop import QuestionLoop
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.stage import Stage
+from napari_activeloc.ui.timers import delayed
 
 
 class Desk:
@@ -32,8 +33,7 @@ class Desk:
         self.overlays = Overlays(self.session)
         self._gestures = Gestures(self.session, self.layers, self.frames, self.questions)
         # Moving one slider fires several events, and so does editing a layer.
-        self._view_settled = QTimer(self.session, singleShot=True, interval=0)
-        self._view_settled.timeout.connect(self._follow_view)
+        self._view_settled = delayed(self.session, self._follow_view)
         self._connections = [
             (getattr(viewer.dims.events, e), self._on_view) for e in ("point", "order", "ndisplay")
         ]

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.errors import UnreadableImageError
@@ -16,6 +16,7 @@ from napari_activeloc.progress import Progress
 from napari_activeloc.project.planner import Outlook
 from napari_activeloc.ui.box_layers import BoxLayers
 from napari_activeloc.ui.session import Session
+from napari_activeloc.ui.timers import delayed
 
 FIRST_BOXES = 3
 """With fewer, proposals would be more trouble than help."""
@@ -46,8 +47,7 @@ class FrameLoop(QObject):
         self._upcoming: Upcoming | None = None
         self._stale = self._advancing = False
         self._seen_after = 0.0
-        self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MS)
-        self._quiet.timeout.connect(self._learn)
+        self._quiet = delayed(self, self._learn, _QUIET_MS)
         session.moved.connect(self._on_moved)
         session.edited.connect(self._on_edited)
         session.outdated.connect(self._on_outdated)
@@ -68,7 +68,8 @@ class FrameLoop(QObject):
             return "Looking for objects…"
         if self._too_few_boxes():
             more = FIRST_BOXES - len(session.boxes)
-            return f"Drag a box around {more} {'more ' * bool(session.boxes)}object{'s' * (more > 1)}, and proposals appear. If this frame has no more, press Enter."
+            objects = f"{more} {'more ' * bool(session.boxes)}object{'s' * (more > 1)}"
+            return f"Drag a box around {objects}, and proposals appear. If there are no more, press Enter."
         return "Right-click wrong boxes. Click missed objects, or drag a box around them. Then press Enter."
 
     def activate(self, active: bool) -> None:

@@ -66,7 +66,7 @@ class Mirror:
         ]
 
     def differences(self) -> Iterator[tuple[int | None, Box | None, np.ndarray | None]]:
-        """The row, the box that was shown and the edges now, for each shape that was drawn, changed or deleted."""
+        """The row, the box that was shown and the edges now, of each shape drawn, changed or deleted."""
         unseen = dict(self._shown)
         shapes = zip(self._ids(), self.layer.data, self.layer.shape_type, strict=True)
         for row, (id, vertices, kind) in enumerate(shapes):

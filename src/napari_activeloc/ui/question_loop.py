@@ -50,7 +50,8 @@ class QuestionLoop(QObject):
             )
         if self.asked.question.frame != self._session.frame:
             return "You have left the question's image. Press Enter to go back to it."
-        return f"Is the yellow box a “{self.asked.question.box.label}”? Press Y (yes), N (no), M (maybe) or 0 (none in this image)."
+        label = self.asked.question.box.label
+        return f"Is the yellow box right for “{label}”? Press Y (yes), N (no), M (maybe) or 0 (none here)."
 
     def activate(self, active: bool) -> None:
         self.active, self.asked = active, None

@@ -72,7 +72,7 @@ def route(tests: np.ndarray, cells: np.ndarray, starts: np.ndarray, offsets: np.
 
 
 @kernel
-def entropy(objects: float, total: float) -> float:
+def entropy(objects: float | np.float32, total: float | np.float32) -> float:
     """Eq. 2, times the number of patches."""
     share = min(max(objects / total, 1e-9), 1 - 1e-9)
     return -total * (share * np.log(share) + (1 - share) * np.log(1 - share))

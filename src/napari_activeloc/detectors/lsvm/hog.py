@@ -34,7 +34,7 @@ def mirror_order(depth: int) -> np.ndarray:
 
 
 @kernel
-def _orientation(dx: float, dy: float) -> float:
+def _orientation(dx: np.float32, dy: np.float32) -> np.float32:
     """The direction in bins, 0 to 18. A polynomial arctangent lets the loop around it vectorise."""
     ratio = min(abs(dx), abs(dy)) / max(abs(dx), abs(dy), _HALF)
     square = ratio * ratio

@@ -16,7 +16,7 @@ _SPAN = 2 * REACH + 1
 
 
 @kernel
-def _level(cells: np.ndarray, grids: np.ndarray, level: int, zoom: int) -> np.ndarray:
+def _level(cells: np.ndarray, grids: np.ndarray, level: int, zoom: int | np.int64) -> np.ndarray:
     """One level as (y, x × depth). `zoom` is 1 for coarse cells and 2 for fine ones."""
     start, rows, columns = grids[level, 0] * zoom * zoom, grids[level, 1] * zoom, grids[level, 2] * zoom
     return cells[start : start + rows * columns].reshape(rows, columns * cells.shape[1])
@@ -43,7 +43,7 @@ def _copy_window(
 
 
 @kernel
-def _four_products(weights: np.ndarray, strip: np.ndarray, start: int, stride: int) -> tuple[float, ...]:
+def _four_products(weights: np.ndarray, strip: np.ndarray, start: int, stride: int) -> tuple[np.float32, ...]:
     """The filter's response at four successive rows, which share each load of a weight."""
     at_a, at_b = np.uint64(start), np.uint64(start + stride)
     at_c, at_d = np.uint64(start + 2 * stride), np.uint64(start + 3 * stride)

@@ -7,21 +7,21 @@ from napari_activeloc.detectors.base import DetectorSettings
 
 class LatentSVMSettings(DetectorSettings):
     components: int = Field(
-        3,
+        default=3,
         ge=1,
         le=6,
         title="Most shapes",
         description="How many outlines (tall, wide and so on) it may learn.",
     )
     parts: int = Field(
-        8,
+        default=8,
         ge=0,
         le=12,
         title="Most parts",
         description="Movable parts for each shape. With 0, shapes are rigid.",
     )
     cost: float = Field(
-        1.0,
+        default=1.0,
         ge=0.01,
         le=100,
         title="Fit",

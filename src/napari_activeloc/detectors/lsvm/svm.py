@@ -118,7 +118,7 @@ class Svm:
 
 
 @kernel
-def _product(row: np.ndarray, weights: np.ndarray) -> float:
+def _product(row: np.ndarray, weights: np.ndarray) -> np.float32:
     total = np.float32(0)
     for index in range(len(row)):
         total += np.float32(row[index]) * weights[index]
@@ -145,7 +145,7 @@ def _weighted_sum(rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _curvature(row: np.ndarray, freedom: np.ndarray) -> float:
+def _curvature(row: np.ndarray, freedom: np.ndarray) -> np.float32:
     total = np.float32(1e-12)
     for index in range(len(row)):
         total += np.float32(row[index]) * np.float32(row[index]) * freedom[index]
@@ -155,7 +155,7 @@ def _curvature(row: np.ndarray, freedom: np.ndarray) -> float:
 @kernel
 def _move(
     row: np.ndarray,
-    step: float,
+    step: np.float32,
     freedom: np.ndarray,
     floor: np.ndarray,
     free: np.ndarray,

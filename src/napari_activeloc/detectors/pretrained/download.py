@@ -59,6 +59,6 @@ def weights_file(backbone: str, progress: Progress) -> Path:
         raise
     except Exception as error:  # the hub's client lets its transports' own errors through
         raise ActiveLocError(
-            f"Cannot download the backbone {backbone}. Check the connection and the name, or put its {WEIGHTS} "
-            f"in a folder and choose that. ({error!s:.200})"
+            f"Cannot download the backbone {backbone}. Check the connection and the name, or put its "
+            f"{WEIGHTS} in a folder and choose that. ({error!s:.200})"
         ) from error

@@ -84,7 +84,7 @@ class Features(NamedTuple):
         return [level * step for level, step in zip(self.levels, self.steps, strict=True)]
 
 
-_CACHE: FeatureCache[Features] = FeatureCache(1500 * 2**20)
+_CACHE: FeatureCache[Features] = FeatureCache(600 * 2**20)
 
 
 def features_of(backbone: Path, image: np.ndarray, scale: float, deep: bool) -> Features:

@@ -1,4 +1,4 @@
-"""The small network that learns: from the backbone's features, a score and a box for each of the finest cells."""
+"""The small network that learns: from the backbone's features, a score and a box for each finest cell."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def untrained(depths: list[int], rng: np.random.Generator) -> Weights:
 
 
 def forward(weights: Weights, levels: list[Tensor]) -> Tensor:
-    """(n, y, x, 5) from (n, y, x, channel) levels: log odds, the centre's offset, and log width and height."""
+    """(n, y, x, 5) from (n, y, x, channel) levels: log odds, the centre's offset, log width and height."""
 
     def layer(values: Tensor, name: str) -> Tensor:
         kernel = weights[name]
@@ -59,7 +59,7 @@ def boxes_of(outputs: Tensor, unit: float) -> Tensor:
 
 
 def loss(outputs: Tensor, heat: Tensor, weight: Tensor, boxes: Tensor, unit: float) -> Tensor:
-    """Scores should follow `heat` where the box is right, and boxes should overlap `boxes` where it is warm."""
+    """Scores should follow `heat` if the box is right. Boxes should overlap `boxes` where it is warm."""
     warm = heat > 0.1
     found, wanted = boxes_of(outputs[warm], unit), boxes[warm]
     common = (found[:, 2:].minimum(wanted[:, 2:]) - found[:, :2].maximum(wanted[:, :2])).clamp(min=0).prod(1)

@@ -7,14 +7,14 @@ from napari_activeloc.detectors.base import DetectorSettings
 
 class PretrainedSettings(DetectorSettings):
     backbone: str = Field(
-        "timm/resnet18.a1_in1k",
+        default="timm/resnet18.a1_in1k",
         min_length=1,
         max_length=1000,
         title="Backbone",
-        description="A ResNet or DINOv2: its name on the Hugging Face hub, or a folder with model.safetensors.",
+        description="A ResNet or DINOv2: its Hugging Face name, or a folder with model.safetensors.",
     )
     effort: float = Field(
-        1.0,
+        default=1.0,
         ge=0.05,
         le=10,
         title="Training effort",

@@ -61,7 +61,7 @@ def _cells_in(edges: np.ndarray, share: float) -> tuple[slice, slice]:
 
 
 def unlike(features: Features, objects: np.ndarray) -> np.ndarray:
-    """The cells of a draft that can pass for background: a linear discriminant tells them from its objects."""
+    """The cells of a draft that pass for background: a linear discriminant tells them from its objects."""
     fine, coarse = features.whole()[:2]
     coarse = functional.interpolate(coarse.permute(2, 0, 1)[None], scale_factor=2, mode="bilinear")[0]
     cells = torch.cat([fine, coarse.permute(1, 2, 0)], 2)

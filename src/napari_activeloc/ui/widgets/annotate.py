@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
 from napari_activeloc.progress import Progress
 from napari_activeloc.ui.box_layers import PROPOSED
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.overlays import CONFIDENCE
+from napari_activeloc.ui.timers import delayed
 from napari_activeloc.ui.widgets.charts import OBJECTS, FrameChart, ScoreChart
 from napari_activeloc.ui.widgets.classes import ClassBar
 from napari_activeloc.ui.widgets.exchange import ExportDialog, ImportDialog
@@ -41,8 +41,8 @@ class AnnotatePage(Page):
         self.costs.picked.connect(desk.session.go_to)
         self.scores = ScoreChart()
         self.scores.dragged.connect(self._on_dragged)
-        self._dragged, self._drag_due = 0.5, QTimer(self, singleShot=True, interval=120)
-        self._drag_due.timeout.connect(lambda: self._set_threshold(self._dragged))
+        self._dragged = 0.5
+        self._drag_due = delayed(self, lambda: self._set_threshold(self._dragged), 120)
         self.automatic = check(
             "Automatic threshold",
             self._on_automatic,

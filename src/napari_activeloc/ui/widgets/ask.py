@@ -12,7 +12,7 @@ from napari_activeloc.ui.box_layers import ASKED
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.question_loop import ENLARGED
 from napari_activeloc.ui.widgets.gallery import Gallery
-from napari_activeloc.ui.widgets.parts import Choice, Page, button, pixmap, row, text
+from napari_activeloc.ui.widgets.parts import Choice, Page, button, made, pixmap, row, text
 
 
 class AskPage(Page):
@@ -21,7 +21,7 @@ class AskPage(Page):
         self._session, self._loop, self._questions = desk.session, desk.questions, desk.project.questions
         self._ranking = desk.session.lane()
         self._listed: list[Question] = []
-        self.window_view = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
+        self.window_view = made(QLabel, alignment=Qt.AlignmentFlag.AlignCenter)
         self.window_view.setFixedHeight(ENLARGED)
         answer = desk.questions.answer
         self._answers = [

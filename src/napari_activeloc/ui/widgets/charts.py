@@ -138,7 +138,8 @@ class ScoreChart(_Chart):
     def _draw(self, painter: QPainter) -> tuple[str, str]:
         if self._judge is None:
             return "Scores", ""
-        groups = ([score for trial in self._judge.trials for score in trial[side]] for side in (0, 1))  # type: ignore[attr-defined]
+        trials = self._judge.trials
+        groups = [s for trial in trials for s in trial.objects], [s for trial in trials for s in trial.wrong]
         # The square root keeps the few doubtful scores visible beside the many sure ones.
         heights = np.sqrt([np.histogram(scores, _BINS, (0, 1))[0] for scores in groups])
         for bins, colour in zip(heights / max(heights.max(), 1), (OBJECTS, WRONG), strict=True):

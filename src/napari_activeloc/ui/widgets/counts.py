@@ -24,6 +24,7 @@ from napari_activeloc.ui.widgets.parts import (
     file_to_save,
     folded,
     form,
+    made,
     row,
     text,
 )
@@ -54,7 +55,7 @@ class CountsPage(Page):
         self._has_audit = False
         self.headline, self.audit_text, self.table = text(), text(), Table(150)
         self.table.cellClicked.connect(
-            lambda y, _: self._row_frames and self._session.go_to(self._row_frames[y])
+            lambda y, _: self._session.go_to(self._row_frames[y]) if self._row_frames else None
         )
         self.chart = FrameChart(
             "Objects by frame", "", "Bars are checked frames, and dots are estimates. Click to go there."
@@ -69,8 +70,8 @@ class CountsPage(Page):
             self._toggle_audit,
             "You check a few frames drawn at random. That gives the totals a 95% interval.",
         )
-        self.within = QSpinBox(
-            minimum=1, maximum=100, value=10, prefix="to ±", suffix="%", focusPolicy=NO_FOCUS
+        self.within = made(
+            QSpinBox, minimum=1, maximum=100, value=10, prefix="to ±", suffix="%", focusPolicy=NO_FOCUS
         )
         self.within.valueChanged.connect(self.refresh_soon)
         self._part, self._whole = Choice({}, self._set_index), Choice({}, self._set_index)

@@ -61,7 +61,7 @@ class EventsPage(Page):
             f"{len(self._events)} events. Each object counts once, and two daughters count with their mother."
         )
         if len(self._project.frames.sequence(self._session.frame or 0)) == 1:
-            words = "These images are not a time series, so nothing is linked. If they are one, say so in Settings."
+            words = "Nothing is linked. If these images are a time series, say so in Settings."
         elif unseen := len(self._project) - len(
             {*self._project.checked_frames(), *self._project.predicted_frames()}
         ):

@@ -25,6 +25,7 @@ from napari_activeloc.ui.widgets.parts import (
     file_to_save,
     folder_to_open,
     form,
+    made,
     row,
     text,
 )
@@ -52,8 +53,8 @@ class ImportDialog(QDialog):
         self._session = session
         self.treat_as = Choice(_TREATMENTS, lambda _: None)
         self.treat_as.setMinimumContentsLength(34)
-        self.point_size = QSpinBox(
-            minimum=0, maximum=10_000, suffix=" px", specialValueText="there are no points"
+        self.point_size = made(
+            QSpinBox, minimum=0, maximum=10_000, suffix=" px", specialValueText="there are no points"
         )
         layers = [
             layer

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDoubleSpinBox, QWidget
 
 from napari_activeloc.frames import Frames
-from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, text, tip
+from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, made, text, tip
 
 _MEANINGS = {"T": "time", "Z": "z (depth)", "C": "channels", "P": "positions or wells"}
 _MOST_CHANNELS_LISTED = 32
@@ -35,8 +36,8 @@ class LayoutForm(QWidget):
             if letter not in "YX":
                 self.axes[place] = choice = Choice(
                     _MEANINGS,
-                    lambda new, place=place: self._change_layout(axes=_swapped(letters, place, new)),
-                )  # type: ignore[misc]
+                    partial(self._set_axis, letters, place),
+                )
                 choice.choose(letter)
                 fields[
                     f"Axis {place + 1}" + (f" ({frames.shape[place]} long) is" if frames.shape else " is")
@@ -79,6 +80,11 @@ class LayoutForm(QWidget):
         if own := self.layout():
             own.addWidget(self._content)
 
+    def _set_axis(self, letters: str, place: int, new: str) -> None:
+        """An axis that had the new meaning takes the old one."""
+        swapped = letters if new == "C" else letters.replace(new, letters[place])
+        self._change_layout(axes=swapped[:place] + new + swapped[place + 1 :])
+
     def _on_channels(self) -> None:
         chosen = tuple(number for number, box in enumerate(self.channels) if box.isChecked())
         if not chosen:
@@ -87,7 +93,8 @@ class LayoutForm(QWidget):
         self._change_channels(chosen if 0 < len(chosen) < len(self.channels) else None)
 
     def _number(self, name: str, value: float | None, unit: str) -> QDoubleSpinBox:
-        box = QDoubleSpinBox(
+        box = made(
+            QDoubleSpinBox,
             decimals=4,
             maximum=1e6,
             suffix=unit,
@@ -100,11 +107,3 @@ class LayoutForm(QWidget):
             lambda: box.value() != (value or 0) and self._change_layout(**{name: box.value() or None})
         )
         return box
-
-
-def _swapped(letters: str, place: int, new: str) -> str:
-    """An axis that had the new meaning takes the old one."""
-    return "".join(
-        new if at == place else letters[place] if letter == new != "C" else letter
-        for at, letter in enumerate(letters)
-    )

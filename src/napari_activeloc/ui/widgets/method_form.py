@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -11,7 +12,7 @@ from qtpy.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
 
 from napari_activeloc.detectors import detector_class, detector_names
 from napari_activeloc.project.settings import Settings
-from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, text, tip
+from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, made, text, tip
 
 _CHOICES = {
     "query": (
@@ -32,7 +33,7 @@ _CHOICES = {
     ),
     "cost": (
         "My speed",
-        "How long you take to delete a wrong box and to draw a missed one. It sets the threshold and the time left.",
+        "How long you take to delete a box and to draw one. It sets the threshold and the time left.",
         {"study": "typical", "measured": "measure it as I work", "equal": "deleting = drawing"},
     ),
 }
@@ -50,9 +51,7 @@ class MethodForm(QWidget):
         }
         fields: dict[str, QWidget] = {}
         for name, (title, explanation, options) in _CHOICES.items():
-            fields[title] = self.choices[name] = Choice(
-                options, lambda value, name=name: change(**{name: value}), explanation
-            )  # type: ignore[misc]
+            fields[title] = self.choices[name] = Choice(options, partial(self._set, name), explanation)
         self.about = text()
         self._advanced, self._fields = column(), QWidget()
         self._advanced.addWidget(self._fields)
@@ -80,18 +79,17 @@ class MethodForm(QWidget):
         self._built_for, editors = shown, {}
         for name in _ADVANCED:
             field = Settings.model_fields[name]
-            editors[field.title or name] = _editor(
-                field, getattr(settings, name), lambda v, name=name: self._change(**{name: v})
-            )  # type: ignore[misc]
+            editors[field.title or name] = _editor(field, getattr(settings, name), partial(self._set, name))
         for name, field in type(parameters).model_fields.items():
             if isinstance(value := getattr(parameters, name), bool | int | float | str):
-                editors[field.title or name] = _editor(
-                    field, value, lambda v, name=name: self._set_parameter(name, v)
-                )  # type: ignore[misc]
+                editors[field.title or name] = _editor(field, value, partial(self._set_parameter, name))
         self._fields.hide()
         self._fields.deleteLater()
         self._fields = holder(form(editors))
         self._advanced.addWidget(self._fields)
+
+    def _set(self, name: str, value: Any) -> None:
+        self._change(**{name: value})
 
     def _set_parameter(self, name: str, value: Any) -> None:
         self._change(parameters=self._settings.parameters.get(self._settings.detector, {}) | {name: value})
@@ -122,8 +120,8 @@ def _editor(field: FieldInfo, value: Any, changed: Callable[[Any], object]) -> Q
             for name in ("ge", "le")
             if hasattr(rule, name)
         }
-        editor = QDoubleSpinBox(
-            decimals=0 if isinstance(value, int) else 2, focusPolicy=Qt.FocusPolicy.ClickFocus
+        editor = made(
+            QDoubleSpinBox, decimals=0 if isinstance(value, int) else 2, focusPolicy=Qt.FocusPolicy.ClickFocus
         )
         editor.setRange(bounds.get("ge", -1e9), bounds.get("le", 1e9))
         editor.setSingleStep(1 if isinstance(value, int) else 0.05)

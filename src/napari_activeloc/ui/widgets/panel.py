@@ -19,12 +19,13 @@ from napari_activeloc.project import Project
 from napari_activeloc.ui import mirror
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.lane import Lane
+from napari_activeloc.ui.timers import delayed
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
 from napari_activeloc.ui.widgets.ask import AskPage
 from napari_activeloc.ui.widgets.counts import CountsPage
 from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
-from napari_activeloc.ui.widgets.parts import NO_FOCUS, button, column, holder, row, text, tip
+from napari_activeloc.ui.widgets.parts import NO_FOCUS, button, column, holder, made, row, text, tip
 from napari_activeloc.ui.widgets.review import ReviewPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
@@ -44,11 +45,11 @@ class Panel(QWidget):
         self.hint, self.message = text(bold=True), text()
         self.hint.setFixedHeight(3 * self.hint.fontMetrics().lineSpacing() + 10)
         self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.start_page, self.tabs = StartPage(self._viewer), QTabWidget(focusPolicy=NO_FOCUS)
+        self.start_page, self.tabs = StartPage(self._viewer), made(QTabWidget, focusPolicy=NO_FOCUS)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0 }")
         self.tabs.tabBarClicked.connect(self._on_tab)
-        self.bar, self.cancel = QProgressBar(maximum=100), button("Cancel", self._cancel)
-        self._file = QElidingLabel(textFormat=Qt.TextFormat.PlainText)
+        self.bar, self.cancel = made(QProgressBar, maximum=100), button("Cancel", self._cancel)
+        self._file = made(QElidingLabel, textFormat=Qt.TextFormat.PlainText)
         self._file.setElideMode(Qt.TextElideMode.ElideMiddle)
         self._footer = holder(
             row(self._file, button("Close", self.close_project, "Your work is already saved."))
@@ -59,10 +60,9 @@ class Panel(QWidget):
         )
         layout.setContentsMargins(4, 2, 4, 4)
         self.setMinimumWidth(_WIDTH)
-        self._fading, self._ticking = QTimer(self, singleShot=True), QTimer(self, interval=100)
-        self._fading.timeout.connect(self.message.hide)
+        self._fading, self._ticking = delayed(self, self.message.hide), QTimer(self)
         self._ticking.timeout.connect(self._show_status)
-        self._ticking.start()
+        self._ticking.start(100)
         self.start_page.opened.connect(self._on_opened)
         self.start_page.said.connect(self.say)
         self._background.failed.connect(lambda message: self.say(message, True))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import html
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PIL import Image
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QCheckBox,
@@ -29,8 +29,16 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from napari_activeloc.project.places import unused_path
+from napari_activeloc.ui.timers import delayed
+
+Widget = TypeVar("Widget", bound=QWidget)
 
 NO_FOCUS = Qt.FocusPolicy.NoFocus
+
+
+def made(kind: type[Widget], **properties: Any) -> Widget:
+    """Qt takes properties as keywords, though its type stubs do not say so."""
+    return kind(**properties)
 
 
 def tip(text: str) -> str:
@@ -178,8 +186,7 @@ class Page(QScrollArea):
         self.setFocusPolicy(NO_FOCUS)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._due = QTimer(self, singleShot=True)
-        self._due.timeout.connect(lambda: self.isVisible() and self.refresh())
+        self._due = delayed(self, lambda: self.refresh() if self.isVisible() else None)
 
     def lay_out(self, *items: QWidget | QLayout) -> None:
         layout = column(*items)

@@ -35,7 +35,7 @@ class ReviewPage(Page):
             row(*pages),
             self._place,
         )
-        session.changed.connect(lambda: self._editing or self.refresh_soon())
+        session.changed.connect(lambda: None if self._editing else self.refresh_soon())
 
     def refresh(self) -> None:
         names = self._project.classes.names
@@ -58,25 +58,19 @@ class ReviewPage(Page):
         size = self.gallery.size_of_page
         self._start = max(min(self._start + pages * size, (len(self._listed) - 1) // size * size), 0)
         page = self._listed[self._start : self._start + size]
-        several = len(self._project.classes) > 1
-        captions = [
-            "rejected"
-            if place in self._rejected
-            else box.label
-            if several
-            else "maybe"
-            if box.unsure
-            else "yours"
-            if box.origin != "predicted"
-            else f"{box.score or 0:.2f}"
-            for place, (_, box) in enumerate(page, self._start)
-        ]
-        self.gallery.show_boxes(page, captions)
+        self.gallery.show_boxes(page, [self._caption(self._start + n) for n in range(len(page))])
+        which = f"{self._start + 1} to {self._start + len(page)} of {len(self._listed)}"
         self._place.setText(
-            f"{self._start + 1} to {self._start + len(page)} of {len(self._listed)}, least certain first. Right-click to reject."
-            if page
-            else "No boxes yet. Check some frames, or detect in the remaining ones."
+            f"{which}, least certain first. Right-click to reject." if page else "No boxes yet."
         )
+
+    def _caption(self, place: int) -> str:
+        box = self._listed[place].box
+        if place in self._rejected or box.unsure:
+            return "rejected" if place in self._rejected else "maybe"
+        if len(self._project.classes) > 1:
+            return box.label
+        return f"{box.score or 0:.2f}" if box.origin == "predicted" else "yours"
 
     def _on_left(self, place: int) -> None:
         frame, box = self._listed[self._start + place]

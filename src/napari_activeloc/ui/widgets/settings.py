@@ -28,6 +28,7 @@ from napari_activeloc.ui.widgets.parts import (
     file_to_save,
     folder_to_open,
     holder,
+    made,
     pixmap,
     row,
     text,
@@ -52,7 +53,7 @@ class SettingsPage(Page):
         self.switch = button("Switch to the selected detector", self._switch)
         self._results = holder(column(self.comparison, self.switch))
         self._results.hide()
-        self.filters = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
+        self.filters = made(QLabel, alignment=Qt.AlignmentFlag.AlignCenter)
         self._part_model = holder(
             column(
                 row(
@@ -233,5 +234,5 @@ class SettingsPage(Page):
         self._session.task(
             "Placing the parts",
             find,
-            lambda parts: frame == self._session.frame and self._desk.overlays.show_parts(parts),
+            lambda parts: self._desk.overlays.show_parts(parts) if frame == self._session.frame else None,
         )

@@ -36,6 +36,7 @@ from napari_activeloc.ui.widgets.parts import (
     folder_to_open,
     form,
     holder,
+    made,
     row,
     text,
     tip,
@@ -59,7 +60,7 @@ class StartPage(Page):
         self._start_at_once = False
         self.layer = Choice({}, self._choose_layer, "An image layer that is open in napari.")
         self.images = LayoutForm(self._change_layout, lambda chosen: self._change_settings(channels=chosen))
-        self.classes = QLineEdit(placeholderText="for example: mitotic, interphase")
+        self.classes = made(QLineEdit, placeholderText="for example: mitotic, interphase")
         self.classes.setToolTip(
             tip("What you will box. Separate several kinds with commas. You can add more later.")
         )
@@ -153,7 +154,7 @@ class StartPage(Page):
         def create(progress: Progress) -> Project:
             if path.exists():
                 return _reopened(path, source.images, progress)
-            chosen = settings.model_dump(exclude={"parameters"}) | {
+            chosen: dict[str, Any] = settings.model_dump(exclude={"parameters"}) | {
                 "parameters": settings.parameters.get(settings.detector, {})
             }
             ordered = source.frames.layout.ordered

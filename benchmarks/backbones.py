@@ -1,0 +1,24 @@
+"""The pretrained detector's backbones: the work that each leaves, and the processor time that it takes.
+
+python benchmarks/backbones.py DATA_SET...
+"""
+
+import sys
+import time
+
+from common import DataSet, row, work_left
+
+from napari_activeloc.detectors.pretrained.download import MEGABYTES, weights_file
+from napari_activeloc.progress import silent
+
+LEARNED, SCANNED = 8, 16
+
+row("set", "backbone", "work left", "processor seconds a frame")
+for data in map(DataSet, sys.argv[1:]):
+    for backbone in MEGABYTES:
+        weights_file(backbone, silent)
+        with data.project(detector="pretrained", ordered=False, parameters={"backbone": backbone}) as project:
+            started = time.process_time()
+            data.learn_evenly(project, LEARNED)
+            left = work_left(project, data.rest(project, SCANNED))
+            row(data.name, backbone, left, round((time.process_time() - started) / (LEARNED + SCANNED), 1))
