@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = {"demo": "app", "test": "app,cluster,test", "setup": "app,cluster,test,lint,docs"}
+EXTRAS = {"demo": "app", "test": "app,cluster,test,docs", "setup": "app,cluster,test,lint,docs"}
 QT_LIBRARIES = [
     *("libgl1", "libegl1", "libgl1-mesa-dri", "libglib2.0-0", "libdbus-1-3", "libfontconfig1"),
     *("libxkbcommon-x11-0", "libxcb-cursor0", "libxcb-icccm4", "libxcb-keysyms1", "libxcb-shape0"),

@@ -24,6 +24,7 @@ _BRIEF, _TRUSTED = (0.4, 0.6), (0.7, 0.9)
 """Shares of objects that last, over which doubt fades out, and then paths fade in."""
 _PASSED_OVER = 3.0
 """In log odds, like the next three."""
+_CLEARED = 0.15
 _UNSEEN = -2.0
 """The log odds of a place with no detection."""
 _WEIGHT, _NEUTRAL = 3.5, 0.3
@@ -65,7 +66,9 @@ def _doubted(near: dict[int, Detections], checked: dict[int, np.ndarray], doubt:
     for time in near.keys() & checked.keys():
         there = overlaps_any(own.edges, near[time].edges[near[time].scores > _FAINT], _SAME_PLACE)
         passed_over |= there & ~overlaps_any(own.edges, checked[time], _MOVED)
-    return Detections(own.edges, np.where(passed_over, expit(logit(own.scores) - doubt), own.scores))
+    if not doubt or near.keys().isdisjoint(checked):
+        return own
+    return Detections(own.edges, expit(logit(own.scores) + doubt * np.where(passed_over, -1, _CLEARED)))
 
 
 def _along_paths(own: Detections, found: dict[int, Detections], trust: float) -> Detections:

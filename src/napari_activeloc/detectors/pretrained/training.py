@@ -15,7 +15,7 @@ from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import STRIDE, device, features_of, side_by_side
 from napari_activeloc.detectors.pretrained.model import HEADS, Model
-from napari_activeloc.detectors.pretrained.views import Sampler, View
+from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
 from napari_activeloc.progress import Progress, portion
 
 _SMALL_OBJECT = 32
