@@ -89,6 +89,13 @@ def test_tables_as_excel_saves_them(project, text, encoding):
     assert project.boxes(2) == [Box(20.5, 10, 100, 40, "Zelle ä")]
 
 
+def test_typed_classes_match_in_any_case_and_a_title_hides_no_row(project):
+    project.classes.add("cell")
+    take(project, "table.csv", "image,label,x1,y1,x2,y2\na.png,CELL,20,10,100,40")
+    take(project, "gt.txt", "My tracks\n\n\uff12,5,21,11,80,30,1,-1,-1,-1\n3,5,21,11,80,30,1,-1,-1,-1")
+    assert [project.boxes(frame) for frame in range(3)] == [[CELL]] * 3
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [

@@ -82,6 +82,7 @@ def read(path: Path, found: Import) -> None:
     layout = _checked_layout(table)
     places: dict[tuple[str | None, ...], Place] = {}
     largest, fractional = 0.0, False
+    spellings = {name.lower(): name for name in found.known_classes}
     for row in table:
         said = (row.get("image"), row.get("frame"), row.get("t"), row.get("z"), row.get("frame_status"))
         if (place := places.get(said)) is None:
@@ -94,7 +95,9 @@ def read(path: Path, found: Import) -> None:
                 raise table.error(f"the row has a class and no {layout[0]}")
             continue
         numbers = [table.number(row, column) for column in layout]
-        label, unsure = row.get("label"), _unsure(table, row)
+        label, unsure = row.get("label", ""), _unsure(table, row)
+        if "frame_status" not in row and len(label) > 1:  # typed by hand, in any case
+            label = spellings.setdefault(label.lower(), label)
         if len(numbers) == 2:
             found.add_point(place, numbers[0], numbers[1], label, unsure)
         else:

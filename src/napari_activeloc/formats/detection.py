@@ -72,7 +72,9 @@ def _text_format(text: str) -> str:
                 bool(re.fullmatch(r"-?[01]?([.,]\d*)?|.*[eE]-\d+|.*[eE]\+?0+", cell)) for cell in cells[1:5]
             ]
             return "yolo" if len(cells) >= 5 and all(is_fraction) else "mot"
-        if line.strip(",; \t") and not line.startswith(("#", "sep=")):
+        if len(re.findall(r"[a-zA-Z][^,;\t|]*", line)) > 2 and not line.startswith(
+            "#"
+        ):  # a header, not a title
             break
     return "csv"
 

@@ -29,16 +29,17 @@ def read(
     point_size: float | None = None,
     label: str | None = None,
     progress: Progress = silent,
-    default_label: str = DEFAULT_LABEL,
+    known_classes: Sequence[str] = (DEFAULT_LABEL,),
 ) -> Imported:
     """The boxes in a file or folder, clipped to their frames.
 
     Points get square boxes of `point_size` pixels. `label` is the user's name for marks that have no
-    class, and for a file's only class if that has just a number. `default_label` is for the former alone.
+    class, and for a file's only class if that has just a number. Without it, the former get the first
+    of `known_classes`.
     """
     path = Path(path).expanduser().absolute()
     name = None if format is None else _named(format, FORMATS.values()).name
-    found = Import(frames, point_size, label, default_label)
+    found = Import(frames, point_size, label, known_classes)
     with reading(path, "annotations"):
         if path.is_dir():
             name, paths = detect_folder(path, name)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-import locale
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
+
+import chardet
 
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.progress import Progress, silent
@@ -21,11 +21,8 @@ MAX_FILES = 1_000_000
 MAX_DEPTH = 32
 """Of XML elements, and of folders."""
 
-# Excel and Notepad save in the computer's own code page. Where that is UTF-8, the file came from elsewhere.
-_COMMON_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
-_CODE_PAGES = (
-    [own] if re.fullmatch(r"cp(874|9\d\d|125\d)", own := locale.getencoding()) else _COMMON_CODE_PAGES
-)
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+"""What Excel and Notepad save text in."""
 
 
 def check_size(path: Path) -> None:
@@ -53,15 +50,10 @@ def reading(path: Path, title: str) -> Iterator[None]:
 def read_text(path: Path) -> str:
     check_size(path)
     data = path.read_bytes()
-    return data.decode("ascii" if data.isascii() else _encoding(data), errors="replace")
-
-
-def _encoding(data: bytes) -> str:
-    import chardet
-
-    choices = ["utf-8", "utf-8-sig", "utf-16", *_CODE_PAGES]
-    guess = chardet.detect(data, max_bytes=len(data), include_encodings=choices, no_match_encoding="utf-8")
-    return guess["encoding"] or "utf-8"
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
+    )
+    return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def read_lines(path: Path) -> list[str]:

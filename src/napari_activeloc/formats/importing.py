@@ -74,7 +74,7 @@ class Import:
         frames: Frames,
         point_size: float | None = None,
         label: str | None = None,
-        default_label: str = DEFAULT_LABEL,
+        known_classes: Sequence[str] = (DEFAULT_LABEL,),
     ) -> None:
         if point_size is not None and not 0 < point_size < math.inf:
             raise ActiveLocError(f"The size of the box around a point must be above 0, not {point_size}.")
@@ -84,7 +84,7 @@ class Import:
         self.cache: dict[Path, Any] = {}
         """For what a reader learns once about a folder."""
         self._point_size = point_size
-        self._label, self._default_label = (label or "").strip(), default_label
+        self._label, self.known_classes = (label or "").strip(), known_classes
         self._numbered: set[str] = set()
         self._marks: dict[Place, Marks] = {}
         self._classes: dict[str, str] = {}
@@ -97,7 +97,7 @@ class Import:
             raise ValueError(f"a class is {label!r:.60}, not a name")
         name = "" if label is None else str(label)
         if name not in self._classes:
-            tidy = unicodedata.normalize("NFC", name).strip() or self._label or self._default_label
+            tidy = unicodedata.normalize("NFC", name).strip() or self._label or self.known_classes[0]
             self._classes[name] = tidy.encode(errors="replace").decode()
         return self._classes[name]
 

@@ -99,13 +99,13 @@ def find_table(
 
 
 def read_numbers(path: Path, columns: Sequence[str], least: int) -> Table:
-    """A table without a header, from its first row of at least so many numbers."""
-    text = _table_text(path)
+    """A table without a header, from its first row of at least so many cells that starts with numbers."""
+    text = unicodedata.normalize("NFKC", _table_text(path))
     for delimiter in DELIMITERS + " ":
         for line, cells in islice(_records(text[:1_000_000], delimiter), MAX_TITLE_ROWS):
             cells = [cell.strip() for cell in cells if cell.strip()]
             if len(cells) >= least and all(
-                re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in cells
+                re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in cells[:2]
             ):
                 extra = [f"column {number + 1}" for number in range(len(columns), len(cells))]
                 return Table(path, text, delimiter, [*columns[: len(cells)], *extra], line - 1)

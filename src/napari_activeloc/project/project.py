@@ -362,8 +362,8 @@ class Project:
         "predictions" offers the boxes for review. `label` is the class of marks that name none.
         """
         if not isinstance(source, formats.Imported):
-            reading, first = portion(progress, 0, 0.5), self.classes.names[0]
-            source = formats.read(source, self.frames, format, point_size, label, reading, first)
+            reading, known = portion(progress, 0, 0.5), self.classes.names
+            source = formats.read(source, self.frames, format, point_size, label, reading, known)
         exchange.take_in(self._workspace, self.classes, source, treat_as, portion(progress, 0.5, 1))
         return source
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import unicodedata
 from functools import cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Well(NamedTuple):
 
 def _words(name: str) -> str:
     """`B-03`, `b03` and `B3` are one well. Spaces at the ends make a match cover whole words."""
+    name = unicodedata.normalize("NFKC", name)
     words = " ".join(re.sub(r"(?<!\d)0+(?=\d)", "", word) for word in re.findall(r"[^\W_]+", name.casefold()))
     return " " + re.sub(r"\b([a-z]) (?=\d+\b)", r"\1", words) + " "
 
@@ -46,11 +48,12 @@ class Wells:
         """
         conditions: dict[str, Well] = {}
         if path is not None:
-            table = read_table(path, list(_TITLES), _TITLES)
+            table, spellings = read_table(path, list(_TITLES), _TITLES), dict[str, str]()
             for row in table:
                 if not _words(row["well"]).strip():
                     raise table.error("the row names no well")
-                well = Well(row["well"], row["condition"] or NO_CONDITION)
+                condition = " ".join(unicodedata.normalize("NFC", row["condition"]).split()) or NO_CONDITION
+                well = Well(row["well"], spellings.setdefault(condition.lower(), condition))
                 if conditions.setdefault(_words(well.name), well).condition != well.condition:
                     raise table.error(f"the well {well.name} has two conditions")
         found = {well.name for well in self._of_frames(list(conditions.values()))}

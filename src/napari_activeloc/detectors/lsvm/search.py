@@ -17,8 +17,8 @@ _CELLS_PER_CANDIDATE = 100
 _FEWEST_CANDIDATES = 150
 _ROOT_SHARE = 0.4
 """The rigid stage's part in the final score. With few examples it steadies that of the parts."""
-_MOST_COVERED = 0.5
-"""A box goes if a better one covers this much of it."""
+_MOST_COVERED, _MOST_OVERLAP = 0.5, 0.3
+"""A box goes if a better one covers this much of it, or overlaps it this much."""
 
 
 class Found(NamedTuple):
@@ -39,7 +39,7 @@ def detections(model: Model, pyramid: Pyramid, image: np.ndarray) -> Found:
     better, worse, overlap = overlapping_pairs(found.edges, found.edges, 0)
     area = areas(found.edges)
     covered = overlap / (1 + overlap) * (area[better] + area[worse]) / area[worse]
-    clash = (better < worse) & (covered > _MOST_COVERED)
+    clash = (better < worse) & ((covered > _MOST_COVERED) | (overlap > _MOST_OVERLAP))
     return found.take(np.flatnonzero(surviving(len(area), better[clash], worse[clash])))
 
 

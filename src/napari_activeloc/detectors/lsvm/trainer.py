@@ -133,7 +133,9 @@ class Trainer:
         groups = [old.take(~moved)]
         for mark, chosen, rows, _ in self._placed:
             if chosen == index:
-                new = Examples.of(rows[:, :size], mark.label, mark.lesson, mark.tag, 1 / len(rows))
+                # The user's No weighs as much as a Yes, and far more than a mined window.
+                share = (1 if mark.label > 0 else self._costs[0] / self._costs[1]) / len(rows)
+                new = Examples.of(rows[:, :size], mark.label, mark.lesson, mark.tag, share)
                 groups.append(new._replace(alphas=new.shares * pull[mark.tag]))
         known = set(old.tags.tolist())
         for chosen, found in self._pending:

@@ -24,8 +24,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Backbone = ResNet | Dinov2
 
-STRIDE = 8
-"""Pixels of the resized image in one of the finest cells."""
 _MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
 """Of ImageNet's red, green and blue, on which the backbones were trained."""
 
@@ -66,6 +64,22 @@ def load_backbone(path: Path) -> Backbone:
     return backbone
 
 
+class Grid(NamedTuple):
+    """How an image is cut into cells."""
+
+    scale: float
+    """By which it is enlarged."""
+    stride: int
+    """Pixels of the enlarged image in one of the finest cells: 8, or 16 for large objects."""
+    deep: bool
+    """Whether the backbone's last stage is used, which knows most about large objects."""
+
+    @property
+    def cell(self) -> float:
+        """In the image's own pixels."""
+        return self.stride / self.scale
+
+
 class Features(NamedTuple):
     levels: list[torch.Tensor]
     """int8 (y, x, channel), finest first. Each has half the rows and columns of the one before."""
@@ -87,26 +101,24 @@ class Features(NamedTuple):
 _CACHE: FeatureCache[Features] = FeatureCache(600 * 2**20)
 
 
-def features_of(backbone: Path, image: np.ndarray, scale: float, deep: bool) -> Features:
-    """Of the image enlarged by `scale`, and padded at the bottom and right to whole cells."""
-    return _CACHE.get(
-        image, (backbone, scale, deep), lambda: _computed(load_backbone(backbone), image, scale, deep)
-    )
+def features_of(backbone: Path, image: np.ndarray, grid: Grid) -> Features:
+    """The image is padded at the bottom and right to whole cells."""
+    return _CACHE.get(image, (backbone, grid), lambda: _computed(load_backbone(backbone), image, grid))
 
 
 @torch.no_grad()
-def _computed(backbone: Backbone, image: np.ndarray, scale: float, deep: bool) -> Features:
+def _computed(backbone: Backbone, image: np.ndarray, grid: Grid) -> Features:
     pixels = _as_rgb(torch.from_numpy(image.astype(np.float32)).to(device()))
     pixels = (pixels - pixels.new_tensor(_MEAN)) / pixels.new_tensor(_SPREAD)
-    size = [max(round(side * scale * backbone.zoom), 1) for side in image.shape[:2]]
+    size = [max(round(side * grid.scale * backbone.zoom), 1) for side in image.shape[:2]]
     resized = functional.interpolate(
-        pixels[None].permute(0, 3, 1, 2), size, mode="bilinear", antialias=scale < 1
+        pixels[None].permute(0, 3, 1, 2), size, mode="bilinear", antialias=grid.scale < 1
     )
     padded = functional.pad(resized, (0, -size[1] % backbone.multiple, 0, -size[0] % backbone.multiple))
-    levels = [
-        level[0].permute(1, 2, 0)
-        for level in backbone(padded.contiguous(memory_format=torch.channels_last), deep)
-    ]
+    maps = backbone(padded.contiguous(memory_format=torch.channels_last), grid.deep)
+    if grid.stride > 8:
+        maps = [torch.cat([functional.avg_pool2d(maps[0], 2), maps[1]], 1), *maps[2:]]
+    levels = [level[0].permute(1, 2, 0) for level in maps]
     steps = [level.abs().amax((0, 1)).clamp(min=1e-6) / 127 for level in levels]
     stored = [
         (level / step).round_().to(torch.int8).contiguous() for level, step in zip(levels, steps, strict=True)

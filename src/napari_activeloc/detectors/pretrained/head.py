@@ -9,24 +9,25 @@ from torch.nn import functional
 
 Weights = dict[str, Tensor]
 
-_WIDTHS = (48, 96, 128)
+_WIDTHS = (48, 80, 128)
 _RARE = -3.0
 """The log odds at which scores start."""
 
 
-def weight_shapes(depths: list[int]) -> dict[str, tuple[int, ...]]:
-    """`depths` are the channels of the backbone's levels."""
-    kernels = {"last": (_WIDTHS[0], _WIDTHS[0], 3, 3), "out": (5, _WIDTHS[0], 1, 1)}
-    for level, (depth, width) in enumerate(zip(depths, _WIDTHS, strict=False)):
+def weight_shapes(depths: list[int], stride: int) -> dict[str, tuple[int, ...]]:
+    """`depths` are the channels of the backbone's levels. Coarser levels can afford to be wider."""
+    widths = _WIDTHS[stride > 8 :]
+    kernels = {"last": (widths[0], widths[0], 3, 3), "out": (5, widths[0], 1, 1)}
+    for level, (depth, width) in enumerate(zip(depths, widths, strict=False)):
         kernels |= {f"in{level}": (width, depth, 1, 1), f"mix{level}": (width, width, 3, 3)}
         if level:
-            kernels |= {f"down{level}": (_WIDTHS[level - 1], width, 1, 1)}
+            kernels |= {f"down{level}": (widths[level - 1], width, 1, 1)}
     return kernels | {f"{name}.bias": shape[:1] for name, shape in kernels.items()}
 
 
-def untrained(depths: list[int], rng: np.random.Generator) -> Weights:
+def untrained(depths: list[int], stride: int, rng: np.random.Generator) -> Weights:
     weights = {}
-    for name, shape in weight_shapes(depths).items():
+    for name, shape in weight_shapes(depths, stride).items():
         spread = 0 if name == "out" or name.endswith("bias") else np.prod(shape[1:]) ** -0.5
         weights[name] = torch.from_numpy(rng.normal(0, spread, shape).astype(np.float32))
     weights["out.bias"][0] = _RARE

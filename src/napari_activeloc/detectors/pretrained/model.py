@@ -9,21 +9,29 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, sizes_of, suppress
+from napari_activeloc.boxes import (
+    Detections,
+    boxes_around,
+    centres,
+    holding,
+    inside,
+    overlapping_pairs,
+    sizes_of,
+    suppress,
+)
 from napari_activeloc.detectors.pretrained import head
-from napari_activeloc.detectors.pretrained.features import STRIDE, Features, device, features_of, side_by_side
+from napari_activeloc.detectors.pretrained.features import Features, Grid, device, features_of, side_by_side
 from napari_activeloc.detectors.stored import State, read_array, require
 
 HEADS = 2
-_WEAKEST = 0.03
+_WEAKEST, _VOTING = 0.02, 0.05
 _DUPLICATE = 0.45
 
 
 @dataclass(frozen=True)
 class Model:
     backbone: Path
-    scale: float
-    """By which images are enlarged."""
+    grid: Grid
     unit: float
     """A typical object's side, in cells."""
     means: list[torch.Tensor]
@@ -35,10 +43,10 @@ class Model:
     @property
     def cell(self) -> float:
         """In the image's own pixels."""
-        return STRIDE / self.scale
+        return self.grid.cell
 
     def features(self, image: np.ndarray) -> Features:
-        return features_of(self.backbone, image, self.scale, deep=len(self.means) > 2)
+        return features_of(self.backbone, image, self.grid)
 
     @torch.no_grad()
     def maps(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +79,9 @@ class Model:
     def detect(self, image: np.ndarray) -> Detections:
         scores, edges = self.look(image)
         peaks = (scores == ndimage.maximum_filter(scores, 3)) & (scores > _WEAKEST)
-        found = Detections(inside(edges[peaks], image), _chances(scores[peaks]))
+        voters = Detections(inside(edges[scores > _VOTING], image), scores[scores > _VOTING])
+        agreed, agreement = _voted(inside(edges[peaks], image), voters)
+        found = Detections(agreed, _chances(scores[peaks] * agreement))
         return found.take(suppress(*found, _DUPLICATE))
 
     def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
@@ -84,7 +94,7 @@ class Model:
         return found.take(suppress(*found, 0.6)[:6])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        state = {"geometry": np.array([self.scale, self.unit]), "updates": np.array([self.updates], np.int64)}
+        state = {"geometry": np.array([*self.grid, self.unit]), "updates": np.array([self.updates], np.int64)}
         for level, (mean, gain) in enumerate(zip(self.means, self.gains, strict=True)):
             state |= {f"mean{level}": mean.numpy(), f"gain{level}": gain.numpy()}
         for number, weights in enumerate(self.heads):
@@ -96,20 +106,21 @@ class Model:
         def tensor(name: str, shape: tuple[int, ...]) -> torch.Tensor:
             return torch.from_numpy(read_array(state, name, np.float32, shape))
 
-        scale, unit = read_array(state, "geometry", np.float64, (2,), 1e-4, 1e4).tolist()
-        require(scale <= 4, "geometry")
-        probe = features_of(backbone, np.zeros((1, 1, 1), np.uint8), 1.0, deep="mean2" in state)
+        scale, stride, deep, unit = read_array(state, "geometry", np.float64, (4,), 0, 1e4).tolist()
+        require(1e-4 < scale <= 4 and (stride, deep) in ((8, 0), (8, 1), (16, 1)) and unit > 0, "geometry")
+        grid = Grid(scale, int(stride), bool(deep))
+        probe = features_of(backbone, np.zeros((1, 1, 1), np.uint8), grid)
         depths = [len(step) for step in probe.steps]
         means, gains = (
             [tensor(f"{part}{n}", (d,)) for n, d in enumerate(depths)] for part in ("mean", "gain")
         )
-        shapes = head.weight_shapes(depths).items()
+        shapes = head.weight_shapes(depths, grid.stride).items()
         heads = [
             {name: tensor(f"{number}.{name}", shape) for name, shape in shapes} for number in range(HEADS)
         ]
         return cls(
             backbone,
-            scale,
+            grid,
             unit,
             means,
             gains,
@@ -124,7 +135,18 @@ def _weighted(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.concatenate([scores[..., None], weight, weight * edges], 2)
 
 
+def _voted(edges: np.ndarray, voters: Detections) -> tuple[np.ndarray, np.ndarray]:
+    """Each box averaged with the like ones of nearby cells, and how well those cells agree, from 0.3 to 1."""
+    rows, others, overlaps = overlapping_pairs(edges, voters.edges, 0.3)
+    weights = np.square(voters.scores[others])
+    alike, sums, totals = weights * (overlaps > 0.6), 1e-6 * edges, np.full((len(edges), 1), 1e-6)
+    np.add.at(sums, rows, alike[:, None] * voters.edges[others])
+    np.add.at(totals, rows, alike[:, None])
+    agreeing, asked = (np.bincount(rows, part, len(edges)) for part in (weights * overlaps, weights))
+    return sums / totals, (agreeing + 0.5e-6) / (asked + 1e-6)
+
+
 def _chances(scores: np.ndarray) -> np.ndarray:
     """The focal loss pulls scores toward the middle. This spreads them out again."""
-    odds = (scores / (1 - scores).clip(1e-6)) ** 2.0 * 2
+    odds = (scores / (1 - scores).clip(1e-6)) ** 2.0 * 3
     return (odds / (1 + odds)).clip(1e-30, 1 - 1e-9)

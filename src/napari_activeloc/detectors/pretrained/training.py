@@ -13,7 +13,7 @@ import torch
 from napari_activeloc.boxes import areas
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained import head
-from napari_activeloc.detectors.pretrained.features import STRIDE, device, features_of, side_by_side
+from napari_activeloc.detectors.pretrained.features import Grid, device, features_of, side_by_side
 from napari_activeloc.detectors.pretrained.model import HEADS, Model
 from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
 from napari_activeloc.progress import Progress, portion
@@ -48,7 +48,7 @@ def taught(
         scale = _scale_for(sides, image)
         # A shared model has only its weights, so it is never begun again.
         if model is None or (
-            earlier and len(earlier) >= model.updates / 4 and abs(np.log2(scale / model.scale)) > 0.5
+            earlier and len(earlier) >= model.updates / 4 and abs(np.log2(scale / model.grid.scale)) > 0.5
         ):
             model, lessons, earlier = _untrained(backbone, image, scale, sides, rng), known, []
     if model is None:
@@ -58,7 +58,13 @@ def taught(
     guess_background = not any(lesson.complete for lesson in known)
     views, fresh = _views(model, new, old, guess_background, portion(progress, 0, 0.3))
     shares = np.where(np.arange(len(views)) < fresh, 1 + (len(views) - fresh) / fresh / 4, 1)
-    crop = int(np.clip(4 * round(np.percentile(np.r_[sides / model.cell, model.unit], 90) / 3), 12, 48))
+    crop = int(
+        np.clip(
+            4 * round(np.percentile(np.r_[sides / model.cell, model.unit], 90) / 3),
+            12,
+            384 // model.grid.stride,
+        )
+    )
     steps = max(round(effort * _STEPS * (len(new) ** 0.55 + (model.updates == 0))), 1)
 
     # A few new frames must not undo what many have taught.
@@ -82,10 +88,11 @@ def _scale_for(sides: np.ndarray, image: np.ndarray) -> float:
 def _untrained(
     backbone: Path, image: np.ndarray, scale: float, sides: np.ndarray, rng: np.random.Generator
 ) -> Model:
-    unit = max(float(np.median(sides)) * scale / STRIDE, 0.5)
+    typical, large = np.percentile(sides, [50, 90]) * scale / _SMALL_OBJECT
+    grid = Grid(scale, 16 if typical > 2 else 8, bool(typical > 2 or large > 3))
 
-    def measure(deep: bool) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
-        levels = features_of(backbone, image, scale, deep).whole()
+    def measure(grid: Grid) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        levels = features_of(backbone, image, grid).whole()
         spreads = [level.std((0, 1), correction=0) for level in levels]
         gains = [
             1 / (spread + level.square().mean().sqrt() + 1e-3)
@@ -93,9 +100,9 @@ def _untrained(
         ]
         return [level.mean((0, 1)) for level in levels], gains
 
-    ((means, gains),) = side_by_side(measure, [bool(np.percentile(sides, 90) * scale > 3 * _SMALL_OBJECT)])
-    heads = [head.untrained([len(mean) for mean in means], rng) for _ in range(HEADS)]
-    return Model(backbone, scale, unit, means, gains, heads)
+    ((means, gains),) = side_by_side(measure, [grid])
+    heads = [head.untrained([len(mean) for mean in means], grid.stride, rng) for _ in range(HEADS)]
+    return Model(backbone, grid, max(float(np.median(sides)) / grid.cell, 0.5), means, gains, heads)
 
 
 def _views(

@@ -65,7 +65,7 @@ class Sampler:
         self, model: Model, views: list[View], shares: np.ndarray, crop: int, rng: np.random.Generator
     ) -> None:
         self.model, self._views, self._shares, self._crop, self._rng = model, views, shares, crop, rng
-        self._count = max(_CELLS_A_STEP // crop**2, 4)
+        self._count = max(_CELLS_A_STEP * 8 // model.grid.stride // crop**2, 5)
 
     def batch(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
         """The levels, and the parts of the targets."""
