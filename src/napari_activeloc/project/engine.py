@@ -17,7 +17,7 @@ from napari_activeloc.policy.threshold import Judge
 from napari_activeloc.progress import Progress, portion
 from napari_activeloc.project.learner import Learner, recipe
 from napari_activeloc.project.model import ModelSet
-from napari_activeloc.project.scanner import Scanner, judged, judges_of, prepared, unanswered
+from napari_activeloc.project.scanner import Scanner, judged, judges_of, one_class_each, prepared, unanswered
 from napari_activeloc.project.workspace import Workspace
 from napari_activeloc.store.annotations import FrameWork
 from napari_activeloc.store.learned import Scan
@@ -43,7 +43,7 @@ class View(NamedTuple):
             else:
                 found = self.scanner.candidates(model, frame, self.learners[label].checked_boxes, progress)
             scans[label] = judged(model, self.judges[label], found)
-        return scans
+        return one_class_each(scans)
 
     def detect(self, image: np.ndarray, progress: Progress) -> list[Box]:
         boxes = []

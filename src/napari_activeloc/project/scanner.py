@@ -13,7 +13,7 @@ from napari_activeloc.boxes import (
     SAME_OBJECT,
     Box,
     Detections,
-    as_edges,
+    areas,
     edges_of,
     overlapping_pairs,
     overlaps_any,
@@ -34,6 +34,8 @@ CheckedBoxes = Callable[[int], np.ndarray | None]
 
 DEALT_WITH = 0.4
 """A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
+_NESTED, _NESTED_SHARE = 0.8, 0.3
+"""A box that lies this much inside another, and fills this much of it, marks the same object."""
 _CACHED_CANDIDATES = 200_000
 _WEAK_KEPT = 3
 _SMALL_FRAME = 3_000_000
@@ -117,7 +119,7 @@ class Scanner:
             label: judged(model, judges[label], self.candidates(model, frame))
             for label, model in models.models.items()
         }
-        return shown(scans, NO_WORK)
+        return shown(one_class_each(scans), NO_WORK)
 
 
 def judges_of(models: ModelSet) -> dict[str, Judge]:
@@ -140,7 +142,9 @@ def unanswered(found: Detections, label: str, work: FrameWork) -> np.ndarray:
         return np.zeros(len(found.scores), bool)
     own = edges_of(box for box in (*work.boxes, *work.rejected) if box.label == label)
     others = edges_of(box for box in work.boxes if box.label != label)
-    return ~overlaps_any(found.edges, own, DEALT_WITH) & ~overlaps_any(found.edges, others)
+    waiting = ~overlaps_any(found.edges, own, DEALT_WITH)
+    waiting[_same_objects(found.edges, others)[0]] = False
+    return waiting
 
 
 def shown(scans: Mapping[str, Scan], work: FrameWork) -> list[Box]:
@@ -151,21 +155,31 @@ def shown(scans: Mapping[str, Scan], work: FrameWork) -> list[Box]:
         waiting = unanswered(Detections(edges_of(offered), np.ones(len(offered))), label, work)
         imported += [box for box, waits in zip(offered, waiting, strict=True) if waits]
     work = work._replace(boxes=work.boxes + imported)
-    boxes, chances = [], []
+    boxes = imported
     for label, scan in scans.items():
         rows = (scan.found.scores >= scan.threshold) & unanswered(scan.found, label, work)
-        boxes += scan.found.take(rows).boxes(label)
-        chances += scan.chances[rows].tolist()
-    return imported + (_one_class_each(boxes, chances) if len(scans) > 1 else boxes)
+        boxes = boxes + scan.found.take(rows).boxes(label)
+    return boxes
 
 
-def _one_class_each(boxes: list[Box], chances: list[float]) -> list[Box]:
+def one_class_each(scans: Mapping[str, Scan]) -> dict[str, Scan]:
     """Where classes claim the same object, the likelier one gets it."""
-    edges = as_edges([box.edges for box in boxes])
-    first, second, _ = overlapping_pairs(edges, edges, SAME_OBJECT)
-    beaten = {
-        a
-        for a, b in zip(first.tolist(), second.tolist(), strict=True)
-        if boxes[a].label != boxes[b].label and (chances[a], a) < (chances[b], b)
-    }
-    return [box for row, box in enumerate(boxes) if row not in beaten]
+    kept = {}
+    for place, (label, scan) in enumerate(scans.items()):
+        stays = np.ones(len(scan.chances), bool)
+        for other_place, other in enumerate(scans.values()):
+            if other_place != place:
+                ours, theirs = _same_objects(scan.found.edges, other.found.edges)
+                lead = other.chances[theirs] - scan.chances[ours]
+                stays[ours[(lead > 0) | ((lead == 0) & (other_place < place))]] = False
+        kept[label] = scan._replace(found=scan.found.take(stays), chances=scan.chances[stays])
+    return kept
+
+
+def _same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows. An object may shrink with its class, as a cell does when it rounds up."""
+    in_a, in_b, overlaps = overlapping_pairs(a, b, _NESTED_SHARE)
+    first, second = areas(a[in_a]), areas(b[in_b])
+    covered = overlaps / (1 + overlaps) * (first + second) / np.minimum(first, second)
+    same = (overlaps > SAME_OBJECT) | (covered > _NESTED)
+    return in_a[same], in_b[same]

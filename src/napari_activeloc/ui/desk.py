@@ -51,6 +51,7 @@ class Desk:
         last = self.project.last_change()
         if last and len(last.frames) == 1:
             self.stage.show(last.frames[0])
+        self._viewer.fit_to_view()
         self.session.follow_view()
         self._choose_loop()
         if self.frames.active and self.session.frame in self.frames.checked:

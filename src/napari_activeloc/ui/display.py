@@ -39,6 +39,7 @@ def layer_data(
     layers, arrays = [], arrays_of(stack)
     for n, array in enumerate(arrays):
         options: dict[str, Any] = {"name": name, "rgb": array.ndim == 4, "multiscale": False, "cache": False}
+        options["axis_labels"] = ("frame", "y", "x")
         options["contrast_limits"] = (0, 255) if array.ndim == 4 else _limits(array[0])
         if len(arrays) > 1:
             title = channel_names[n] if n < len(channel_names) else f"channel {n + 1}"

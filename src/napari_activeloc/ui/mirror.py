@@ -20,7 +20,7 @@ ROLE = "activeloc role"
 
 _NEW = -1
 _CLEAR = "#00000000"
-_TINT = "60"
+_TINT = "38"
 _SHAPES_AT_ONCE = 100
 """More are added in later turns of the event loop, which keeps the window alive."""
 _ROUNDING = 0.02

@@ -15,7 +15,7 @@ from napari_activeloc.project.review import Crop, as_picture, crop
 from napari_activeloc.ui.frame_loop import FIRST_BOXES
 from napari_activeloc.ui.session import Session
 
-ENLARGED = 240
+ENLARGED = 210
 
 
 class Asked(NamedTuple):
@@ -95,6 +95,7 @@ class QuestionLoop(QObject):
         self.asked = asked
         if asked is not None:
             self._session.go_to(asked.question.frame)
+            self._session.stage.viewer.fit_to_view()
             self._reading.run(self._read_ahead)
             self._learn_if_due()
         self._show()

@@ -50,7 +50,6 @@ class Stage:
         for data, options, _ in layer_data(self._stack, name, frames.channel_names):
             options |= {part: (int(part == "scale"), *values) for part, values in place.items()}
             self.layers.append(viewer.add_image(data, metadata={IMAGES: frames.root and images}, **options))
-        viewer.reset_view()
 
     @property
     def image(self) -> Image:

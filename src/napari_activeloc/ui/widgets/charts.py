@@ -72,6 +72,7 @@ class FrameChart(_Chart):
         self._frames, self._current = frames, -1 if current is None else current
         self._top = max((value for values, _, _ in series for value in values.values()), default=0)
         self._series = [(_thinned(values, frames), colour, bars) for values, colour, bars in series]
+        self._series.sort(key=lambda one: -max(one[0].values(), default=0))  # tall bars go behind
         self.update()
 
     def mousePressEvent(self, event: Any) -> None:

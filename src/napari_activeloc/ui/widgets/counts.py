@@ -158,10 +158,10 @@ class CountsPage(Page):
                 {e.frame: e.count or 0 for e in entries if e.status == s} for s in ("checked", "predicted")
             )
             series += [(checked, kind.colour, True), (predicted, kind.colour, False)]
-            estimate = (
-                f", about {sum(predicted.values()):.0f} in {len(predicted)} predicted" if predicted else ""
+            estimate = f", ≈{sum(predicted.values()):.0f} in {len(predicted)} predicted" if predicted else ""
+            lines.append(
+                f"{kind.name}: {sum(checked.values())} in {len(checked)} checked{estimate or ' frames'}"
             )
-            lines.append(f"{kind.name}: {sum(checked.values())} in {len(checked)} checked frames{estimate}")
         if results.uncounted:
             lines.append(f"{results.uncounted} frames are not counted yet.")
         self.headline.setText("\n".join(lines))

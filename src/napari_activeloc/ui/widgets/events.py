@@ -71,7 +71,7 @@ class EventsPage(Page):
             [
                 str(e.first_frame),
                 str(e.last_frame),
-                f"{e.frames} frames" if e.duration_s is None else f"{e.duration_s:g} s",
+                f"{e.frames} frame{'s' * (e.frames > 1)}" if e.duration_s is None else f"{e.duration_s:g} s",
                 f"{e.x:.0f}, {e.y:.0f}",
                 e.status,
             ]

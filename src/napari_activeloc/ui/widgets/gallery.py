@@ -18,7 +18,7 @@ from napari_activeloc.ui.box_layers import PROPOSED
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.widgets.parts import NO_FOCUS, pixmap, tip
 
-SIDE = 72
+SIDE = 80
 COLUMNS = 4
 
 

@@ -77,7 +77,7 @@ class LayoutForm(QWidget):
         self._content.hide()
         self._content.deleteLater()
         self._content = holder(column(*items))
-        if own := self.layout():
+        if (own := self.layout()) is not None:
             own.addWidget(self._content)
 
     def _set_axis(self, letters: str, place: int, new: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import napari
 from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QApplication, QProgressBar, QTabWidget, QWidget
+from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QTabWidget, QWidget
 from superqt import QElidingLabel
 
 from napari_activeloc.detectors import detector_class
@@ -54,6 +54,7 @@ class Panel(QWidget):
         self._footer = holder(
             row(self._file, button("Close", self.close_project, "Your work is already saved."))
         )
+        self._file.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self._busy = holder(row(self.bar, self.cancel))
         self.setLayout(
             layout := column(self.hint, self.start_page, self.tabs, self.message, self._busy, self._footer)

@@ -145,7 +145,7 @@ def folded(title: str, *items: QWidget | QLayout) -> QCollapsible:
     box.setDuration(0)
     box.toggleButton().setFocusPolicy(NO_FOCUS)
     for layout in (box.layout(), box.content().layout()):
-        if layout:
+        if layout is not None:
             layout.setContentsMargins(0, 0, 0, 0)
     box.addWidget(holder(column(*items)))
     return box
@@ -158,7 +158,8 @@ class Table(QTableWidget):
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
         self.setFixedHeight(height)
-        if (side := self.verticalHeader()) and (top := self.horizontalHeader()):
+        side, top = self.verticalHeader(), self.horizontalHeader()
+        if side is not None and top is not None:
             side.hide()
             side.setDefaultSectionSize(self.fontMetrics().height() + 6)
             top.setStretchLastSection(True)
