@@ -10,9 +10,11 @@ import numpy as np
 from napari_activeloc.compute import kernel
 
 _SAMPLES = 40_000
-_DARKEST, _BRIGHTEST = 0.0005, 0.9999
+_DARKEST, _BRIGHT, _BRIGHTEST = 0.0005, 0.995, 0.9999
 _LEAST_RANGE = 25
 """In steps between neighbouring pixels: an empty field's noise is not stretched into objects."""
+_DARK_FIELD, _LEAST_KEPT = 0.12, 0.4
+"""Where the typical pixel is this near to black, as in fluorescence, white may come down this far."""
 _ROWS_AT_ONCE = 512
 
 
@@ -31,19 +33,18 @@ def normalised(image: np.ndarray, channels: int | None = None) -> np.ndarray:
 
 def _stretched(image: np.ndarray) -> np.ndarray:
     low, middle, high = _levels(image)
-    gain, result = 255 / (high - low or 1), np.empty(image.shape, np.uint8)
+    span, result = high - low or 1, np.empty(image.shape, np.uint8)
+
+    def mapped(values: np.ndarray) -> np.ndarray:
+        shares = np.nan_to_num((values - np.float64(low)) / span, nan=(middle - low) / span, copy=False)
+        return (255 * shares.clip(0, 1) + 0.5).astype(np.uint8)
+
     for top in range(0, len(image), _ROWS_AT_ONCE):
-        rows = image[top : top + _ROWS_AT_ONCE]
-        if rows.dtype != np.uint8:
-            rows = np.nan_to_num((rows - np.float64(low)) * gain, nan=(middle - low) * gain, copy=False)
-            result[top : top + _ROWS_AT_ONCE] = rows.clip(0, 255) + 0.5
+        rows, out = image[top : top + _ROWS_AT_ONCE], result[top : top + _ROWS_AT_ONCE]
+        if rows.dtype == np.uint8:
+            _look_up(mapped(np.arange(256)), np.require(rows, requirements=["C", "W"]).ravel(), out.ravel())
         else:
-            table = (((np.arange(256) - low) * gain).clip(0, 255) + 0.5).astype(np.uint8)
-            _look_up(
-                table,
-                np.require(rows, requirements=["C", "W"]).ravel(),
-                result[top : top + _ROWS_AT_ONCE].ravel(),
-            )
+            out[:] = mapped(rows)
     return result
 
 
@@ -70,6 +71,8 @@ def _levels(image: np.ndarray) -> tuple[float, float, float]:
     middle, least = _quantile(near[0], 0.5), _LEAST_RANGE * _quantile(np.abs(near[0] - near[1]), 0.25)
     if high <= low:
         low, high = float(near.min()), float(near.max())
+    if middle - low < _DARK_FIELD * (high - low):  # a few brilliant objects must not leave the rest dim
+        high = max(_quantile(darker, _BRIGHT), low + _LEAST_KEPT * (high - low))
     return low, middle, max(high, low + least)
 
 

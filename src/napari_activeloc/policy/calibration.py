@@ -6,7 +6,7 @@ scores would be too confident.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,9 @@ from napari_activeloc.boxes import Detections, match, overlaps_any
 
 WEAK = 0.05
 """The many candidates below this score would swamp the fit of the wrong ones, and are left out."""
-HALF_LIFE = 6
+HALF_LIFE = 4
 """In frames. Scores drift as a detector grows, so old trials count for less."""
+_SURE_DOUBT = 0.02
 
 # Imagined candidates that give a sensible fit from the first frame, and when scores are few or all equal.
 _PRIOR_OBJECTS = np.array([0.35, 0.6, 0.8, 0.9, 0.97])
@@ -130,7 +131,13 @@ class LogisticScores(NamedTuple):
         return expit(self.slope * logit(_inside(scores)) + self.offset)
 
 
-def missed_share(trials: Sequence[Trial]) -> float:
-    """Objects with no candidate, for each object with one."""
-    weights = recency(trials)
-    return float(weights @ [t.missed for t in trials] / (1 + weights @ [len(t.objects) for t in trials]))
+def doubt(chances: np.ndarray) -> float:
+    """How hard a frame is. Objects with no candidate at all are commoner where candidates are doubtful."""
+    return float(chances @ (1 + _SURE_DOUBT - chances))
+
+
+def missed_rate(trials: Sequence[Trial], chance: Callable[[np.ndarray], np.ndarray]) -> float:
+    """Objects with no candidate, for each unit of doubt. Per object would overrate it after hard frames."""
+    weights = recency(trials) ** 1.5  # misses fall faster than scores drift
+    doubts = [doubt(chance(np.array(trial.objects + trial.wrong))) for trial in trials]
+    return float(weights @ [trial.missed for trial in trials] / (0.5 + weights @ doubts))

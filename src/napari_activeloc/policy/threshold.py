@@ -15,7 +15,8 @@ from napari_activeloc.policy.calibration import (
     GammaScores,
     LogisticScores,
     Trial,
-    missed_share,
+    doubt,
+    missed_rate,
     strength,
 )
 from napari_activeloc.policy.cost import Costs, expected_cost
@@ -50,14 +51,18 @@ class Judge:
         """Of being an object. Weak candidates get none: objects among them count as missed."""
         return np.where(scores >= WEAK, self.scores.chance(scores), 0)
 
+    def missed(self, chances: np.ndarray) -> float:
+        """How many objects with no candidate a frame with these candidates is expected to hold."""
+        return self._missed_rate * doubt(chances)
+
     @cached_property
-    def missed(self) -> float:
-        return missed_share(self.trials)
+    def _missed_rate(self) -> float:
+        return missed_rate(self.trials, self.chances)
 
     def correction_s(self, scores: np.ndarray) -> float:
         """The predicted time to correct a frame with these candidates, without the time to look at it."""
         chances = self.chances(scores)
-        missed = self.missed * float(chances.sum())
+        missed = self.missed(chances)
         return expected_cost(scores, chances, self.threshold, self.costs) + self.costs.draw_s * missed
 
     def still_improving(self) -> bool:

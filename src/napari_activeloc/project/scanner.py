@@ -133,7 +133,10 @@ def judges_of(models: ModelSet) -> dict[str, Judge]:
 
 def judged(model: Model, judge: Judge, found: Detections) -> Scan:
     found = found.take(slice(max(_WEAK_KEPT, int((found.scores >= min(WEAK, judge.threshold)).sum()))))
-    return Scan(model.tag, judge.threshold, judge.missed, False, found, judge.chances(found.scores))
+    chances = judge.chances(found.scores)
+    return Scan(
+        model.tag, judge.threshold, judge.missed(chances) / (chances.sum() or 1), False, found, chances
+    )
 
 
 def unanswered(found: Detections, label: str, work: FrameWork) -> np.ndarray:

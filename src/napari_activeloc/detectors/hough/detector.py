@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
+from napari_activeloc.detectors.hough.clicks import around
 from napari_activeloc.detectors.hough.learning import taught
 from napari_activeloc.detectors.hough.model import Model
 from napari_activeloc.detectors.hough.scene import as_pixels
@@ -54,7 +55,7 @@ class HoughForest(Detector):
     def boxes_at(self, image: np.ndarray, x: float, y: float) -> Detections:
         if self._model is None or not (0 <= x <= image.shape[1] and 0 <= y <= image.shape[0]):
             return Detections.none()
-        return self._model.around(as_pixels(image), np.array([x, y], float))
+        return around(self._model, as_pixels(image), np.array([x, y], float))
 
     def confidence(self, image: np.ndarray) -> np.ndarray:
         """The Hough votes, at the resolution of the typical object's scale."""

@@ -12,7 +12,9 @@ from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.turns import turned_edges
 
 NEIGHBOURS = 4
-_MEMORY_BYTES = 36_000_000
+_ZOOM, _EXPOSURE = 0.1, 0.15
+"""How much magnification and brightness are varied, in natural logarithms."""
+_MEMORY_BYTES = 54_000_000
 _NOWHERE = np.array([90.0, 90, 91, 91])
 _NEAR_ENOUGH = 0.3
 """A window learns where an object's edges are if it overlaps it this much."""
@@ -94,5 +96,5 @@ def practice(
     targets, weights = np.empty((2, count, 5), np.float32)
     targets[:, 0], weights[:, 0] = ((overlap - 0.35) / 0.3).clip(0, 1), ~(unsure & near)
     targets[:, 1:], weights[:, 1:] = turned_edges(truth[best], turn) - OWN_BOX, (near & ~unsure)[:, None]
-    units, gains = unit * np.exp(rng.normal(0, 0.1, count)), np.exp(rng.normal(0, 0.15, count))
+    units, gains = unit * np.exp(rng.normal(0, _ZOOM, count)), np.exp(rng.normal(0, _EXPOSURE, count))
     return Batch(describe(examples.crops, which, windows, turn, units, gains), targets, weights)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import match, overlaps_any
+from napari_activeloc.boxes import centres, match, overlaps_any
 from napari_activeloc.compute import parallel_map
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.hough.cells import block_length
+from napari_activeloc.detectors.hough.clicks import around
 from napari_activeloc.detectors.hough.crops import OWN_BOX, describe
 from napari_activeloc.detectors.hough.drafts import likely_background
 from napari_activeloc.detectors.hough.examples import Examples
@@ -33,9 +34,11 @@ _MOST_LESSONS = 320
 _FULL_EFFORT = 48
 """More lessons than this share the effort that so many would get."""
 _GROUP = 8
-_CROWDED = 100
-"""A lesson with this many objects gets the most steps."""
-_SETTLING, _SLOWEST = 12, 0.3
+_CLICKED = 15
+"""Missed objects on which a click is tried, to learn from the wrong boxes that it would give."""
+_CROWDED, _EXTRA = 100, 1.5
+"""A lesson with this many objects gets this share of extra steps."""
+_SETTLING, _SLOWEST = 20, 0.3
 """After this many frames the second stage learns half as fast, and so forgets less."""
 
 
@@ -100,7 +103,7 @@ def _updated(
     if settings.second_stage and len(examples.pixels):
         unit = float(np.median(np.sqrt(scales.sizes.prod(1))))
         verifier = verifier or Verifier.untrained(model.channels, unit, rng)
-        shares = [min(len(scene.objects) / _CROWDED, 1) / 2 + 0.75 for scene in scenes]
+        shares = [0.75 + _EXTRA * min(len(scene.objects) / _CROWDED, 1) for scene in scenes]
         steps = int(STEPS * (effort * sum(shares) + is_first / 2))
         pace = max((1 + model.checked / _SETTLING) ** -1, _SLOWEST)
         verifier = verifier.trained(
@@ -149,6 +152,9 @@ def _study(
     mistakes = np.vstack([loudest, scene.rejected])
     patches, votes = sample_patches(scene, grids, background, mistakes, missed, model.turns, budget, rng)
     windows = [_instructive(found, wrong, rng), rng.permutation(scene.rejected)[:MISTAKES]]
+    for edges in rng.permutation(scene.objects[missed])[: _CLICKED if model.verifier else 0]:
+        offered = around(model, scene.image, centres(edges[None])[0]).edges[:3]
+        windows.append(offered[~overlaps_any(offered, scene.objects)])
     windows.append(background[: MISTAKES // 6 if scene.complete else 5 * MISTAKES])
     return _Study(
         patches, votes, Examples.of(scene, np.vstack(windows), False), found.clues[known], right[known]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, suppress
+from napari_activeloc.boxes import Detections, inside
 from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.forest import Forest
 from napari_activeloc.detectors.hough.scales import Scales
@@ -17,7 +17,9 @@ from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.verifier import Verifier
 from napari_activeloc.detectors.hough.voting import hough_space, peaks
 
-_CELLS_PER_CANDIDATE = 40
+_CELLS_PER_CANDIDATE = 30
+_DRAFT_DOUBT = 1.3
+"""In log odds. Until a frame is checked, look-alikes have never been shown as background."""
 
 
 class Findings(NamedTuple):
@@ -75,30 +77,9 @@ class Model:
         rough, votes = self.candidates(image, grids)
         edges, odds = self._refined(image, rough)
         kept, clues = weigh_up(edges, odds, votes)
-        scores = self.scorer.chances(clues)
+        scores = self.scorer.chances(clues, 0 if self.checked else _DRAFT_DOUBT)
         order = np.argsort(-scores, kind="stable")
         return Findings(edges[kept][order], scores[order], clues[order], rough[kept][order])
-
-    def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
-        """Different boxes that hold `point`, best first. People click near an object's centre."""
-        sizes = self.scales.sizes[np.argsort(self.scales.sizes.prod(1), kind="stable")]
-        sizes = sizes[np.linspace(0, len(sizes) - 1, 24).astype(int)]
-        sizes = np.vstack(
-            [sizes, sizes[::3] * [1.3, 0.7], sizes[::3] * [0.7, 1.3], sizes[[0, -1]] * [[0.6], [1.5]]]
-        )
-        room = 2 * np.minimum(point, image.shape[1::-1] - point)
-        seeds = inside(
-            np.vstack([boxes_around(point, sizes), boxes_around(point, np.minimum(sizes, room))]), image
-        )
-        edges, odds = self._refined(image, seeds)
-        if self.verifier is None:
-            found = self.find(image, self.grids(image))
-            edges, odds = np.vstack([found.edges, edges]), np.r_[4 * found.scores, odds]
-        holds = holding(edges, point)
-        edges, odds = np.vstack([edges[holds], seeds]), np.r_[odds[holds], np.full(len(seeds), -12.0)]
-        off_centre = np.square((centres(edges) - point) / (edges[:, 2:] - edges[:, :2])).sum(1)
-        scores = (np.exp(-off_centre / (2 * 0.15**2)) / (1 + np.exp(-odds))).clip(1e-9, 1 - 1e-6)
-        return Detections(edges, scores).take(suppress(edges, scores, 0.6)[:6])
 
     def _refined(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.verifier is None:

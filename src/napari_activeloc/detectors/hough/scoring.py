@@ -20,7 +20,7 @@ _DUPLICATE = 0.55
 _MEMORY = 0.85
 """How much of its weight a frame's record keeps with each frame that follows."""
 _MOST_RECORDS = 8000
-_WEAKER = 0.3
+_WEAKER = 0.15
 _PRIORS = {
     True: (np.array([-0.5, 0.8, 0.5, -3.0, -2.0]), np.array([1.0, 0.25, 0.5, 2.0, 1.5])),
     False: (np.array([1.0, 0.0, 2.5, -5.0, -3.0]), np.array([3.0, 1.0, 1.0, 3.0, 2.0])),
@@ -82,5 +82,5 @@ class Scorer:
                 break
         return fit
 
-    def chances(self, clues: np.ndarray) -> np.ndarray:
-        return expit((clues * self.coefficients).sum(1)).clip(1e-6, 1 - 1e-6)
+    def chances(self, clues: np.ndarray, doubt: float = 0) -> np.ndarray:
+        return expit((clues * self.coefficients).sum(1) - doubt).clip(1e-6, 1 - 1e-6)

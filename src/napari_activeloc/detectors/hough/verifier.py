@@ -17,7 +17,6 @@ NETWORKS = 2
 _STEPS_PER_BATCH = 12
 _BATCHES_AT_ONCE = 4
 _NEW_SHARE = 0.25
-_LOOKS = 2
 _HOPELESS = -5.0
 """A box with lower log odds gets no second look."""
 
@@ -62,15 +61,17 @@ class Verifier:
             parallel_map(lambda job: network.train(*job), zip(weights, moments, orders, repeat(course)))
         return Verifier(np.array(weights), self.unit)
 
-    def refine(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def refine(self, image: np.ndarray, edges: np.ndarray, looks: int = 2) -> tuple[np.ndarray, np.ndarray]:
         """Better edges, and the log odds that they are right."""
         pieces = np.array_split(edges, 2 * -(-len(edges) // 512) if len(edges) > 16 else 1)
-        refined, odds = zip(*parallel_map(lambda piece: self._refine(image, piece), pieces), strict=True)
+        refined, odds = zip(
+            *parallel_map(lambda piece: self._refine(image, piece, looks), pieces), strict=True
+        )
         return np.vstack(refined), np.concatenate(odds)
 
-    def _refine(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _refine(self, image: np.ndarray, edges: np.ndarray, looks: int) -> tuple[np.ndarray, np.ndarray]:
         edges, odds, hopeful = edges.copy(), np.zeros(len(edges)), np.arange(len(edges))
-        for _ in range(_LOOKS):
+        for _ in range(looks):
             boxes, count = edges[hopeful], len(hopeful)
             windows = np.tile(OWN_BOX, (count, 1))
             descriptors = describe(
