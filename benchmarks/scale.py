@@ -19,8 +19,8 @@ from common import peak_gb, row
 from PIL import Image
 
 from napari_activeloc import Box, Project
-from napari_activeloc.analysis.evaluation import Corrections, Truth
-from napari_activeloc.boxes import edges_of
+from napari_activeloc.analysis.evaluation import Truth
+from napari_activeloc.boxes import edges_of, iou
 from napari_activeloc.formats import Imported
 from napari_activeloc.sample import MITOTIC, synthetic_timelapse
 
@@ -79,10 +79,13 @@ def frame(folder):
         made.learn()
         with timed("propose in 10,000 × 10,000"):
             proposed = made.propose(1)
-        row("wrong, missed, objects", *Corrections.of(edges_of(proposed), repeated(25, shift)))
-        with timed("learn from it"):
-            made.commit(1, proposed)
-            made.learn()
+        boxes_on_each = (iou(repeated(25, shift).objects, edges_of(proposed)) > 0.1).sum(1)
+        row(
+            "objects, lost, doubled",
+            len(boxes_on_each),
+            (boxes_on_each == 0).sum(),
+            (boxes_on_each > 1).sum(),
+        )
     row("peak memory", f"{peak_gb():.2f} GB")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class SourceFrames(Frames):
         self._headers = [header and self._as_asked(header) for header in sources.headers]
         self._numbering = Numbering(sources.names, self._headers, layout)
         self._cache = FrameCache()
+        self._remembered = lru_cache(256)(self._read_header)  # or it would wait for another thread's decoding
         stacks = [header for header in self._headers if header]
         in_use = {header.axes for header in stacks}
         if layout.axes and stacks and layout.axes not in in_use:
@@ -108,23 +109,26 @@ class SourceFrames(Frames):
         return self._cache.get((place, version), lambda: self._read(place))
 
     def pixel_format(self, frame: int) -> PixelFormat:
-        place = self._numbering.place(frame)
-        with self.sources.open(place.source) as source:
-            return self._format(source, self._index(source, place))
+        return self._about(frame)[0]
 
     def info(self, frame: int) -> FrameInfo:
+        return self._about(frame)[1]
+
+    def _about(self, frame: int) -> tuple[PixelFormat, FrameInfo]:
+        return self._remembered(frame, self.sources.version(self._numbering.place(frame).source))
+
+    def _read_header(self, frame: int, version: object) -> tuple[PixelFormat, FrameInfo]:
         place = self._numbering.place(frame)
         with self.sources.open(place.source) as source:
             index = self._index(source, place)
-            height, width, _, _ = self._format(source, index)
+            stored = self._format(source, index)
             pixel_um = self._asked.pixel_um or source.pixel_um(index)
             one_moment = self._numbering.grids[place.source].times == 1
             time_s = None if one_moment else source.time_s(index, place.t)
         if self._asked.interval_s and (self._asked.ordered or not one_moment):
             time_s = self._asked.interval_s * (self.sequence(frame).index(frame) if one_moment else place.t)
-        return FrameInfo(
-            width, height, (pixel_um, pixel_um) if isinstance(pixel_um, float) else pixel_um, time_s
-        )
+        sizes = (pixel_um, pixel_um) if isinstance(pixel_um, float) else pixel_um
+        return stored, FrameInfo(stored.width, stored.height, sizes, time_s)
 
     def fingerprint(self, frame: int) -> str:
         place = self._numbering.place(frame)

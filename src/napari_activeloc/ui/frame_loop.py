@@ -23,6 +23,8 @@ FIRST_BOXES = 3
 _EARLY_FRAMES = 2
 """While so few are checked, a model that is one frame behind is much worse."""
 _QUIET_MS = 300
+_DRAWING_MS = 80
+"""Left to napari for drawing a new frame, before learning takes the cores."""
 _GLANCE_S = 0.3
 """New proposals cannot have been seen sooner."""
 
@@ -103,6 +105,7 @@ class FrameLoop(QObject):
                         "The proposals were hidden. Look at them, then press Enter again.", False
                     )
                     return
+                self.learning.cancel()
                 effort = session.stopwatch.tick(time.monotonic())
                 self._project.commit(frame, session.boxes + session.proposals, effort)
                 self.checked.add(frame)
@@ -118,16 +121,19 @@ class FrameLoop(QObject):
         else:
             self._advancing = True
             self._session.reload()
-            self._quick.run(lambda progress: self._choose(skip, False, progress), self._arrive)
+            self._quick.run(lambda progress: self._choose(skip, progress), self._arrive)
             self.updated.emit()
 
     def _too_few_boxes(self) -> bool:
         return not self.checked and not self._session.proposals and len(self._session.boxes) < FIRST_BOXES
 
-    def _choose(self, skip: Collection[int], wait: bool, progress: Progress) -> Upcoming | None:
+    def _choose(self, skip: Collection[int], progress: Progress) -> Upcoming | None:
         frame = self._project.audit.next_frame(skip) if self.auditing else None
-        frame = self._project.next_frame(skip, wait, progress) if frame is None else frame
-        return None if frame is None else Upcoming(frame, self._project.propose(frame, wait, progress))
+        frame = self._project.next_frame(skip, False, progress) if frame is None else frame
+        if frame is None:
+            return None
+        self._project.frames.info(frame)  # remembered, for the GUI thread
+        return Upcoming(frame, self._project.propose(frame, False, progress))
 
     def _stop_advancing(self) -> None:
         self._advancing = False
@@ -151,7 +157,7 @@ class FrameLoop(QObject):
                 self._session.offer(proposals)
             elif self._session.proposals is None:
                 self._quick.run(lambda progress: self._propose(frame, False, progress), self._show)
-            self._quiet.start(0 if self._session.proposals is not None else _QUIET_MS)
+            self._quiet.start(_QUIET_MS if self._session.proposals is None else _DRAWING_MS)
         self.updated.emit()
 
     def _on_edited(self) -> None:
@@ -205,7 +211,7 @@ class FrameLoop(QObject):
 
         def prepare(progress: Progress) -> Upcoming | None:
             if kept is None or kept.frame in {*self.checked, *skip}:
-                return self._choose(skip, False, progress)
+                return self._choose(skip, progress)
             return kept._replace(proposals=self._project.propose(kept.frame, False, progress))
 
         self.learning.run(prepare, self._estimate)

@@ -53,9 +53,9 @@ class Mirror:
         viewer.layers.move(viewer.layers.index(self.layer), len(viewer.layers))
         viewer.layers.selection.active = self.layer
         self.layer.data, self.layer.visible = [], True
-        self._label_shapes([])
+        self.layer.features, self.layer.feature_defaults = {"id": np.empty(0, int)}, {"id": _NEW}
         self._shown: dict[int, Look] = {}
-        self._new_ids = count()
+        self._new_ids, self._pen = count(), ("", 0.0)
 
     def selected(self) -> list[Box]:
         ids = self._ids()
@@ -108,7 +108,8 @@ class Mirror:
 
     def set_pen(self, colour: str, width: float) -> None:
         """For the next shape drawn. napari would also restyle those that are selected."""
-        if not self.layer.selected_data:
+        if self._pen != (colour, width) and not self.layer.selected_data:
+            self._pen = colour, width
             self.layer.current_edge_color, self.layer.current_edge_width = colour, width
             self.layer.current_face_color = _CLEAR
 
@@ -123,9 +124,5 @@ class Mirror:
             face_color=[look.tint + _TINT if look.tint else _CLEAR for look in looks],
             edge_width=[look.width for look in looks],
         )
-        self._label_shapes([*ids, *new])
+        self.layer.features["id"] = [*ids, *new]  # in place: a new table would redraw the layer again
         self._shown |= new
-
-    def _label_shapes(self, ids: list[int]) -> None:
-        self.layer.features = {"id": np.array(ids, int)}
-        self.layer.feature_defaults = {"id": _NEW}

@@ -26,15 +26,15 @@ from napari_activeloc.progress import Progress, portion
 
 PATCHES = 1500
 """Object patches taken from one lesson, at most."""
-OBJECTS = 200
-MISTAKES = 60
+OBJECTS = 400
+MISTAKES = 40
 STEPS = 180
 """The second stage's steps for one lesson."""
 _MOST_LESSONS = 320
 _FULL_EFFORT = 48
 """More lessons than this share the effort that so many would get."""
 _GROUP = 8
-_CLICKED = 15
+_CLICKED = 8
 """Missed objects on which a click is tried, to learn from the wrong boxes that it would give."""
 _CROWDED, _EXTRA = 100, 1.5
 """A lesson with this many objects gets this share of extra steps."""
@@ -155,7 +155,7 @@ def _study(
     for edges in rng.permutation(scene.objects[missed])[: _CLICKED if model.verifier else 0]:
         offered = around(model, scene.image, centres(edges[None])[0]).edges[:3]
         windows.append(offered[~overlaps_any(offered, scene.objects)])
-    windows.append(background[: MISTAKES // 6 if scene.complete else 5 * MISTAKES])
+    windows.append(background[: MISTAKES // 4 if scene.complete else 8 * MISTAKES])
     return _Study(
         patches, votes, Examples.of(scene, np.vstack(windows), False), found.clues[known], right[known]
     )

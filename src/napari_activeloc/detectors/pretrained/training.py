@@ -23,7 +23,7 @@ _SMALL_OBJECT = 32
 _CHEAP_PIXELS = 200_000
 """Images are not shrunk below this: more detail costs little."""
 _STEPS = 80
-_RATE = 2e-3
+_RATE = 3e-3
 _REVISITED = 9
 """Earlier lessons that are practised with each new one."""
 _VIEW_BYTES = 1300 * 2**20
@@ -65,7 +65,7 @@ def taught(
             384 // model.grid.stride,
         )
     )
-    steps = max(round(effort * _STEPS * (len(new) ** 0.55 + (model.updates == 0))), 1)
+    steps = max(round(effort * _STEPS * (len(new) ** 0.6 + (model.updates == 0))), 1)
 
     # A few new frames must not undo what many have taught.
     rate = _RATE * min(3 * len(new) / len(known), 1) ** (0.5 if len(known) < _MATURE else 1)

@@ -16,7 +16,7 @@ from napari_activeloc.detectors.pretrained.model import Model
 from napari_activeloc.detectors.pretrained.targets import Targets, targets_of, unlike
 
 _CELLS_A_STEP = 2048
-_DROPPED = 0.2
+_DROPPED = 0.1
 
 
 class View(NamedTuple):

@@ -12,7 +12,7 @@ from napari_activeloc.ui.timers import delayed
 from napari_activeloc.ui.widgets.charts import OBJECTS, FrameChart, ScoreChart
 from napari_activeloc.ui.widgets.classes import ClassBar
 from napari_activeloc.ui.widgets.exchange import ExportDialog, ImportDialog
-from napari_activeloc.ui.widgets.parts import Page, button, check, row, text
+from napari_activeloc.ui.widgets.parts import Page, button, check, row, show_value, text
 
 
 def spoken(seconds: float) -> str:
@@ -96,7 +96,7 @@ class AnnotatePage(Page):
             "" if frame is None else f"{self._project.name(frame)}\n{boxes} of yours, {proposals} proposed"
         )
         self.progress.setRange(0, len(self._project))
-        self.progress.setValue(len(checked))
+        show_value(self.progress, len(checked))
         self.progress.setFormat("%v of %m frames checked")
         words = ""
         if outlook and outlook.seconds_left:

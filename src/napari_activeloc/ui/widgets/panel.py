@@ -25,7 +25,17 @@ from napari_activeloc.ui.widgets.ask import AskPage
 from napari_activeloc.ui.widgets.counts import CountsPage
 from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
-from napari_activeloc.ui.widgets.parts import NO_FOCUS, button, column, holder, made, row, text, tip
+from napari_activeloc.ui.widgets.parts import (
+    NO_FOCUS,
+    button,
+    column,
+    holder,
+    made,
+    row,
+    show_value,
+    text,
+    tip,
+)
 from napari_activeloc.ui.widgets.review import ReviewPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
@@ -221,4 +231,4 @@ class Panel(QWidget):
         title, fraction = next(filter(None, (lane.status for lane in lanes)), ("", 0))
         self._busy.setVisible(bool(title))
         self.bar.setFormat(f"{title}: %p%")
-        self.bar.setValue(round(100 * fraction))
+        show_value(self.bar, round(100 * fraction))

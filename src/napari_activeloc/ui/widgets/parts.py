@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QProgressBar,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -149,6 +150,14 @@ def folded(title: str, *items: QWidget | QLayout) -> QCollapsible:
             layout.setContentsMargins(0, 0, 0, 0)
     box.addWidget(holder(column(*items)))
     return box
+
+
+def show_value(bar: QProgressBar, value: int) -> None:
+    """Qt would repaint the whole window on the spot, canvas included."""
+    if value != bar.value():
+        bar.setUpdatesEnabled(False)
+        bar.setValue(value)
+        bar.setUpdatesEnabled(True)
 
 
 class Table(QTableWidget):
