@@ -43,6 +43,8 @@ def test_a_backbone_can_come_from_a_folder(tmp_path, folder, truth):
         assert mistakes(proposals, truth[1]) == 0
     with Project.open(tmp_path / "p") as project:
         assert project.propose(1) == proposals
+        project.export_model(model := tmp_path / "model.safetensors")
+    assert tmp_path.name.encode() not in model.read_bytes()
 
 
 @needs_torch

@@ -75,6 +75,15 @@ def test_clicks_reject_add_cycle_and_keep(working, truth):
     assert_layers_show_the_session(user)
 
 
+def test_a_start_from_a_model_keeps_its_proposals_after_the_first_click(user, trained, folder, tmp_path):
+    Project.create(path := tmp_path / "new", folder, start_from=trained.path).close()
+    user.panel.start_page.open(path)
+    user.settle()
+    user.click(*user.session.proposals[0].centre)
+    user.settle()
+    assert (len(user.session.boxes), len(user.session.proposals)) == (1, 3)
+
+
 def test_a_right_click_takes_the_smallest_box(working, truth):
     working.drag(2, 2, 158, 94)
     working.click(*truth[5][0].centre, RIGHT)

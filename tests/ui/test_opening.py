@@ -67,6 +67,7 @@ def test_a_folder_from_naparis_reader_goes_by_its_files(user, folder):
 
 def test_a_project_opens_from_the_file_menu_and_its_layer_saves_all_frames(user, trained, tmp_path):
     trained.close()
+    user.viewer.add_image(np.zeros((9, 9)))
     user.viewer.open(trained.path, plugin=PLUGIN)
     user.wait(lambda: user.desk)
     user.settle()

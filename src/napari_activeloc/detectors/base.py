@@ -40,6 +40,10 @@ class DetectorSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    def without_paths(self) -> Self:
+        """As they go into a model file for others."""
+        return self
+
 
 class Detector(ABC):
     """A model that never changes once made: `learn` returns a new one, and any thread may use either.

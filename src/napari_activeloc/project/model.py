@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -64,6 +64,10 @@ class ModelSet:
     own_thresholds: Mapping[str, float]
     layout: Layout = field(default_factory=Layout)
     """How new images are cut into frames."""
+
+    def without_paths(self) -> ModelSet:
+        parameters = {self.settings.detector: self.settings.detector_settings().without_paths().model_dump()}
+        return replace(self, settings=self.settings.model_copy(update={"parameters": parameters}))
 
     def to_bytes(self, shareable: bool = True) -> bytes:
         entries = []

@@ -316,7 +316,7 @@ class Project:
 
     def export_model(self, path: PathLike, progress: Progress = silent) -> None:
         """The models alone, for sharing: no pixels, file names or boxes."""
-        data = self.models(progress=progress).to_bytes()
+        data = self.models(progress=progress).without_paths().to_bytes()
         with formats.atomic_file(path) as temporary:
             temporary.write_bytes(data)
 

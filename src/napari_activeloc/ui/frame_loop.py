@@ -172,8 +172,7 @@ class FrameLoop(QObject):
         self.updated.emit()
 
     def _propose(self, frame: int, wait: bool, progress: Progress) -> tuple[int, list[Box]]:
-        drawn = len(self._project.boxes(frame))
-        if not self.checked and 0 < drawn < FIRST_BOXES:
+        if self._project.boxes(frame) and self._too_few_boxes():
             return frame, self._project.predicted(frame)
         return frame, self._project.propose(frame, wait, progress)
 

@@ -1,5 +1,8 @@
 """The detector's advanced parameters."""
 
+from pathlib import Path
+from typing import Self
+
 from pydantic import Field
 
 from napari_activeloc.detectors.base import DetectorSettings
@@ -20,3 +23,7 @@ class PretrainedSettings(DetectorSettings):
         title="Training effort",
         description="More is slower, and a little more accurate.",
     )
+
+    def without_paths(self) -> Self:
+        folder = Path(self.backbone).expanduser()
+        return self.model_copy(update={"backbone": folder.name}) if folder.is_dir() else self

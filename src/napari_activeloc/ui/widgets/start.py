@@ -122,11 +122,9 @@ class StartPage(Page):
         self.layer.offer({layer: layer.name for layer in layers})
         self.layer.setEnabled(bool(layers))
         gone = self.source is not None and any(layer not in layers for layer in self.source.layers)
-        if (
-            (new := [layer for layer in layers if layer not in known])
-            or gone
-            or (self.source is None and not self.lane.busy and not self._finder)
-        ):
+        new = [layer for layer in layers if layer not in known]
+        opening_project = self.lane.busy and self._lacks_images is not None
+        if (new or gone or self._finder is None) and not opening_project:
             self._choose_layer((new or layers or [None])[-1])
 
     def forget(self) -> None:
