@@ -21,8 +21,8 @@ def around(model: Model, image: np.ndarray, point: np.ndarray) -> Detections:
     """Different boxes that hold `point`, best first."""
     seeds = _seeds(model.scales.sizes, image, point)
     if model.verifier is None:
-        found = model.find(image, model.grids(image))
-        moved, chances = np.vstack([found.edges, seeds]), np.r_[found.scores, np.full(len(seeds), 0.01)]
+        peaks = model.find(image, model.grids(image))
+        moved, chances = np.vstack([peaks.edges, seeds]), np.r_[peaks.scores, np.full(len(seeds), 0.01)]
         edges = moved
     else:
         moved, odds = model.verifier.refine(image, seeds, looks=1)
