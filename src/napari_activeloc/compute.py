@@ -29,7 +29,9 @@ def kernel(function: Function) -> Function:
 
     numba's own `prange` is avoided: its fallback threading layer aborts on concurrent calls.
     """
-    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+    # A callee that is not inlined exists in two versions that round differently, and which one runs
+    # depends on whether the kernel came from the cache.
+    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy", "forceinline": True}
     try:
         return cast(Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # a read-only install with no writable cache folder

@@ -1,5 +1,8 @@
 """Proposing, correcting and learning, through `Project`."""
 
+import os
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -65,14 +68,14 @@ def test_three_boxes_bring_proposals_for_the_rest_of_their_frame(tmp_path):
         assert project.state(0) == "draft"
 
 
-def test_the_model_never_overrules_the_user(trained):
+def test_the_model_never_overrules_the_user(trained, truth):
     first, second, *rest = trained.propose(2)
     own = trained.replace(2, first, replace(first, x_min=first.x_min - 2))
     trained.reject(2, second)
     for _ in range(2):
-        trained.predict(progress=lambda done: 0.5 < done < 0.7 and trained.add(5, Box(1, 1, 20, 20)))
+        trained.predict(progress=lambda done: 0.5 < done < 0.7 and trained.add(5, truth[5][0]))
     assert trained.boxes(2) == [own]
-    assert trained.boxes(5) == [Box(1, 1, 20, 20)]
+    assert trained.boxes(5) == truth[5][:1]
     assert mistakes(trained.predicted(2), rest) == 0
     assert {box.origin for box in trained.predicted(2)} == {"predicted"}
     assert trained.checked_frames() == [0, 1]
@@ -109,6 +112,16 @@ def test_a_cancelled_run_leaves_a_working_project_and_resumes(trained, truth):
     assert 0 < len(trained.predicted_frames()) < 4
     trained.predict()
     assert trained.predicted_frames() == [2, 3, 4, 5]
+
+
+def test_proposals_are_the_same_before_and_after_the_kernels_are_cached(trained, tmp_path):
+    proposed = trained.propose(2)
+    trained.close()
+    script = "import sys, napari_activeloc as a; print(a.Project.open(sys.argv[1]).propose(2))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", script, trained.path], env=environment)
+        assert printed.decode().strip() == str(proposed)
 
 
 def test_edits_go_on_while_another_thread_learns(project, truth):
