@@ -82,8 +82,9 @@ class QuestionLoop(QObject):
                 self._project.questions.nothing_here(question)
             else:
                 self._project.questions.answer(question, answer)
-            self._session.changed.emit()
             self.ask()
+            self._session.reload()
+            self._session.changed.emit()
 
     def _fetch(self, progress: Progress) -> Asked | None:
         if (question := self._project.questions.next(False, progress)) is None:
