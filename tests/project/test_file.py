@@ -116,6 +116,8 @@ def test_a_hundred_kills_lose_no_acknowledged_edit(project):
         for _ in range(100):
             print(file=writers.stdin, flush=True)
             pid = int(writers.stdout.readline())
+            if rng.random() < 0.5:  # however slow the disk, half the writers get an edit acknowledged
+                stored = int(writers.stdout.readline())
             time.sleep(rng.uniform(0, 0.02))
             os.kill(pid, signal.SIGKILL)
             acknowledged = max([stored, *map(int, iter(writers.stdout.readline, "dead\n"))])
