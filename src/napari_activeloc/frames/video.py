@@ -11,6 +11,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from napari_activeloc.errors import ActiveLocError
 from napari_activeloc.frames.source import RGB, Header, Index, Source
@@ -31,6 +32,7 @@ class Video(Source):
         self._container, self._stream = open_video(path)
         self._decoding = pictures(self._stream, packets_of(self._container, self._stream))
         self._last = -1
+        self._converter = VideoReformatter()  # setting one up takes far longer than converting a picture
         try:
             first = self._picture(0)
         except BaseException:
@@ -50,7 +52,7 @@ class Video(Source):
     def read(self, index: Index) -> np.ndarray:
         if isinstance(index[0], slice):
             return np.stack([self.read((frame, *index[1:])) for frame in range(self.header.shape[0])])
-        pixels = self._picture(index[0]).reformat(*self._size, self._format).to_ndarray()
+        pixels = self._converter.reformat(self._picture(index[0]), *self._size, self._format).to_ndarray()
         return np.rot90(pixels, self._turns)[index[1:]]
 
     def time_s(self, index: Index, t: int) -> float | None:
