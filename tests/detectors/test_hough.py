@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 from scenes import mistakes, scene, scenes
+from scipy import ndimage
 
 from napari_activeloc import Box, Project
+from napari_activeloc.boxes import centres
 from napari_activeloc.detectors.hough import HoughSettings
 from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, fill_cells
 from napari_activeloc.detectors.hough.drafts import blocks_at
+from napari_activeloc.detectors.hough.examples import Examples
+from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.tree import CHILD, Tree, entropy, grown
 from napari_activeloc.detectors.hough.turns import allowed_turns, block_orders
 from napari_activeloc.detectors.tiling import Tiling
@@ -108,3 +112,15 @@ def test_tiles_lose_and_double_nothing_at_their_seams(tmp_path, monkeypatch):
         assert mistakes(project.propose(1), truth[1]) == 0
         assert mistakes(project.boxes_at(1, *truth[1][0].centre)[:1], truth[1][:1]) == 0
         assert project.confidence(1).max() > 0.2
+
+
+def test_a_rotated_example_keeps_its_neighbours_boxes_on_them():
+    image = np.zeros((120, 120, 1), np.uint8)
+    image[56:64, 76:84] = 255
+    boxes = np.array([[48.0, 48, 72, 72], [76, 56, 84, 64]])
+    examples = Examples.of(Scene(image, boxes, boxes[:0], boxes[:0], True), boxes[:1], True)
+    spun = examples.spun(np.array([0]), np.array([0.6]))
+    y, x = ndimage.center_of_mass(spun.pixels[0, ..., 0])
+    assert (np.array([x, y]) - 29.5) / 24 == pytest.approx(centres(spun.truth[0])[1], abs=0.01)
+    assert y > 38
+    assert examples.pixels[0, 30, 50] == 255

@@ -107,7 +107,7 @@ class Scanner:
 
         with self._turn:
             new = [frame for frame in frames if (model.tag, frame) not in self._found]
-        at_once = 3 * thread_count()
+        at_once = 5 * thread_count()
         for start in range(0, len(new) if len(new) > 1 and self._last_pixels < _SMALL_FRAME else 0, at_once):
             progress(start / len(new))
             parallel_map(readable, new[start : start + at_once])

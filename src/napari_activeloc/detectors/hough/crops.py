@@ -14,11 +14,11 @@ from napari_activeloc.compute import kernel
 from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, fill_cells, resample
 from napari_activeloc.detectors.hough.turns import block_orders, turned_edges
 
-SIDE = 60
-SPAN = 2.5
-"""A crop is `SIDE` pixels across and shows this many box widths."""
+_BOX_PIXELS = 24
+SIDE, TIGHT_SIDE = 60, 40
+"""Of a crop, in pixels: with room to move its box about, and just enough to describe it where it is."""
 OWN_BOX = np.array([-0.5, -0.5, 0.5, 0.5])
-_WINDOWS = (1.6, 0.8)
+_WINDOWS = (1.45, 0.7)
 """A descriptor shows the box with its surroundings, then its middle in finer detail. In box widths."""
 _GEOMETRY = 7
 
@@ -49,19 +49,47 @@ def placed_in(relative: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 @kernel
 def _cut(image: np.ndarray, regions: np.ndarray, pixels: np.ndarray) -> None:
-    samples = np.empty((image.shape[2], SIDE, SIDE), np.float32)
+    side = pixels.shape[1]
+    samples = np.empty((image.shape[2], side, side), np.float32)
     for crop in range(len(regions)):
         resample(image, regions[crop], samples)
         for channel in range(len(samples)):
-            for y in range(SIDE):
-                for x in range(SIDE):
+            for y in range(side):
+                for x in range(side):
                     pixels[crop, y, x, channel] = np.uint8(samples[channel, y, x] + np.float32(0.5))
 
 
-def cut(image: np.ndarray, edges: np.ndarray) -> Crops:
-    pixels = np.empty((len(edges), SIDE, SIDE, image.shape[2]), np.uint8)
-    _cut(image, boxes_around(centres(edges), SPAN * sizes_of(edges)), pixels)
+def cut(image: np.ndarray, edges: np.ndarray, side: int = SIDE) -> Crops:
+    pixels = np.empty((len(edges), side, side, image.shape[2]), np.uint8)
+    _cut(image, boxes_around(centres(edges), side / _BOX_PIXELS * sizes_of(edges)), pixels)
     return Crops(pixels, sizes_of(edges), relative_to(np.array([0, 0, *image.shape[1::-1]]), edges))
+
+
+@kernel
+def spin(pixels: np.ndarray, angles: np.ndarray) -> None:
+    """Rotate each crop in place about its middle, from +x toward +y. Its border is repeated."""
+    middle, last = np.float32((SIDE - 1) / 2), np.float32(SIDE - 1.001)
+    for crop in np.flatnonzero(angles):
+        old, cos, sin = (
+            pixels[crop].copy(),
+            np.float32(np.cos(angles[crop])),
+            np.float32(np.sin(angles[crop])),
+        )
+        for y in range(SIDE):
+            for x in range(SIDE):
+                right, down = np.float32(x) - middle, np.float32(y) - middle
+                from_x = min(max(middle + cos * right + sin * down, np.float32(0)), last)
+                from_y = min(max(middle + cos * down - sin * right, np.float32(0)), last)
+                left, top = np.uint32(from_x), np.uint32(from_y)
+                across, below = from_x - np.float32(left), from_y - np.float32(top)
+                for channel in range(old.shape[2]):
+                    a, b = np.float32(old[top, left, channel]), np.float32(old[top, left + 1, channel])
+                    c, d = (
+                        np.float32(old[top + 1, left, channel]),
+                        np.float32(old[top + 1, left + 1, channel]),
+                    )
+                    upper, lower = a + across * (b - a), c + across * (d - c)
+                    pixels[crop, y, x, channel] = np.uint8(upper + below * (lower - upper) + np.float32(0.5))
 
 
 @kernel
@@ -112,11 +140,11 @@ def describe(
 
     They end with the window's size in units of `unit` pixels, and how near it is to each image border.
     """
-    channels = crops.pixels.shape[3]
+    side, channels = crops.pixels.shape[2:]
     out = np.empty((len(which), descriptor_length(channels)), np.float32)
     gains = np.ones(len(which)) if gains is None else gains
     for view, span in enumerate(_WINDOWS):
-        regions = (boxes_around(centres(windows), span * sizes_of(windows)) / SPAN + 0.5) * SIDE
+        regions = boxes_around(centres(windows), span * sizes_of(windows)) * _BOX_PIXELS + side / 2
         _describe(crops.pixels, which, regions, block_orders(channels), turns, gains, view, out)
     shape = boxes_around(np.zeros(2), crops.sizes[which] * sizes_of(windows))
     width, height = np.log(sizes_of(turned_edges(shape, turns)).T / unit).clip(-3, 3)

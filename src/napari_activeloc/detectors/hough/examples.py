@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import boxes_around, centres, iou
-from napari_activeloc.detectors.hough.crops import OWN_BOX, SIDE, Crops, cut, describe, relative_to
+from napari_activeloc.boxes import boxes_around, centres, iou, sizes_of
+from napari_activeloc.detectors.hough.crops import OWN_BOX, SIDE, Crops, cut, describe, relative_to, spin
 from napari_activeloc.detectors.hough.scene import Scene
-from napari_activeloc.detectors.hough.turns import turned_edges
+from napari_activeloc.detectors.hough.turns import any_angle, turned_edges
 
 NEIGHBOURS = 4
+_SPUN, _SPUN_EDGES = 0.6, 0.5
+"""The share of windows that are rotated freely. Their edges are a guess, and count for this much."""
 _ZOOM, _EXPOSURE = 0.1, 0.15
 """How much magnification and brightness are varied, in natural logarithms."""
 _MEMORY_BYTES = 54_000_000
@@ -56,6 +58,15 @@ class Examples(NamedTuple):
     def crops(self) -> Crops:
         return Crops(self.pixels, self.sizes, self.borders)
 
+    def spun(self, which: np.ndarray, angles: np.ndarray) -> Examples:
+        """Rotated copies. Objects are taken for ellipses, whose boxes in a crop's coordinates only move."""
+        copies = Examples(*(part[which] for part in self))
+        spin(copies.pixels, angles)
+        truth = copies.truth.reshape(-1, 4)
+        places = (centres(truth) @ [1, 1j]) * np.exp(1j * angles.repeat(NEIGHBOURS))
+        truth[:] = boxes_around(np.column_stack([places.real, places.imag]), sizes_of(truth))
+        return copies
+
     def followed_by(self, newer: list[Examples], rng: np.random.Generator) -> Examples:
         """When memory is full, random old examples of the commoner kind make room."""
         added = sum(len(examples.pixels) for examples in newer)
@@ -80,6 +91,13 @@ def practice(
 ) -> Batch:
     """One randomly moved, stretched, turned and brightened window from each of the examples `which`."""
     count = len(which)
+    # The image's border would no longer be level, so examples near it stay as they are.
+    spun = (rng.random(count) < _SPUN * any_angle(turns)) & (np.abs(examples.borders[which]) > 0.8).all(1)
+    if spun.any():
+        examples, which = (
+            examples.spun(which, spun * rng.uniform(-np.pi / 4, np.pi / 4, count)),
+            np.arange(count),
+        )
     spread = np.where(examples.is_object[which], rng.choice([0.05, 0.12, 0.25], count), 0.07)[:, None]
     shifts = (rng.normal(size=(count, 2)) * spread).clip(-0.5, 0.5)
     stretch = rng.normal(size=(count, 2)) * 0.8 + rng.normal(size=(count, 1))
@@ -95,6 +113,9 @@ def practice(
     near = overlap > _NEAR_ENOUGH
     targets, weights = np.empty((2, count, 5), np.float32)
     targets[:, 0], weights[:, 0] = ((overlap - 0.35) / 0.3).clip(0, 1), ~(unsure & near)
-    targets[:, 1:], weights[:, 1:] = turned_edges(truth[best], turn) - OWN_BOX, (near & ~unsure)[:, None]
+    targets[:, 1:], weights[:, 1:] = (
+        turned_edges(truth[best], turn) - OWN_BOX,
+        ((near & ~unsure) * np.where(spun, _SPUN_EDGES, 1))[:, None],
+    )
     units, gains = unit * np.exp(rng.normal(0, _ZOOM, count)), np.exp(rng.normal(0, _EXPOSURE, count))
     return Batch(describe(examples.crops, which, windows, turn, units, gains), targets, weights)

@@ -36,7 +36,7 @@ _FULL_EFFORT = 48
 _GROUP = 8
 _CLICKED = 8
 """Missed objects on which a click is tried, to learn from the wrong boxes that it would give."""
-_CROWDED, _EXTRA = 100, 1.5
+_CROWDED, _EXTRA = 100, 3.0
 """A lesson with this many objects gets this share of extra steps."""
 _SETTLING, _SLOWEST = 20, 0.3
 """After this many frames the second stage learns half as fast, and so forgets less."""
@@ -103,7 +103,7 @@ def _updated(
     if settings.second_stage and len(examples.pixels):
         unit = float(np.median(np.sqrt(scales.sizes.prod(1))))
         verifier = verifier or Verifier.untrained(model.channels, unit, rng)
-        shares = [0.75 + _EXTRA * min(len(scene.objects) / _CROWDED, 1) for scene in scenes]
+        shares = [0.45 + _EXTRA * min(len(scene.objects) / _CROWDED, 1) for scene in scenes]
         steps = int(STEPS * (effort * sum(shares) + is_first / 2))
         pace = max((1 + model.checked / _SETTLING) ** -1, _SLOWEST)
         verifier = verifier.trained(

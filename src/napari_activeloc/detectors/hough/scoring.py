@@ -17,7 +17,7 @@ from napari_activeloc.boxes import areas, overlapping_pairs, suppress
 CLUES = 5
 """A constant, the network's log odds, log votes, and two measures of overlap with a better box."""
 _DUPLICATE = 0.55
-_MEMORY = 0.85
+_MEMORY = 0.92
 """How much of its weight a frame's record keeps with each frame that follows."""
 _MOST_RECORDS = 8000
 _WEAKER = 0.15

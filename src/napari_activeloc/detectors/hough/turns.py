@@ -56,6 +56,11 @@ def allowed_turns(blocks: np.ndarray, sizes: np.ndarray, channels: int) -> np.nd
     return np.array([0, MIRROR] if mirror < _FACING else [0])
 
 
+def any_angle(turns: np.ndarray) -> bool:
+    """Whether the objects show no direction at all."""
+    return len(turns) == 8
+
+
 def _shared(changes: np.ndarray, spread: float) -> float:
     """The share of what a turn changes that is the same for all objects."""
     count, own = len(changes), np.square(changes).sum()

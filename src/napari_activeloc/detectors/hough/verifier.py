@@ -10,14 +10,21 @@ import numpy as np
 from napari_activeloc.boxes import inside
 from napari_activeloc.compute import parallel_map
 from napari_activeloc.detectors.hough import network
-from napari_activeloc.detectors.hough.crops import OWN_BOX, cut, describe, descriptor_length, placed_in
+from napari_activeloc.detectors.hough.crops import (
+    OWN_BOX,
+    TIGHT_SIDE,
+    cut,
+    describe,
+    descriptor_length,
+    placed_in,
+)
 from napari_activeloc.detectors.hough.examples import Examples, practice
 
 NETWORKS = 2
 _STEPS_PER_BATCH = 12
 _BATCHES_AT_ONCE = 4
-_NEW_SHARE = 0.25
-_HOPELESS = -5.0
+_NEW_SHARE = 0.15
+_HOPELESS = -4.0
 """A box with lower log odds gets no second look."""
 
 
@@ -75,7 +82,7 @@ class Verifier:
             boxes, count = edges[hopeful], len(hopeful)
             windows = np.tile(OWN_BOX, (count, 1))
             descriptors = describe(
-                cut(image, boxes), np.arange(count), windows, np.zeros(count, int), self.unit
+                cut(image, boxes, TIGHT_SIDE), np.arange(count), windows, np.zeros(count, int), self.unit
             )
             out = np.mean([network.predict(weights, descriptors) for weights in self.weights], axis=0)
             edges[hopeful] = inside(placed_in(OWN_BOX + out[:, 1:].clip(-0.4, 0.4), boxes), image)
