@@ -11,7 +11,7 @@ from napari_activeloc.detectors.hough.drafts import blocks_at
 from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.tree import CHILD, Tree, entropy, grown
-from napari_activeloc.detectors.hough.turns import allowed_turns, block_orders
+from napari_activeloc.detectors.hough.turns import allowed_turns, block_orders, grain_of
 from napari_activeloc.detectors.tiling import Tiling
 
 LENGTH = block_length(1)
@@ -71,11 +71,16 @@ def test_only_objects_with_no_up_are_rotated():
     edges, upright = np.array([box.edges for box in boxes]), image.copy()
     for box in boxes:
         upright[int(box.y_min) : int(box.centre[1]), int(box.x_min) : int(box.x_max)] //= 4
+    landscape = np.maximum(image, 150 * (np.arange(len(image), dtype=np.uint8) % 32 < 3)[:, None]).astype(
+        np.uint8
+    )
     turns = [
-        allowed_turns(blocks_at(each[..., None], edges), edges[:, 2:] - edges[:, :2], 1)
-        for each in (image, upright)
+        allowed_turns(
+            blocks_at(each[..., None], edges), edges[:, 2:] - edges[:, :2], 1, grain_of(ground[..., None])
+        )
+        for each, ground in ((image, image), (upright, image), (image, landscape))
     ]
-    assert [some.tolist() for some in turns] == [list(range(8)), [0, 1]]
+    assert [some.tolist() for some in turns] == [list(range(8)), [0, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("parameters", [{"second_stage": False}, {"patch_fraction": 0.3, "trees": 3}])

@@ -20,7 +20,7 @@ from napari_activeloc.detectors.hough.model import Findings, Model
 from napari_activeloc.detectors.hough.patches import sample_patches
 from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.turns import allowed_turns
+from napari_activeloc.detectors.hough.turns import allowed_turns, grain_of
 from napari_activeloc.detectors.hough.verifier import Verifier
 from napari_activeloc.progress import Progress, portion
 
@@ -78,7 +78,8 @@ def _updated(
     settings, is_first = model.settings, model.updates == 0
     scales = model.scales.including(np.vstack([scene.objects for scene in scenes]), rng)
     objects = [Examples.of(scene, rng.permutation(scene.objects)[:OBJECTS], True) for scene in scenes]
-    model = replace(model, scales=scales)
+    grain = float(np.mean([grain_of(scene.image) for scene in scenes]))
+    model = replace(model, scales=scales, grain=model.grain + (grain - model.grain) / (model.updates + 1))
     model = replace(model, turns=_turns(model, objects, rng))
     backgrounds = [_background(model, scene, rng) for scene in scenes]
 
@@ -125,7 +126,7 @@ def _turns(model: Model, new: list[Examples], rng: np.random.Generator) -> np.nd
     blocks = np.vstack(parts)[:, : block_length(model.channels)]
     if model.updates and len(blocks) < min(20, len(model.scales.sizes)):  # a shared model has no examples
         return model.turns
-    return allowed_turns(blocks, model.scales.sizes, model.channels)
+    return allowed_turns(blocks, model.scales.sizes, model.channels, model.grain)
 
 
 def _background(model: Model, scene: Scene, rng: np.random.Generator) -> np.ndarray:

@@ -37,6 +37,8 @@ class Model:
     settings: HoughSettings
     scales: Scales
     turns: np.ndarray
+    grain: float
+    """The mean over the images so far."""
     forest: Forest
     examples: Examples
     verifier: Verifier | None
@@ -49,7 +51,7 @@ class Model:
     def blank(cls, settings: HoughSettings, channels: int) -> Model:
         scales, forest = Scales(np.empty((0, 2))), Forest.blank(settings, channels)
         scorer = Scorer.blank(settings.second_stage)
-        return cls(settings, scales, np.zeros(1, int), forest, Examples.none(channels), None, scorer, 0, 0)
+        return cls(settings, scales, np.zeros(1, int), 0, forest, Examples.none(channels), None, scorer, 0, 0)
 
     @property
     def channels(self) -> int:

@@ -34,6 +34,7 @@ def to_arrays(model: Model, shareable: bool) -> dict[str, np.ndarray]:
         "counters": np.array([model.channels, model.updates, model.checked], np.int64),
         "sizes": model.scales.sizes,
         "turns": model.turns.astype(np.int64),
+        "grain": np.array([model.grain], float),
         "records": model.scorer.records,
         "pool.patches": forest.patches,
         "pool.votes": forest.votes,
@@ -55,6 +56,7 @@ def from_arrays(state: State, settings: HoughSettings) -> Model:
     sizes = read_array(state, "sizes", np.float64, (None, 2), 0.5)
     turns = read_array(state, "turns", np.int64, (None,), 0, 7)
     require(0 < channels <= _MOST_CHANNELS and len(sizes) > 0 and len(turns) > 0, "counters")
+    grain = float(read_array(state, "grain", np.float64, (1,), 0)[0])
     records = read_array(state, "records", np.float64, (None, CLUES + 2))
     require((records[:, CLUES:] >= 0).all(), "records")
     verifier = None
@@ -66,7 +68,7 @@ def from_arrays(state: State, settings: HoughSettings) -> Model:
         )
     forest, examples = _forest(state, settings, channels), _examples(state, channels)
     scorer = Scorer(settings.second_stage, records)
-    return Model(settings, Scales(sizes), turns, forest, examples, verifier, scorer, updates, checked)
+    return Model(settings, Scales(sizes), turns, grain, forest, examples, verifier, scorer, updates, checked)
 
 
 def _votes(state: State, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,12 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length
+from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, cell_grid
 
 MIRROR, FLIP, TRANSPOSE = 1, 2, 4
-_UPRIGHT, _FACING = 0.11, 0.2
+_UPRIGHT, _FACING = 0.16, 0.2
 """Objects have an "up", or face one way, when they share this much of what a turn changes."""
 _ELONGATED = 0.25
+_LEVEL = 0.13
+"""Photographs mostly have more grain than this, and micrographs less."""
 
 
 @cache
@@ -42,8 +44,19 @@ def turned_edges(edges: np.ndarray, turns: np.ndarray) -> np.ndarray:
     return np.where(turns & TRANSPOSE, edges[:, [1, 0, 3, 2]], edges)
 
 
-def allowed_turns(blocks: np.ndarray, sizes: np.ndarray, channels: int) -> np.ndarray:
-    """The turns after which objects, given as flat blocks and (width, height), look like more of the same."""
+def grain_of(image: np.ndarray) -> float:
+    """How unevenly an image's edges are spread over the directions. Horizons and walls raise it."""
+    margin = BLOCK // 2
+    cells = cell_grid(image, max(8, max(image.shape[:2]) / 160))[:DIRECTIONS, margin:-margin, margin:-margin]
+    strengths = np.square(cells, dtype=float).mean((1, 2)).reshape(2, -1).sum(0) + 1e-9
+    return float(strengths.std() / strengths.mean())
+
+
+def allowed_turns(blocks: np.ndarray, sizes: np.ndarray, channels: int, grain: float) -> np.ndarray:
+    """The turns after which objects, given as flat blocks and (width, height), look like more of the same.
+
+    Horses differ too much among themselves to show their "up", but the grain of their images does.
+    """
     if len(blocks) < 3:
         return np.array([0, MIRROR])
     orders = block_orders(channels)
@@ -51,7 +64,8 @@ def allowed_turns(blocks: np.ndarray, sizes: np.ndarray, channels: int) -> np.nd
     mirror, flip, transpose = (
         _shared(blocks - blocks[:, orders[t]], spread) for t in (MIRROR, FLIP, TRANSPOSE)
     )
-    if max(flip, transpose) < _UPRIGHT and abs(np.median(np.log(sizes[:, 0] / sizes[:, 1]))) < _ELONGATED:
+    elongation = abs(np.median(np.log(sizes[:, 0] / sizes[:, 1])))
+    if max(flip, transpose) < _UPRIGHT and elongation < _ELONGATED and grain < _LEVEL:
         return np.arange(8)
     return np.array([0, MIRROR] if mirror < _FACING else [0])
 
