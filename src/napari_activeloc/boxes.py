@@ -197,8 +197,9 @@ def suppress(edges: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
 
 def surviving(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
     """Which of `count` ranked boxes stay, when each that stays removes those it clashes with."""
-    stays = np.ones(count, bool)
-    for winner, loser in sorted(zip(better.tolist(), worse.tolist(), strict=True)):
+    stays, order = np.ones(count, bool), np.argsort(better)
+    winners, starts = np.unique(better[order], return_index=True)
+    for winner, losers in zip(winners, np.split(worse[order], starts)[1:], strict=True):
         if stays[winner]:
-            stays[loser] = False
+            stays[losers] = False
     return stays

@@ -3,11 +3,15 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from scenes import mistakes
+from scenes import mistakes, scene
 
 from napari_activeloc import ActiveLocError, Project
+from napari_activeloc.boxes import edges_of
+from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.pretrained import Pretrained, PretrainedSettings, download
+from napari_activeloc.detectors.pretrained.flips import FLIPS, have_an_up
 from napari_activeloc.progress import silent
 
 needs_torch = pytest.mark.skipif(Pretrained.unavailable() is not None, reason="needs the pretrained extra")
@@ -67,3 +71,21 @@ def test_the_download_is_announced_and_fails_clearly_offline(tmp_path):
     result = python(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert "47 MB" in result.stdout
     assert "ActiveLocError: Cannot download the backbone" in result.stderr
+
+
+@pytest.mark.parametrize("flip", FLIPS)
+def test_a_flipped_map_comes_back_to_its_place_between_cells(flip):
+    size = (4.25, 2.5)
+    places = np.indices((4, 8))[::-1].transpose(1, 2, 0) + 0.5
+    back = flip.cells(flip.edges(np.tile(places, 2), size), size)
+    assert back.shape == (3, 5, 4)
+    assert back[:2, :4, :2] == pytest.approx(places[:2, :4])
+
+
+def test_only_objects_with_no_direction_are_learned_upside_down():
+    image, boxes = scene(0, count=8)
+    edges, none = edges_of(boxes), np.empty((0, 4))
+    assert not have_an_up([Lesson("discs", lambda: image[..., None], edges, none, none, True)])
+    for x0, y0, x1, y1 in edges.astype(int):
+        image[y0 : (y0 + y1) // 2, x0:x1] = 60
+    assert have_an_up([Lesson("bowls", lambda: image[..., None], edges, none, none, True)])

@@ -21,11 +21,12 @@ from napari_activeloc.boxes import (
 )
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import Features, Grid, device, features_of, side_by_side
+from napari_activeloc.detectors.pretrained.flips import FLIPS, Flip
 from napari_activeloc.detectors.stored import State, read_array, require
 
 HEADS = 2
 _WEAKEST, _VOTING = 0.02, 0.05
-_DUPLICATE = 0.45
+_DUPLICATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Model:
     """With `means`, they bring each level's channels to a common range."""
     heads: list[head.Weights]
     updates: int = 0
+    upright: bool = True
+
+    @property
+    def flips(self) -> tuple[Flip, ...]:
+        return FLIPS[:2] if self.upright else FLIPS
 
     @property
     def cell(self) -> float:
@@ -61,27 +67,25 @@ class Model:
         )
 
     def look(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scores and edges in pixels, for the cells on the image. Its mirror image gives a second opinion."""
-        (scores, edges), (other_scores, other_edges) = side_by_side(
-            lambda view: self.maps(self.features(view)), [image, image[:, ::-1]]
-        )
-        height, width = np.divide(image.shape[:2], self.cell)
-        rows, columns = int(np.ceil(height)), int(np.ceil(width))
-        other_edges = other_edges[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
-        sums = _weighted(scores, edges)[:rows, :columns]
-        other = _weighted(other_scores, other_edges)[: len(sums)]
-        across = (width - 1 - np.arange(sums.shape[1])).clip(0, other.shape[1] - 1)
-        share = (across % 1)[:, None]
-        sums += (1 - share) * other[:, across.astype(int)] + share * other[:, np.ceil(across).astype(int)]
+        """Scores and edges in pixels, for the cells on the image. Each flip gives an opinion."""
+        size = np.divide(image.shape[1::-1], self.cell).tolist()
+
+        def opinion(flip: Flip) -> np.ndarray:
+            scores, edges = self.maps(self.features(flip.image(image)))
+            return flip.cells(_weighted(scores, flip.edges(edges, size)), size)
+
+        sums = np.mean(side_by_side(opinion, self.flips), 0)
         pooled = ndimage.uniform_filter(sums[..., 1:], (3, 3, 1), mode="constant") + sums[..., 1:]
-        return sums[..., 0] / 2, self.cell * pooled[..., 1:] / pooled[..., :1]
+        return sums[..., 0], self.cell * pooled[..., 1:] / pooled[..., :1]
 
     def detect(self, image: np.ndarray) -> Detections:
         scores, edges = self.look(image)
-        peaks = (scores == ndimage.maximum_filter(scores, 3)) & (scores > _WEAKEST)
-        voters = Detections(inside(edges[scores > _VOTING], image), scores[scores > _VOTING])
-        agreed, agreement = _voted(inside(edges[peaks], image), voters)
-        found = Detections(agreed, _chances(scores[peaks] * agreement))
+        # Not only peaks are candidates: objects that overlap may share one.
+        asked = (scores > _VOTING) | ((scores == ndimage.maximum_filter(scores, 3)) & (scores > _WEAKEST))
+        voters = Detections(inside(edges[asked], image), scores[asked])
+        leaders = voters.take(suppress(*voters, _DUPLICATE))
+        agreed, agreement = _voted(leaders.edges, voters)
+        found = Detections(agreed, _chances(leaders.scores * np.sqrt(agreement)))
         return found.take(suppress(*found, _DUPLICATE))
 
     def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
@@ -95,6 +99,7 @@ class Model:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         state = {"geometry": np.array([*self.grid, self.unit]), "updates": np.array([self.updates], np.int64)}
+        state["upright"] = np.array([self.upright])
         for level, (mean, gain) in enumerate(zip(self.means, self.gains, strict=True)):
             state |= {f"mean{level}": mean.numpy(), f"gain{level}": gain.numpy()}
         for number, weights in enumerate(self.heads):
@@ -126,6 +131,7 @@ class Model:
             gains,
             heads,
             int(read_array(state, "updates", np.int64, (1,), 0)[0]),
+            bool(read_array(state, "upright", bool, (1,))[0]),
         )
 
 

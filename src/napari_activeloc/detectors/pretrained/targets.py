@@ -12,7 +12,7 @@ from torch.nn import functional
 from napari_activeloc.boxes import areas, centres, sizes_of
 from napari_activeloc.detectors.pretrained.features import Features
 
-_SPREAD = 0.14
+_SPREAD = 0.09
 """Of an object's heat, in its widths and heights."""
 _NARROWEST = 0.55
 _ALIKE = 0.35

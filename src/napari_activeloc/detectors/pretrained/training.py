@@ -14,6 +14,7 @@ from napari_activeloc.boxes import areas
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import Grid, device, features_of, side_by_side
+from napari_activeloc.detectors.pretrained.flips import have_an_up
 from napari_activeloc.detectors.pretrained.model import HEADS, Model
 from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
 from napari_activeloc.progress import Progress, portion
@@ -27,6 +28,8 @@ _RATE = 3e-3
 _REVISITED = 9
 """Earlier lessons that are practised with each new one."""
 _VIEW_BYTES = 1300 * 2**20
+_UNDECIDED = 8
+"""Updates during which it is asked again whether the objects have an "up"."""
 _MATURE = 64
 _MOST_LESSONS = 2000
 
@@ -53,6 +56,8 @@ def taught(
             model, lessons, earlier = _untrained(backbone, image, scale, sides, rng), known, []
     if model is None:
         return None
+    if model.updates < _UNDECIDED:
+        model = replace(model, upright=have_an_up(known))
     new = [lessons[n] for n in rng.permutation(len(lessons))[:_MOST_LESSONS]]
     old = [earlier[n] for n in rng.permutation(len(earlier))[: _REVISITED * len(new)]]
     guess_background = not any(lesson.complete for lesson in known)
@@ -112,12 +117,10 @@ def _views(
     views: list[View] = []
     for done, lesson in enumerate(new + old):
         progress(done / len(new + old))
-        views += side_by_side(
-            partial(view_of, model, lesson, lesson.image(), guess_background), (False, True)
-        )
+        views += side_by_side(partial(view_of, model, lesson, lesson.image(), guess_background), model.flips)
         if sum(view.features.nbytes for view in views) > _VIEW_BYTES:
             break
-    return views, min(2 * len(new), len(views))
+    return views, min(len(model.flips) * len(new), len(views))
 
 
 def _trained(

@@ -12,6 +12,7 @@ from scipy import ndimage
 from napari_activeloc.boxes import centres, clipped, sizes_of
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained.features import Features, device
+from napari_activeloc.detectors.pretrained.flips import Flip
 from napari_activeloc.detectors.pretrained.model import Model
 from napari_activeloc.detectors.pretrained.targets import Targets, targets_of, unlike
 
@@ -29,17 +30,14 @@ class View(NamedTuple):
     mistakes: np.ndarray
 
 
-def view_of(model: Model, lesson: Lesson, image: np.ndarray, guess_background: bool, mirrored: bool) -> View:
+def view_of(model: Model, lesson: Lesson, image: np.ndarray, guess_background: bool, flip: Flip) -> View:
     height, width = image.shape[:2]
 
     def in_cells(edges: np.ndarray) -> np.ndarray:
         edges = clipped(edges, width, height)
-        edges = edges[(sizes_of(edges) > 0).all(1)]
-        return (
-            edges[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0] if mirrored else edges
-        ) / model.cell
+        return flip.edges(edges[(sizes_of(edges) > 0).all(1)], (width, height)) / model.cell
 
-    features = model.features(image[:, ::-1] if mirrored else image)
+    features = model.features(flip.image(image))
     objects, rejected = in_cells(lesson.objects), in_cells(lesson.rejected)
     background = np.full(features.shape, lesson.complete)
     if guess_background and len(objects):
