@@ -41,7 +41,7 @@ class View(NamedTuple):
             if quick:
                 found = self.scanner.detections(model, frame, progress)
             else:
-                found = self.scanner.candidates(model, frame, self.learners[label].checked_boxes, progress)
+                found = self.scanner.candidates(model, frame, self.learners[label].checked(), progress)
             scans[label] = judged(model, self.judges[label], found)
         return one_class_each(scans)
 

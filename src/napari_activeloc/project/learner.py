@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -24,6 +25,7 @@ from napari_activeloc.progress import Progress, portion
 from napari_activeloc.project import curriculum
 from napari_activeloc.project.curriculum import Batch, Marks, Step
 from napari_activeloc.project.model import Model, ModelSet
+from napari_activeloc.project.neighbours import Checked
 from napari_activeloc.project.scanner import Scanner
 from napari_activeloc.project.settings import Settings
 from napari_activeloc.project.workspace import Workspace
@@ -34,6 +36,7 @@ TRIALS_KEPT = 40
 SAVE_AFTER_S = 60
 """Learning that a crash may cost. It is repeated from the stored steps, with the same result."""
 
+_LATEST = 3
 _RECORD = TypeAdapter(tuple[Batch, list[Trial]])
 
 
@@ -96,7 +99,14 @@ class Learner:
         with self._turn:
             self._save()
 
-    def checked_boxes(self, frame: int) -> np.ndarray | None:
+    def checked(self) -> Checked:
+        ids = (
+            id for step in reversed(self._steps or []) for id, marks in step.batch.items() if marks.complete
+        )
+        frames = map(self._frame, islice(ids, _LATEST))
+        return Checked(self._checked_boxes, [frame for frame in frames if frame is not None])
+
+    def _checked_boxes(self, frame: int) -> np.ndarray | None:
         work, label = self._workspace.work(frame), self._label()
         if label not in work.checked:
             return None
@@ -172,7 +182,7 @@ class Learner:
             if model is not None and (frame := self._frame(id)) is not None:
                 progress(0)
                 with suppress(UnreadableImageError):
-                    found = self._scanner.candidates(model, frame, self.checked_boxes)
+                    found = self._scanner.candidates(model, frame, self.checked())
                     trials.append(trial(found, as_edges(batch[id].objects), as_edges(batch[id].unsure)))
         return trials
 

@@ -6,7 +6,8 @@ stands in for it where the object was hidden. All of that fades out where object
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -29,18 +30,32 @@ _UNSEEN = -2.0
 """The log odds of a place with no detection."""
 _WEIGHT, _NEUTRAL = 3.5, 0.3
 _SMOOTHING = 5.0
+_STILL, _TEMPTING = 0.7, 0.25
+"""The overlap of a fixture with itself, and the score from which it may be proposed."""
+
+
+class Checked(NamedTuple):
+    """What the user has checked."""
+
+    boxes: Callable[[int], np.ndarray | None]
+    """Those of a frame, or None if it is not checked."""
+    latest: Sequence[int]
+    """The last few frames."""
+
+
+NOTHING_CHECKED = Checked(lambda _: None, ())
 
 
 def with_neighbours(
     frame: int,
     sequence: range,
     detections: Callable[[list[int]], list[Detections]],
-    checked_boxes: Callable[[int], np.ndarray | None],
+    work: Checked,
 ) -> Detections:
-    """The frame's candidates. `checked_boxes` gives the user's boxes in a checked frame, else None."""
+    """The frame's candidates."""
     place = sequence.index(frame)
     times = [time for step in (1, *_STEPS) for time in (-step, step) if 0 <= place + time < len(sequence)]
-    checked = {time: boxes for time in times if (boxes := checked_boxes(sequence[place + time])) is not None}
+    checked = {time: boxes for time in times if (boxes := work.boxes(sequence[place + time])) is not None}
 
     def detected(wanted: list[int]) -> dict[int, Detections]:
         found = detections([sequence[place + time] for time in sorted(wanted)])
@@ -53,11 +68,13 @@ def with_neighbours(
         return near[0]
     lasting = _lasting(near)
     own = _doubted(near, checked, float(np.interp(lasting, _BRIEF, [_PASSED_OVER, 0])))
-    if not (trust := float(np.interp(lasting, _TRUSTED, [0, 1]))):
-        return own.best_first()
-    found = near | detected([time for time in times if abs(time) > _STEPS[0] and time not in checked])
-    found |= {time: Detections(boxes, np.ones(len(boxes))) for time, boxes in checked.items()}
-    return _along_paths(own, dict(sorted(found.items())), trust)
+    if trust := float(np.interp(lasting, _TRUSTED, [0, 1])):
+        found = near | detected([time for time in times if abs(time) > _STEPS[0] and time not in checked])
+        found |= {time: Detections(boxes, np.ones(len(boxes))) for time, boxes in checked.items()}
+        own = _along_paths(own, dict(sorted(found.items())), trust)
+        latest = {other: work.boxes(other) for other in work.latest if other in sequence and other != frame}
+        own = _fixtures_doubted(own, near, latest, detections)
+    return own.best_first()
 
 
 def _doubted(near: dict[int, Detections], checked: dict[int, np.ndarray], doubt: float) -> Detections:
@@ -69,6 +86,28 @@ def _doubted(near: dict[int, Detections], checked: dict[int, np.ndarray], doubt:
     if not doubt or near.keys().isdisjoint(checked):
         return own
     return Detections(own.edges, expit(logit(own.scores) + doubt * np.where(passed_over, -1, _CLEARED)))
+
+
+def _fixtures_doubted(
+    own: Detections,
+    near: dict[int, Detections],
+    latest: dict[int, np.ndarray | None],
+    detections: Callable[[list[int]], list[Detections]],
+) -> Detections:
+    """A post that the detector cannot unlearn would be proposed in every frame, however often rejected."""
+    still = (own.scores > _TEMPTING / 2) & (own.scores < expit(_PASSED_OVER))
+    for found in near.values():
+        still &= overlaps_any(own.edges, found.edges[found.scores > _TEMPTING / 2], _STILL)
+    if not still.any():  # which spares the scans
+        return own
+    passed_over = np.zeros(len(still), bool)
+    for found, boxes in zip(detections(list(latest)), latest.values(), strict=True):
+        if boxes is not None:
+            mistakes = (found.scores > _TEMPTING) & ~overlaps_any(found.edges, boxes, _SAME_PLACE)
+            passed_over |= overlaps_any(own.edges, found.edges[mistakes], _STILL)
+    return Detections(
+        own.edges, np.where(still & passed_over, expit(logit(own.scores) - _PASSED_OVER), own.scores)
+    )
 
 
 def _along_paths(own: Detections, found: dict[int, Detections], trust: float) -> Detections:
@@ -88,7 +127,7 @@ def _along_paths(own: Detections, found: dict[int, Detections], trust: float) ->
         elif path.times[0] < 0 < path.times[-1]:
             edges.append(_box_now(path))
             odds.append(_UNSEEN + support)
-    return Detections(np.reshape(edges, (-1, 4)), expit(odds).clip(1e-9, 1 - 1e-9)).best_first()
+    return Detections(np.reshape(edges, (-1, 4)), expit(odds).clip(1e-9, 1 - 1e-9))
 
 
 def _lasting(near: dict[int, Detections]) -> float:

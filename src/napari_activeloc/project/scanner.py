@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -26,11 +26,9 @@ from napari_activeloc.policy.calibration import WEAK
 from napari_activeloc.policy.threshold import Judge
 from napari_activeloc.progress import Progress, portion, silent
 from napari_activeloc.project.model import Model, ModelSet
-from napari_activeloc.project.neighbours import with_neighbours
+from napari_activeloc.project.neighbours import NOTHING_CHECKED, Checked, with_neighbours
 from napari_activeloc.store.annotations import NO_WORK, FrameWork
 from napari_activeloc.store.learned import Scan
-
-CheckedBoxes = Callable[[int], np.ndarray | None]
 
 DEALT_WITH = 0.4
 """A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
@@ -86,7 +84,7 @@ class Scanner:
         self,
         model: Model,
         frame: int,
-        checked_boxes: CheckedBoxes = lambda _: None,
+        checked: Checked = NOTHING_CHECKED,
         progress: Progress = silent,
     ) -> Detections:
         """With the help of the neighbouring frames, in a sequence."""
@@ -94,7 +92,7 @@ class Scanner:
         if len(sequence) == 1:
             return own
         look = partial(self.side_by_side, model, progress=portion(progress, 1, 1))
-        return with_neighbours(frame, sequence, look, checked_boxes)
+        return with_neighbours(frame, sequence, look, checked)
 
     def side_by_side(self, model: Model, frames: Sequence[int], progress: Progress) -> list[Detections]:
         """Of several frames, which share the cores better than one can. An unreadable one has none."""
