@@ -25,7 +25,7 @@ from napari_activeloc.detectors.pretrained.flips import FLIPS, Flip
 from napari_activeloc.detectors.stored import State, read_array, require
 
 HEADS = 2
-_WEAKEST, _VOTING = 0.02, 0.05
+_WEAKEST, _VOTING = 0.005, 0.05
 _DUPLICATE = 0.5
 
 
@@ -45,6 +45,11 @@ class Model:
     @property
     def flips(self) -> tuple[Flip, ...]:
         return FLIPS[:2] if self.upright else FLIPS
+
+    @property
+    def photographic(self) -> bool:
+        """Whether the objects are upright and large, or of very different sizes."""
+        return self.upright and self.grid.deep
 
     @property
     def cell(self) -> float:

@@ -12,8 +12,6 @@ from torch.nn import functional
 from napari_activeloc.boxes import areas, centres, sizes_of
 from napari_activeloc.detectors.pretrained.features import Features
 
-_SPREAD = 0.09
-"""Of an object's heat, in its widths and heights."""
 _NARROWEST = 0.55
 _ALIKE = 0.35
 
@@ -28,9 +26,12 @@ class Targets(NamedTuple):
 
 
 def targets_of(
-    background: np.ndarray, objects: np.ndarray, unsure: np.ndarray, rejected: np.ndarray
+    background: np.ndarray, objects: np.ndarray, unsure: np.ndarray, rejected: np.ndarray, width: float
 ) -> Targets:
-    """Boxes are in cells. `background` is true where a cell outside all boxes is known to be no centre."""
+    """Boxes are in cells. `background` is true where a cell outside all boxes is known to be no centre.
+
+    `width` is that of an object's heat, as a share of its sides.
+    """
     ys, xs = np.indices(background.shape, np.float32) + 0.5
     heat, weight = np.zeros(background.shape, np.float32), background.astype(np.float32)
     boxes = np.zeros((*background.shape, 4), np.float32)
@@ -40,7 +41,7 @@ def targets_of(
         weight[_cells_in(edges, 0.4)] = 1
     objects = objects[np.argsort(-areas(objects), kind="stable")]
     for edges, (x, y), size in zip(objects, centres(objects), sizes_of(objects), strict=True):
-        near, spread = _cells_in(edges, 1.0), np.maximum(_SPREAD * size, _NARROWEST)
+        near, spread = _cells_in(edges, 1.0), np.maximum(width * size, _NARROWEST)
         own = np.exp(-(((xs[near] - x) / spread[0]) ** 2 + ((ys[near] - y) / spread[1]) ** 2) / 2)
         if own.size:
             own /= own.max()

@@ -14,7 +14,7 @@ from napari_activeloc.boxes import areas
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import Grid, device, features_of, side_by_side
-from napari_activeloc.detectors.pretrained.flips import have_an_up
+from napari_activeloc.detectors.pretrained.flips import FLIPS, Flip, have_an_up
 from napari_activeloc.detectors.pretrained.model import HEADS, Model
 from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
 from napari_activeloc.progress import Progress, portion
@@ -30,6 +30,7 @@ _REVISITED = 9
 _VIEW_BYTES = 1300 * 2**20
 _UNDECIDED = 8
 """Updates during which it is asked again whether the objects have an "up"."""
+_ZOOMS = (0.7, 1.3)
 _MATURE = 64
 _MOST_LESSONS = 2000
 
@@ -70,7 +71,7 @@ def taught(
             384 // model.grid.stride,
         )
     )
-    steps = max(round(effort * _STEPS * (len(new) ** 0.6 + (model.updates == 0))), 1)
+    steps = max(round(effort * _STEPS * (len(new) ** 0.52 + (model.updates == 0))), 1)
 
     # A few new frames must not undo what many have taught.
     rate = _RATE * min(3 * len(new) / len(known), 1) ** (0.5 if len(known) < _MATURE else 1)
@@ -115,12 +116,23 @@ def _views(
 ) -> tuple[list[View], int]:
     """As many as fit in memory, and how many of them are of new lessons. Those come first."""
     views: list[View] = []
+    fresh = 0
     for done, lesson in enumerate(new + old):
         progress(done / len(new + old))
-        views += side_by_side(partial(view_of, model, lesson, lesson.image(), guess_background), model.flips)
+        look = partial(view_of, model, lesson, lesson.image(), guess_background)
+        views += side_by_side(look, _poses(model, lesson))
+        fresh = len(views) if done < len(new) else fresh
         if sum(view.features.nbytes for view in views) > _VIEW_BYTES:
             break
-    return views, min(len(model.flips) * len(new), len(views))
+    return views, fresh
+
+
+def _poses(model: Model, lesson: Lesson) -> list[tuple[Flip, float]]:
+    """Flips and zooms. Objects in photographs come at any distance."""
+    poses = [(flip, 1.0) for flip in model.flips]
+    if model.photographic and len(lesson.objects):
+        return poses + list(zip(FLIPS, _ZOOMS, strict=False))
+    return poses
 
 
 def _trained(

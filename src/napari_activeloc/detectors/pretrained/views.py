@@ -18,6 +18,8 @@ from napari_activeloc.detectors.pretrained.targets import Targets, targets_of, u
 
 _CELLS_A_STEP = 2048
 _DROPPED = 0.1
+_NARROW_HEAT, _WIDE_HEAT = 0.09, 0.25
+"""Narrow heat parts cells that overlap. Wide heat suits a horse, whose middle is nowhere in particular."""
 
 
 class View(NamedTuple):
@@ -30,7 +32,11 @@ class View(NamedTuple):
     mistakes: np.ndarray
 
 
-def view_of(model: Model, lesson: Lesson, image: np.ndarray, guess_background: bool, flip: Flip) -> View:
+def view_of(
+    model: Model, lesson: Lesson, image: np.ndarray, guess_background: bool, pose: tuple[Flip, float]
+) -> View:
+    flip, zoom = pose
+    model = replace(model, grid=model.grid._replace(scale=zoom * model.grid.scale))
     height, width = image.shape[:2]
 
     def in_cells(edges: np.ndarray) -> np.ndarray:
@@ -42,7 +48,8 @@ def view_of(model: Model, lesson: Lesson, image: np.ndarray, guess_background: b
     background = np.full(features.shape, lesson.complete)
     if guess_background and len(objects):
         background = unlike(features, objects)
-    targets = targets_of(background, objects, in_cells(lesson.unsure), rejected)
+    heat = _WIDE_HEAT if model.photographic else _NARROW_HEAT
+    targets = targets_of(background, objects, in_cells(lesson.unsure), rejected, heat)
     mistakes = centres(rejected)
     if model.updates:
         wrong = (
