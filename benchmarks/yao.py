@@ -1,6 +1,6 @@
 """The experiments of Yao et al. 2012, with a simulated user. Plots go to docs/images.
 
-python benchmarks/yao.py curves|baselines|sweeps DATA_SET...
+python benchmarks/yao.py curves|estimates|baselines|sweeps DATA_SET...
 """
 
 import sys
@@ -18,7 +18,7 @@ from napari_activeloc.formats.tables import read_table
 from napari_activeloc.frames import open_frames
 from napari_activeloc.policy.cost import EQUAL, STUDY
 from napari_activeloc.report import plots
-from napari_activeloc.simulate import correct, simulate
+from napari_activeloc.simulate import Stage, correct, simulate
 
 STOPS = (2, 4, 8, 16)
 REST = 35
@@ -51,17 +51,7 @@ def offline(data, count, cost):
 def curves(sets):
     """Fig. 2, 4, 7 and 8."""
     figure = Figure((3.2 * len(sets), 7.5), dpi=100, layout="constrained")
-    row(
-        "set",
-        "cost",
-        "offline",
-        "spaced",
-        "costliest",
-        "rest",
-        "rest, best threshold",
-        "predicted s",
-        "real s",
-    )
+    row("set", "costs", "learning", *STOPS)
     for data, panels in zip(sets, figure.subplots(3, len(sets), squeeze=False).T, strict=True):
         for cost, axes in zip(("study", "equal"), panels, strict=False):
             stages = {}
@@ -74,6 +64,7 @@ def curves(sets):
             lines |= {query: [stage.work_left for stage in stages[query]] for query in stages}
             for name, values in lines.items():
                 axes.plot(STOPS, values, "o-", label=name)
+                row(data.name, cost, name, *values)
             for name, style in (("rest_work_left", "--"), ("best_rest_work_left", ":")):
                 title = "costliest: the rest" + ", best threshold" * name.startswith("best")
                 axes.plot(
@@ -84,10 +75,6 @@ def curves(sets):
                 xlabel="frames learned from",
                 ylabel="work left",
                 ylim=(0, 0.5),
-            )
-            last = stages["costliest"][-1]
-            row(
-                data.name, cost, *(values[-1] for values in lines.values()), *last[2:4], *map(round, last[4:])
             )
     figure.axes[0].legend(frameon=False, fontsize=8)
     plots.save(figure, PLOTS / "yao-curves.png")
@@ -104,6 +91,23 @@ def predicted_against_real(project, data, axes):
     axes.plot([predicted[frame] for frame in frames], real, ".")
     axes.axline((0, 0), slope=1, color="grey", linewidth=0.5)
     axes.set(title=f"{data.name}, each frame", xlabel="predicted s", ylabel="real s")
+
+
+def estimates(sets):
+    """After 16 frames, as the mean of three seeds."""
+
+    def mean_stage(data, query):
+        stages = []
+        for seed in range(3):
+            with data.project(query=query, seed=seed) as project:
+                stages += simulate(project, data.truth, [16], 100)
+        return Stage(*np.mean(stages, 0).tolist())
+
+    row("set", "spaced", "costliest", "rest", "best threshold", "predicted s", "real s", "looking s")
+    for data in sets:
+        spaced, stage = mean_stage(data, "spaced"), mean_stage(data, "costliest")
+        seconds = stage.predicted_s, stage.real_s, STUDY.look_s * (len(data.truth) - 16)
+        row(data.name, spaced.work_left, *stage[1:4], *map(round, seconds))
 
 
 def baselines(sets):
@@ -178,4 +182,5 @@ def sweeps(sets):
             row(name, str(value), left, (learned - started) / 16, (time.perf_counter() - learned) / REST)
 
 
-{"curves": curves, "baselines": baselines, "sweeps": sweeps}[sys.argv[1]](list(map(DataSet, sys.argv[2:])))
+PARTS = {"curves": curves, "estimates": estimates, "baselines": baselines, "sweeps": sweeps}
+PARTS[sys.argv[1]](list(map(DataSet, sys.argv[2:])))
