@@ -25,7 +25,7 @@ from napari_activeloc.detectors.pretrained.flips import FLIPS, Flip
 from napari_activeloc.detectors.stored import State, read_array, require
 
 HEADS = 2
-_WEAKEST, _VOTING = 0.005, 0.05
+_WEAKEST, _VOTING = 0.005, 0.02
 _DUPLICATE = 0.5
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from napari_activeloc.boxes import areas
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import Grid, device, features_of, side_by_side
-from napari_activeloc.detectors.pretrained.flips import FLIPS, Flip, have_an_up
+from napari_activeloc.detectors.pretrained.flips import Flip, have_an_up
 from napari_activeloc.detectors.pretrained.model import HEADS, Model
 from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
 from napari_activeloc.progress import Progress, portion
@@ -23,14 +24,15 @@ _SMALL_OBJECT = 32
 """The side, in the backbone's pixels, to which the smaller objects are brought."""
 _CHEAP_PIXELS = 200_000
 """Images are not shrunk below this: more detail costs little."""
-_STEPS = 80
+_STEPS, _USUAL_CELLS = 80, 4000
+"""Larger frames get up to twice the steps."""
 _RATE = 3e-3
 _REVISITED = 9
 """Earlier lessons that are practised with each new one."""
 _VIEW_BYTES = 1300 * 2**20
 _UNDECIDED = 8
 """Updates during which it is asked again whether the objects have an "up"."""
-_ZOOMS = (0.7, 1.3)
+_ZOOMS = (0.6, 0.8, 1.2, 1.5)
 _MATURE = 64
 _MOST_LESSONS = 2000
 
@@ -71,6 +73,8 @@ def taught(
             384 // model.grid.stride,
         )
     )
+    cells = np.mean([view.targets.heat.size for view in views])
+    effort *= float(np.clip((cells / _USUAL_CELLS) ** 0.5, 1, 2))
     steps = max(round(effort * _STEPS * (len(new) ** 0.52 + (model.updates == 0))), 1)
 
     # A few new frames must not undo what many have taught.
@@ -131,7 +135,7 @@ def _poses(model: Model, lesson: Lesson) -> list[tuple[Flip, float]]:
     """Flips and zooms. Objects in photographs come at any distance."""
     poses = [(flip, 1.0) for flip in model.flips]
     if model.photographic and len(lesson.objects):
-        return poses + list(zip(FLIPS, _ZOOMS, strict=False))
+        return poses + list(zip(cycle(model.flips), _ZOOMS))
     return poses
 
 
