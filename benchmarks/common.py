@@ -52,7 +52,7 @@ def spread(items, count):
 
 
 def work_left(project, truth):
-    scores, _ = evaluate(project.models(), project.frames, truth)
+    scores, _ = evaluate(project.models(), project.frames, truth, checked=project.checked_work())
     return Corrections.total([score.corrections for score in scores.values()]).work_left(*STUDY[:2])
 
 

@@ -25,6 +25,7 @@ from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.engine import Engine
 from napari_activeloc.project.images import Images
 from napari_activeloc.project.model import ModelSet
+from napari_activeloc.project.neighbours import Checked
 from napari_activeloc.project.planner import Outlook, Planner
 from napari_activeloc.project.predictions import Predictions
 from napari_activeloc.project.questions import Questions
@@ -313,6 +314,10 @@ class Project:
 
     def models(self, wait: bool = True, progress: Progress = silent) -> ModelSet:
         return self._engine.view(progress, wait).trained().models
+
+    def checked_work(self) -> dict[str, Checked]:
+        """By class: what proposals in a sequence draw on, besides the models."""
+        return {label: learner.checked() for label, learner in self._engine.view(silent).learners.items()}
 
     def export_model(self, path: PathLike, progress: Progress = silent) -> None:
         """The models alone, for sharing: no pixels, file names or boxes."""

@@ -111,10 +111,14 @@ class Scanner:
             parallel_map(readable, new[start : start + at_once])
         return list(map(readable, frames))
 
-    def predict(self, models: ModelSet, judges: Mapping[str, Judge], frame: int) -> list[Box]:
+    def predict(
+        self, models: ModelSet, judges: Mapping[str, Judge], frame: int, checked: Mapping[str, Checked] = {}
+    ) -> list[Box]:
         """The boxes that a project with these models proposes for a frame nobody has worked on."""
         scans = {
-            label: judged(model, judges[label], self.candidates(model, frame))
+            label: judged(
+                model, judges[label], self.candidates(model, frame, checked.get(label, NOTHING_CHECKED))
+            )
             for label, model in models.models.items()
         }
         return shown(one_class_each(scans), NO_WORK)

@@ -11,6 +11,7 @@ from napari_activeloc.errors import UnreadableImageError
 from napari_activeloc.frames import Frames
 from napari_activeloc.progress import Progress, silent
 from napari_activeloc.project.model import ModelSet
+from napari_activeloc.project.neighbours import NOTHING_CHECKED, Checked
 from napari_activeloc.project.scanner import Scanner, judges_of
 
 
@@ -22,7 +23,11 @@ class Score(NamedTuple):
 
 
 def evaluate(
-    models: ModelSet, frames: Frames, truth: Mapping[int, Sequence[Box]], progress: Progress = silent
+    models: ModelSet,
+    frames: Frames,
+    truth: Mapping[int, Sequence[Box]],
+    progress: Progress = silent,
+    checked: Mapping[str, Checked] = {},
 ) -> tuple[dict[str, Score], list[str]]:
     """A score for each class over the frames in `truth`, and why any of them could not be read."""
     scanner, judges, unreadable = Scanner(frames, models.settings.channels), judges_of(models), []
@@ -31,13 +36,14 @@ def evaluate(
     for done, (frame, boxes) in enumerate(truth.items()):
         progress(done / len(truth))
         try:
-            shown = scanner.predict(models, judges, frame)
+            shown = scanner.predict(models, judges, frame, checked)
         except UnreadableImageError as error:
             unreadable.append(str(error))
             continue
         for label, model in models.models.items():
             true = Truth.of(boxes, label)
-            candidates[label].append((scanner.candidates(model, frame), true))
+            found = scanner.candidates(model, frame, checked.get(label, NOTHING_CHECKED))
+            candidates[label].append((found, true))
             corrections[label].append(Corrections.of(edges_of(b for b in shown if b.label == label), true))
     scores = {
         label: Score(Curve.of(candidates[label]), Corrections.total(corrections[label]), judge.threshold)

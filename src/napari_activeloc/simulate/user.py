@@ -81,7 +81,11 @@ def simulate(
             continue
         sample = {frame: truth[frame] for frame in evenly(list(left), rest)}
         scores, _ = evaluate(
-            project.models(), project.frames, sample, portion(progress, n / len(stops), (n + 1) / len(stops))
+            project.models(),
+            project.frames,
+            sample,
+            portion(progress, n / len(stops), (n + 1) / len(stops)),
+            project.checked_work(),
         )
         in_sample = max(sum(objects[frame] for frame in sample), 1)
         unlearned = in_sample - sum(score.corrections.objects for score in scores.values())
