@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from npe2 import PluginManifest
+from PIL import Image
 from scenes import scenes
 
 from napari_activeloc import Box, Project
@@ -63,6 +64,21 @@ def test_a_folder_from_naparis_reader_goes_by_its_files(user, folder):
     user.start()
     assert user.project.name(2) == "002.png"
     assert [layer.name for layer in user.viewer.layers] == ["images", "Proposals", "Your boxes"]
+
+
+def test_images_of_mixed_sizes_each_fill_the_view(user, tmp_path):
+    (folder := tmp_path / "mixed").mkdir()
+    for n, side in enumerate((50, 400)):
+        Image.new("L", (side, side), 90).save(folder / f"{n}.png")
+    user.panel.start_page.open(folder)
+    user.start()
+    corners = []
+    for frame, side in enumerate((50, 400)):
+        user.session.go_to(frame)
+        user.settle()
+        corner = user.on_screen(side, side)
+        corners.append((corner.x(), corner.y()))
+    assert corners[0] == pytest.approx(corners[1], abs=2)
 
 
 def test_a_project_opens_from_the_file_menu_and_its_layer_saves_all_frames(user, trained, tmp_path):

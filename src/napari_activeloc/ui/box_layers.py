@@ -123,7 +123,9 @@ class BoxLayers(QObject):
             return
         if self._frame != session.frame and session.frame is not None:
             with suppress(UnreadableImageError):
-                self._size = session.project.frames.info(session.frame)[:2]
+                before, self._size = self._size, session.project.frames.info(session.frame)[:2]
+                if self._size != before:
+                    self._stage.fit(session.frame)
         self._frame, self._dragging, self._touched = session.frame, False, False
         self._colours = {kind.name: kind.colour for kind in session.project.classes}
         self._drawing = True

@@ -25,7 +25,7 @@ class Desk:
         self, viewer: Viewer, project: Project, layers: list[Image], lost: Callable[[], None]
     ) -> None:
         """`lost` is called when the user removes a layer that the work needs."""
-        self.project, self._viewer, self._lost = project, viewer, lost
+        self.project, self._lost = project, lost
         self.stage = Stage(viewer, project.frames, layers, project.images.source)
         self.session = Session(project, self.stage)
         self.layers = BoxLayers(self.session)
@@ -51,8 +51,8 @@ class Desk:
         last = self.project.last_change()
         if last and len(last.frames) == 1:
             self.stage.show(last.frames[0])
-        self._viewer.fit_to_view()
         self.session.follow_view()
+        self.stage.fit(self.session.frame)
         self._choose_loop()
         if self.frames.active and self.session.frame in self.frames.checked:
             self.frames.advance()

@@ -96,7 +96,7 @@ class QuestionLoop(QObject):
         self.asked = asked
         if asked is not None:
             self._session.go_to(asked.question.frame)
-            self._session.stage.viewer.fit_to_view()
+            self._session.stage.fit(asked.question.frame)
             self._reading.run(self._read_ahead)
             self._learn_if_due()
         self._show()

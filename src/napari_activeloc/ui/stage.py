@@ -5,6 +5,7 @@ napari puts whole numbers at the centres of pixels and orders axes as (y, x). Bo
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from napari import Viewer
 from napari.layers import Image, Layer
 from numpy.typing import ArrayLike
 
+from napari_activeloc.errors import UnreadableImageError
 from napari_activeloc.frames import Frames, lazy_stack
 from napari_activeloc.ui.display import arrays_of, layer_data
 from napari_activeloc.ui.sources import IMAGES
@@ -93,6 +95,16 @@ class Stage:
             for layer, array in zip(self.layers, arrays_of(stack), strict=False):
                 if array.ndim == layer.data.ndim:
                     layer.data = array
+
+    def fit(self, frame: int | None) -> None:
+        """Show the frame whole. In a collection of mixed sizes it is only a corner of the layer."""
+        self.viewer.fit_to_view()
+        if self._stack is not None and frame is not None:
+            with suppress(UnreadableImageError):
+                width, height = self._frames.info(frame)[:2]
+                rows, columns = self.image.data.shape[1:3]
+                self.viewer.scene.camera.zoom *= min(columns / width, rows / height)
+                self.centre_on(width / 2, height / 2)
 
     def centre_on(self, x: float, y: float) -> None:
         point = [0] * (self.image.ndim - 2) + to_napari([x, y]).tolist()
