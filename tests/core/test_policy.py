@@ -11,7 +11,7 @@ from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.policy import cost
 from napari_activeloc.policy.calibration import Gamma, GammaScores, Trial, trial
 from napari_activeloc.policy.cost import EQUAL, STUDY, Costs, Stopwatch
-from napari_activeloc.policy.query import distance_to_boundary, drawn_at_random, evenly, farthest
+from napari_activeloc.policy.query import distance_to_boundary, drawn_at_random, evenly, farthest, novelty
 from napari_activeloc.policy.threshold import Judge, gamma_threshold
 
 SCORES = GammaScores(Gamma(6, 0.4), Gamma(1.5, 0.25), 0.3)
@@ -100,3 +100,9 @@ def test_query_modes():
     assert len(set(drawn)) == 10
     assert drawn == drawn_at_random(np.arange(50), 10, 1, 2) != drawn_at_random(np.arange(50), 10, 1, 3)
     assert distance_to_boundary(expit(np.array([-2, 0.5])), 0.5) == pytest.approx([2, 0.5])
+
+
+def test_frames_beside_a_checked_one_are_less_novel():
+    done = np.array([10, 50, 200])
+    assert [novelty(frame, range(100), done) for frame in (11, 20, 90)] == pytest.approx([0.04, 0.4, 1])
+    assert novelty(11, range(11, 12), done) == 1

@@ -23,6 +23,12 @@ def farthest(open_frames: np.ndarray, done: np.ndarray) -> int:
     return int(open_frames[np.abs(nearest - open_frames).min(0).argmax()])
 
 
+def novelty(frame: int, sequence: range, done: np.ndarray) -> float:
+    """From 0 beside a frame that is done, which has taught much the same, to 1 at half their mean spacing."""
+    gaps = [abs(other - frame) / sequence.step for other in done.tolist() if other in sequence]
+    return min(1, 2 * min(gaps) * len(gaps) / len(sequence)) if gaps else 1
+
+
 def drawn_at_random(open_frames: np.ndarray, count: int, seed: int, turn: int) -> list[int]:
     """The same frames whenever the seed and the turn are the same."""
     rng = np.random.default_rng([seed, turn])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.policy.query import drawn_at_random, evenly, farthest, sliding_pool
+from napari_activeloc.policy.query import drawn_at_random, evenly, farthest, novelty, sliding_pool
 from napari_activeloc.progress import Progress, portion
 from napari_activeloc.project.engine import Engine, View
 from napari_activeloc.project.questions import Questions
@@ -81,7 +81,8 @@ class Planner:
             view = self._engine.view(portion(progress, 0, 0.5), wait)
             pool = sliding_pool(waiting, len(self._workspace.frames), settings.pool, settings.seed, len(done))
             if view.judges and (costs := self._costs(view, pool, portion(progress, 0.5, 1), True)):
-                return max(costs, key=costs.__getitem__)
+                sequence = self._workspace.frames.sequence
+                return max(costs, key=lambda frame: costs[frame] * novelty(frame, sequence(frame), done))
         return farthest(waiting, done)
 
     def _costs(self, view: View, frames: Sequence[int], progress: Progress, quick: bool) -> dict[int, float]:
