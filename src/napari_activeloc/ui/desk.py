@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -56,9 +57,11 @@ class Desk:
         self._choose_loop()
         if self.frames.active and self.session.frame in self.frames.checked:
             self.frames.advance()
+        gc.freeze()  # a search for garbage among all of napari's objects holds the window up for 0.2 s
 
     def stop(self) -> None:
         """Stop all work. The project stays open."""
+        gc.unfreeze()
         self._view_settled.stop()
         self.frames.activate(False)
         self.questions.activate(False)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import pint
 from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QTabWidget, QWidget
@@ -82,6 +83,8 @@ class Panel(QWidget):
         self.destroyed.connect(lambda: self._release())
         self.message.hide()
         self._show_start()
+        # The first layer loads the table of units, which two threads must not do at once.
+        pint.get_application_registry().Unit("pixel")
         self._compiling.run(lambda _: (mirror.warm_up(), detector_class("hough").warm_up()))
 
     def sizeHint(self) -> QSize:
