@@ -90,7 +90,7 @@ class Model:
         voters = Detections(inside(edges[asked], image), scores[asked])
         leaders = voters.take(suppress(*voters, _DUPLICATE))
         agreed, agreement = _voted(leaders.edges, voters)
-        found = Detections(agreed, _chances(leaders.scores * np.sqrt(agreement)))
+        found = Detections(inside(agreed, image), _chances(leaders.scores * np.sqrt(agreement)))
         return found.take(suppress(*found, _DUPLICATE))
 
     def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
