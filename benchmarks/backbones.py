@@ -8,8 +8,8 @@ import time
 
 from common import DataSet, row, work_left
 
+from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors.pretrained.download import MEGABYTES, weights_file
-from napari_activeloc.progress import silent
 
 LEARNED, SCANNED = 8, 16
 

@@ -9,9 +9,9 @@ import resource
 from pathlib import Path
 
 from napari_activeloc import formats
-from napari_activeloc.analysis.evaluation import Corrections
-from napari_activeloc.frames import open_frames
-from napari_activeloc.policy.cost import STUDY
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.images import open_frames
+from napari_activeloc.measure.evaluation import Corrections
 from napari_activeloc.simulate import correct, evaluate, scratch_project
 
 PLOTS = Path(__file__).parent.parent / "docs" / "images"

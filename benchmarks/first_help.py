@@ -8,9 +8,9 @@ import sys
 import numpy as np
 from common import DataSet, row, spread
 
-from napari_activeloc.analysis.evaluation import Corrections, Truth
 from napari_activeloc.boxes import edges_of, iou, match
-from napari_activeloc.policy.cost import STUDY
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.measure.evaluation import Corrections, Truth
 
 CLICK_ERROR = 0.1
 """Of a click from the centre, in the object's widths and heights."""

@@ -19,9 +19,9 @@ from common import peak_gb, row
 from PIL import Image
 
 from napari_activeloc import Box, Project
-from napari_activeloc.analysis.evaluation import Truth
 from napari_activeloc.boxes import edges_of, iou
 from napari_activeloc.formats import Imported
+from napari_activeloc.measure.evaluation import Truth
 from napari_activeloc.sample import MITOTIC, synthetic_timelapse
 
 

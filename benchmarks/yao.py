@@ -12,11 +12,11 @@ from common import PLOTS, DataSet, row, spread, work_left
 from matplotlib.figure import Figure
 from skimage.feature import match_template
 
-from napari_activeloc.analysis.evaluation import Corrections, Truth
 from napari_activeloc.boxes import edges_of
+from napari_activeloc.core.costs import EQUAL, STUDY
 from napari_activeloc.formats.tables import read_table
-from napari_activeloc.frames import open_frames
-from napari_activeloc.policy.cost import EQUAL, STUDY
+from napari_activeloc.images import open_frames
+from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.report import plots
 from napari_activeloc.simulate import Stage, correct, simulate
 

@@ -7,19 +7,22 @@ Coordinates are pixel edges counted from 0, so width = x_max - x_min. In arrays,
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 
 DEFAULT_LABEL = "object"
 SAME_OBJECT = 0.5
 """Boxes that overlap by more than this (intersection over union) mark the same object."""
 
+Edges = tuple[float, float, float, float]
+"""(x_min, y_min, x_max, y_max) of a box or a region."""
 Origin = Literal["drawn", "accepted", "imported", "predicted"]
 
 
@@ -37,6 +40,11 @@ class Box:
     label: str = DEFAULT_LABEL
     score: float | None = None
     unsure: bool = False
+    track: int | None = field(default=None, kw_only=True)
+    """The object's number within its sequence."""
+    z_min: float | None = field(default=None, kw_only=True)
+    z_max: float | None = field(default=None, kw_only=True)
+    """Its extent through a z stack, as edges of planes counted from 0. Both are given, or neither."""
     id: int | None = field(default=None, compare=False, repr=False, kw_only=True)
     origin: Origin | None = field(default=None, compare=False, repr=False, kw_only=True)
 
@@ -56,9 +64,15 @@ class Box:
             raise ActiveLocError(f"A box needs x_min < x_max and y_min < y_max, not {self.edges}.")
         if not isinstance(self.label, str) or not self.label.strip():
             raise ActiveLocError(f"A box's label must be a name, not {self.label!r}.")
+        if self.track is not None:
+            object.__setattr__(self, "track", _track_number(self.track))
+        if self.z_min is not None or self.z_max is not None:
+            z_min, z_max = _z_extent(self.z_min, self.z_max)
+            object.__setattr__(self, "z_min", z_min)
+            object.__setattr__(self, "z_max", z_max)
 
     @property
-    def edges(self) -> tuple[float, float, float, float]:
+    def edges(self) -> Edges:
         return self.x_min, self.y_min, self.x_max, self.y_max
 
     @property
@@ -78,25 +92,82 @@ class Box:
         return self.x_min <= x <= self.x_max and self.y_min <= y <= self.y_max
 
 
-class Detections(NamedTuple):
-    """Scored boxes of one class: (n, 4) edges and (n,) scores, best first."""
+def _track_number(track: object) -> int:
+    # The limits are those of an integer in the project file.
+    if not isinstance(track, int | np.integer) or not -(2**63) <= track < 2**63:
+        raise ActiveLocError(f"A box's track must be a whole number, not {track!r}.")
+    return int(track)
+
+
+def _z_extent(z_min: float | None, z_max: float | None) -> tuple[float, float]:
+    if isinstance(z_min, Real) and isinstance(z_max, Real) and -math.inf < z_min < z_max < math.inf:
+        return float(z_min), float(z_max)
+    raise ActiveLocError(f"A box's z extent needs z_min < z_max, not {z_min!r} and {z_max!r}.")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detections:
+    """Many boxes as columns, one row for each. A detector gives edges and scores, best first."""
 
     edges: np.ndarray
+    """(n, 4)"""
     scores: np.ndarray
+    """(n,) where higher is better. The user's own boxes score 1."""
+    probabilities: np.ndarray | None = field(default=None, kw_only=True)
+    """(n,) calibrated probabilities of being an object."""
+    times: np.ndarray | None = field(default=None, kw_only=True)
+    """(n,) places in a sequence, where the rows come from several frames."""
+    classes: np.ndarray | None = field(default=None, kw_only=True)
+    """(n,) class numbers, where the rows are of several classes."""
+
+    def __post_init__(self) -> None:
+        count = len(self.scores)
+        if np.shape(self.edges) != (count, 4):
+            raise ValueError(f"{count} scores need edges of shape ({count}, 4), not {np.shape(self.edges)}.")
+        for name, column in self._columns().items():
+            if len(column) != count:
+                raise ValueError(f"There are {count} scores but {len(column)} {name}.")
+
+    def __len__(self) -> int:
+        return len(self.scores)
 
     @classmethod
     def none(cls) -> Detections:
         return cls(np.empty((0, 4)), np.empty(0))
 
+    @classmethod
+    def certain(cls, edges: np.ndarray) -> Detections:
+        """Boxes that are known to be objects."""
+        return cls(edges, np.ones(len(edges)), probabilities=np.ones(len(edges)))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Detections]) -> Detections:
+        """The rows of all parts in order, with the columns that every part has."""
+        if not parts:
+            return cls.none()
+        tables = [part._columns() for part in parts]
+        shared = [name for name in tables[0] if all(name in table for table in tables)]
+        return cls(**{name: np.concatenate([table[name] for table in tables]) for name in shared})
+
     def take(self, which: np.ndarray | slice) -> Detections:
-        return Detections(self.edges[which], self.scores[which])
+        return Detections(**{name: column[which] for name, column in self._columns().items()})
 
     def best_first(self) -> Detections:
         return self.take(np.argsort(-self.scores, kind="stable"))
 
+    def suppressed(self, limit: float) -> Detections:
+        """After non-maximum suppression at this intersection over union, best first."""
+        return self.take(suppress(self.edges, self.scores, limit))
+
+    def shifted(self, x: float, y: float) -> Detections:
+        return replace(self, edges=self.edges + np.array([x, y, x, y]))
+
     def boxes(self, label: str) -> list[Box]:
         rows = zip(self.edges.tolist(), self.scores.tolist(), strict=True)
         return [Box(x_min, y_min, x_max, y_max, label, score) for (x_min, y_min, x_max, y_max), score in rows]
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name in self.__slots__ if (column := getattr(self, name)) is not None}
 
 
 def as_edges(rows: ArrayLike) -> np.ndarray:

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from napari_activeloc.analysis.counting import Weighted, area_within, once_each, within
-from napari_activeloc.analysis.evaluation import Corrections, Curve, Truth
-from napari_activeloc.analysis.intervals import Sample, across
-from napari_activeloc.analysis.linking import Spots, link
 from napari_activeloc.boxes import Detections, as_edges, iou
-from napari_activeloc.project.neighbours import NOTHING_CHECKED, Checked, with_neighbours
+from napari_activeloc.inference.neighbours import NOTHING_CHECKED, Checked, with_neighbours
+from napari_activeloc.measure.counting import Weighted, area_within, once_each, within
+from napari_activeloc.measure.evaluation import Corrections, Curve, Truth
+from napari_activeloc.measure.intervals import Sample, across
+from napari_activeloc.measure.linking import Spots, link
 
 
 def square(x, y=0, side=20):

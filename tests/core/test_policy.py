@@ -8,11 +8,11 @@ from scipy import optimize, stats
 from scipy.special import expit, logit
 
 from napari_activeloc.boxes import Detections, as_edges
-from napari_activeloc.policy import cost
-from napari_activeloc.policy.calibration import Gamma, GammaScores, Trial, trial
-from napari_activeloc.policy.cost import EQUAL, STUDY, Costs, Stopwatch
-from napari_activeloc.policy.query import distance_to_boundary, drawn_at_random, evenly, farthest, novelty
-from napari_activeloc.policy.threshold import Judge, gamma_threshold
+from napari_activeloc.core import costs as cost
+from napari_activeloc.core.costs import EQUAL, STUDY, Costs, Stopwatch
+from napari_activeloc.inference.calibration import Gamma, GammaScores, HeldOutScores, trial
+from napari_activeloc.inference.threshold import ScoreCalibration, gamma_threshold
+from napari_activeloc.learning.query import distance_to_boundary, drawn_at_random, evenly, farthest, novelty
 
 SCORES = GammaScores(Gamma(6, 0.4), Gamma(1.5, 0.25), 0.3)
 OBJECTS, WRONG = stats.gamma(6, scale=0.4), stats.gamma(1.5, scale=0.25)
@@ -50,7 +50,9 @@ def test_the_logistic_threshold_recovers_a_known_calibration():
     rng = np.random.default_rng(0)
     scores = rng.uniform(0.05, 0.999, 20_000)
     right = rng.random(len(scores)) < expit(2 * logit(scores) - 1)
-    judge = Judge.fit([Trial(scores[right].tolist(), scores[~right].tolist(), 0)], "logistic", STUDY, 0.5)
+    judge = ScoreCalibration.fit(
+        [HeldOutScores(scores[right].tolist(), scores[~right].tolist(), 0)], "logistic", STUDY, 0.5
+    )
     assert judge.threshold == pytest.approx(expit((np.log(0.78 / 1.69) + 1) / 2), abs=0.01)
 
 
@@ -58,11 +60,11 @@ few_scores = st.lists(st.sampled_from([0.05, 0.5, 0.5, 1.0]), max_size=4)
 
 
 @given(
-    st.lists(st.builds(Trial, few_scores, few_scores, st.integers(0, 3)), max_size=4),
+    st.lists(st.builds(HeldOutScores, few_scores, few_scores, st.integers(0, 3)), max_size=4),
     st.sampled_from(["gamma", "logistic"]),
 )
 def test_few_or_equal_scores_give_a_usable_threshold(trials, model):
-    judge = Judge.fit(trials, model, STUDY, 0.5)
+    judge = ScoreCalibration.fit(trials, model, STUDY, 0.5)
     assert 0.04 < judge.threshold < 1
     assert 0 <= judge.correction_s(np.array([0.01, 0.5, 1.0])) < 100
 
@@ -74,9 +76,9 @@ def test_a_trial_sorts_candidates_and_counts_the_missed():
 
 
 def test_training_stops_paying_when_the_work_stays_the_same():
-    good, bad = Trial([0.9] * 9, [], 1), Trial([0.9] * 5, [], 5)
-    assert Judge.fit([bad] * 5 + [good] * 5, "fixed", STUDY, 0.5).still_improving()
-    assert not Judge.fit([good] * 10, "fixed", STUDY, 0.5).still_improving()
+    good, bad = HeldOutScores([0.9] * 9, [], 1), HeldOutScores([0.9] * 5, [], 5)
+    assert ScoreCalibration.fit([bad] * 5 + [good] * 5, "fixed", STUDY, 0.5).still_improving()
+    assert not ScoreCalibration.fit([good] * 10, "fixed", STUDY, 0.5).still_improving()
 
 
 def test_measured_costs_move_from_the_studys_to_the_users():

@@ -8,9 +8,9 @@ from scenes import mistakes, scene
 
 from napari_activeloc import Cancelled
 from napari_activeloc.boxes import as_edges, centres, edges_of, holding, iou
-from napari_activeloc.compute import THREADS_VARIABLE
+from napari_activeloc.core.compute import THREADS_VARIABLE
+from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson, detector_class, detector_names
-from napari_activeloc.progress import silent
 
 NONE = as_edges([])
 IMAGE, BOXES = scene(99)
@@ -38,7 +38,8 @@ def sure(detector, image=IMAGE):
 
 
 def same(one, other):
-    return all(np.array_equal(a, b) for a, b in zip(one.detect(IMAGE), other.detect(IMAGE), strict=True))
+    first, second = one.detect(IMAGE), other.detect(IMAGE)
+    return np.array_equal(first.edges, second.edges) and np.array_equal(first.scores, second.scores)
 
 
 def restored(detector, shareable=False):
@@ -54,7 +55,8 @@ def name(request):
 
 
 def test_it_finds_the_objects_in_a_new_image(name):
-    edges, scores = learned(name).detect(IMAGE)
+    found = learned(name).detect(IMAGE)
+    edges, scores = found.edges, found.scores
     assert mistakes(sure(learned(name)), BOXES) == 0
     assert (np.diff(scores) <= 0).all()
     assert ((scores > 0) & (scores < 1)).all()
@@ -86,7 +88,8 @@ def test_rejections_teach_and_leave_the_old_model_alone(name):
     )
 
     def belief(detector):
-        edges, scores = detector.detect(image[..., None])
+        found = detector.detect(image[..., None])
+        edges, scores = found.edges, found.scores
         return scores[(iou(edges, rings) > 0.5).any(1)].sum()
 
     assert belief(taught) <= min(belief(before), 0.8)
@@ -95,7 +98,7 @@ def test_rejections_teach_and_leave_the_old_model_alone(name):
 
 def test_a_click_gives_the_box_of_the_object(name):
     x, y = BOXES[0].centre
-    edges, _ = learned(name).boxes_at(IMAGE, x + 2, y - 1)
+    edges = learned(name).boxes_at(IMAGE, x + 2, y - 1).edges
     assert iou(edges[:1], edges_of(BOXES[:1])) > 0.5
     assert holding(edges, (x + 2, y - 1)).all()
     assert len(learned(name).boxes_at(np.full_like(IMAGE, 60), 3, 90).scores)
@@ -126,7 +129,7 @@ def test_a_shared_model_detects_alike_and_goes_on_learning(name):
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300), (301, 5), (33, 47)])
 def test_any_size_of_image_will_do(name, shape):
     image = np.random.default_rng(0).integers(256, size=(*shape, 1), dtype=np.uint8)
-    edges, _ = learned(name).detect(image)
+    edges = learned(name).detect(image).edges
     assert ((edges >= 0) & (edges <= shape[::-1] * 2)).all()
     assert holding(learned(name).boxes_at(image, 0.5, 0.5).edges, (0.5, 0.5)).all()
     assert learned(name).confidence(image).ndim == 2

@@ -12,7 +12,7 @@ from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.tree import CHILD, Tree, entropy, grown
 from napari_activeloc.detectors.hough.turns import allowed_turns, block_orders, grain_of
-from napari_activeloc.detectors.tiling import Tiling
+from napari_activeloc.inference.tiling import Tiling
 
 LENGTH = block_length(1)
 
@@ -109,7 +109,7 @@ def test_objects_of_very_different_sizes(tmp_path):
 
 
 def test_tiles_lose_and_double_nothing_at_their_seams(tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_activeloc.detectors.tiling.TILE", 170)
+    monkeypatch.setattr("napari_activeloc.inference.tiling.TILE", 170)
     images, truth = scenes(2, count=120, shape=(350, 500))
     assert len(Tiling(20).tiles(500, 350)) == 9
     with Project.create(tmp_path / "p", images, ordered=False) as project:

@@ -8,13 +8,13 @@ from scenes import scene, scenes
 from sklearn.svm import LinearSVC
 
 from napari_activeloc.boxes import as_edges, edges_of, intersection
+from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.lsvm import LatentSVM, LatentSVMSettings, hog, matching
 from napari_activeloc.detectors.lsvm.layout import PART, Layout
 from napari_activeloc.detectors.lsvm.model import Windows, with_parts
 from napari_activeloc.detectors.lsvm.pyramid import build_pyramid
 from napari_activeloc.detectors.lsvm.svm import Examples, Penalty, Svm
-from napari_activeloc.progress import silent
 
 
 def noise(*shape):

@@ -9,10 +9,10 @@ from scenes import mistakes, scene
 
 from napari_activeloc import ActiveLocError, Project
 from napari_activeloc.boxes import edges_of
+from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.pretrained import Pretrained, PretrainedSettings, download
 from napari_activeloc.detectors.pretrained.flips import FLIPS, have_an_up
-from napari_activeloc.progress import silent
 
 needs_torch = pytest.mark.skipif(Pretrained.unavailable() is not None, reason="needs the pretrained extra")
 

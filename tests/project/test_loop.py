@@ -11,7 +11,7 @@ import pytest
 from scenes import mistakes, saved, scene, scenes
 
 from napari_activeloc import ActiveLocError, Box, Cancelled, Project
-from napari_activeloc.policy.cost import STUDY, Effort
+from napari_activeloc.core.costs import STUDY, Effort
 from napari_activeloc.simulate import compare_detectors, correct
 
 

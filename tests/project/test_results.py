@@ -10,10 +10,10 @@ from scenes import mistakes, saved, scenes
 
 from napari_activeloc import ActiveLocError, Box, Layout, Project
 from napari_activeloc.boxes import Detections, as_edges
-from napari_activeloc.project.scanner import one_class_each
+from napari_activeloc.core.scan import Scan
+from napari_activeloc.inference.predictor import one_class_each
 from napari_activeloc.report import write_report
 from napari_activeloc.sample import MITOTIC, synthetic_timelapse
-from napari_activeloc.store.learned import Scan
 
 
 def counts(project):

@@ -10,9 +10,9 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
 
 from napari_activeloc.batch.job import Job, Outcome
-from napari_activeloc.compute import THREADS_VARIABLE, thread_count
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import FrameKey
+from napari_activeloc.core.compute import THREADS_VARIABLE, thread_count
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images import FrameKey
 
 Run = list[tuple[int, FrameKey]]
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_activeloc.errors import UnreadableImageError
-from napari_activeloc.frames import FrameKey, reopen_frames
-from napari_activeloc.policy.threshold import Judge
-from napari_activeloc.project.model import ModelSet
-from napari_activeloc.project.scanner import Scanner, judges_of
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.images import FrameKey, reopen_frames
+from napari_activeloc.inference.model import ModelSet
+from napari_activeloc.inference.predictor import Predictor, judges_of
+from napari_activeloc.inference.threshold import ScoreCalibration
 
 
 class Outcome(NamedTuple):
@@ -34,10 +34,10 @@ class Job:
         return hashlib.sha256(self._model + json.dumps(self._recipe["layout"]).encode()).hexdigest()
 
     @cached_property
-    def _tools(self) -> tuple[Scanner, ModelSet, dict[str, Judge]]:
+    def _tools(self) -> tuple[Predictor, ModelSet, dict[str, ScoreCalibration]]:
         models = ModelSet.from_bytes(self._model)
         frames = reopen_frames(self._recipe | {"relative": None}, Path())
-        return Scanner(frames, models.settings.channels), models, judges_of(models)
+        return Predictor(frames, models.settings.channels), models, judges_of(models)
 
     def run(self, frames: list[tuple[int, FrameKey]]) -> list[Outcome]:
         """Frames go by their keys too, since a worker may see files that came or went meanwhile."""

@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from napari_activeloc.batch.job import Outcome
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import Frames
-from napari_activeloc.store.catalogue import file_stamp
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images import Frames
 from napari_activeloc.store.database import only_writer
+from napari_activeloc.store.frame_index import file_stamp
 
 
 class Journal:

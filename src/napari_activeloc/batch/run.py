@@ -14,9 +14,9 @@ from napari_activeloc import formats
 from napari_activeloc.batch.job import Job
 from napari_activeloc.batch.journal import Journal, open_journal
 from napari_activeloc.boxes import Box
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import FrameKey, Frames, Layout, open_frames
-from napari_activeloc.progress import Progress, portion, silent
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.images import FrameKey, Frames, Layout, open_frames
 from napari_activeloc.project import Project
 
 _RUN = 8
@@ -50,7 +50,7 @@ def detect_all(
         frames = resources.enter_context(open_frames(images, layout, portion(progress, 0, 0)))
         if frames.root is None:
             raise ActiveLocError("A batch run reads files. For an array, use Project.detect.")
-        job = resources.enter_context(closing(Job(models.to_bytes(), frames.recipe(out.parent))))
+        job = resources.enter_context(closing(Job(models.to_bytes(), frames.source_spec(out.parent))))
         journal = resources.enter_context(open_journal(notes, frames, job.digest))
         waiting = [frame for frame in range(len(frames)) if journal.boxes(frame) is None]
         done, runs = len(frames) - len(waiting), _runs(frames, waiting)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 
 # Loaded when called, so that one command never waits for another's libraries.
 COMMANDS = {

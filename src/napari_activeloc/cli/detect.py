@@ -9,7 +9,7 @@ import click
 from napari_activeloc.batch import detect_all
 from napari_activeloc.cli.exchange import WRITABLE
 from napari_activeloc.cli.terminal import EXISTING, NEW, exit_if_unreadable, progress_bar
-from napari_activeloc.frames import Layout
+from napari_activeloc.images import Layout
 
 
 @click.command()

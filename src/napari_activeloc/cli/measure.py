@@ -13,13 +13,12 @@ import click
 from napari_activeloc import formats
 from napari_activeloc.boxes import Box
 from napari_activeloc.cli.terminal import EXISTING, NEW, echo_list, exit_if_unreadable, progress_bar
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import Frames, open_frames
-from napari_activeloc.policy.query import QueryMode
-from napari_activeloc.policy.threshold import ThresholdModel
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images import Frames, open_frames
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import unused_path
 from napari_activeloc.report import plots
+from napari_activeloc.settings import QueryMode, ThresholdModel
 from napari_activeloc.simulate import Stage, evaluate, scratch_project, simulate
 
 _plot = click.option("--plot", type=NEW, help="The .png, .svg or .pdf to write. Default: a free name here.")

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from napari_activeloc.collect.web import Web
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 
 KEY_VARIABLE = "FLICKR_API_KEY"
 

@@ -12,7 +12,7 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 
 MAX_IMAGE_BYTES = 30 * 2**20
 _ATTEMPTS = 5

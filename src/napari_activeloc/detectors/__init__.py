@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from importlib.metadata import entry_points
 
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
-from napari_activeloc.errors import ActiveLocError
 
 __all__ = ["Detector", "DetectorSettings", "Lesson", "detector_class", "detector_names"]
 

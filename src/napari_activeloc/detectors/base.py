@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from napari_activeloc.boxes import Detections
-from napari_activeloc.progress import Progress
+from napari_activeloc.core.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,11 @@ class Lesson:
     """All that the user has said about one image. Boxes are (n, 4) edges, and may cross the border."""
 
     key: str
-    """Names the image. A later lesson with the same key repeats this one's boxes and adds to them."""
+    """Names the image. A later lesson with the same key replaces this one.
+
+    Mostly it repeats this one's boxes and adds to them. After a correction it may move or drop some, or all:
+    a detector then lets go of the examples that it kept under this key, as far as one update can.
+    """
     image: Callable[[], np.ndarray]
     """Reads the pixels. Keep the lesson, not the pixels."""
     objects: np.ndarray
@@ -58,6 +62,8 @@ class Detector(ABC):
     Settings: ClassVar[type[DetectorSettings]] = DetectorSettings
     learns_in_batches: ClassVar[bool] = False
     """Whether an update is slow enough that waiting frames should be taught together, not one by one."""
+    state_version: ClassVar[int] = 1
+    """Stored beside `state`. Raise it when the arrays change, and convert older ones in `upgrade_state`."""
     decision_boundary: ClassVar[float | None] = None
     """The score at which it is least sure, if it has one of its own. Otherwise that is the threshold."""
 
@@ -108,6 +114,11 @@ class Detector(ABC):
         A shareable state holds nothing from which pixels could be rebuilt. Once restored, it detects
         exactly as this model does and can go on learning, from other images and with no `earlier`.
         """
+
+    @classmethod
+    def upgrade_state(cls, state: Mapping[str, np.ndarray], version: int) -> Mapping[str, np.ndarray]:
+        """A state of an older `state_version`, as `restore` takes it now."""
+        raise ValueError(f"{cls.title} cannot read a state of version {version}.")
 
     @classmethod
     @abstractmethod

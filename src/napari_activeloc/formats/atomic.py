@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import EXPORT_MARKER
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images import EXPORT_MARKER
 
 MANIFEST = EXPORT_MARKER
 """Lists the files that an export wrote in its folder, with their digests."""

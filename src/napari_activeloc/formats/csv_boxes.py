@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats.exporting import PROJECTED, Export, Page, short
 from napari_activeloc.formats.importing import Edges, Import, around, from_corner, own_name
 from napari_activeloc.formats.matching import Place

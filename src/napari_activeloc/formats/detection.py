@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import files
 from napari_activeloc.formats.csv_boxes import has_boxes
 from napari_activeloc.formats.notes import NOTES, notes_beside

@@ -11,11 +11,11 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats.importing import fitted
 from napari_activeloc.formats.records import Exported, FrameBoxes, Status
-from napari_activeloc.frames.base import FrameInfo, FrameKey, Frames
-from napari_activeloc.progress import Progress
+from napari_activeloc.images.base import FrameInfo, FrameKey, Frames
 
 MAKER = "napari-activeloc"
 Tracks = Mapping[Any, int]

@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element, ParseError
 
 import chardet
 
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.progress import Progress, silent
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, silent
 
 MAX_BYTES = 2**30
 MAX_BOXES = 5_000_000

@@ -10,12 +10,12 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from napari_activeloc.boxes import DEFAULT_LABEL, Box
-from napari_activeloc.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.formats import files
 from napari_activeloc.formats.matching import Matcher, Place
 from napari_activeloc.formats.records import Imported
-from napari_activeloc.frames.base import Frames
-from napari_activeloc.progress import Progress, silent
+from napari_activeloc.images.base import Frames
 
 Edges = tuple[float, float, float, float]
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.errors import UnreadableImageError
+from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.formats.names import FileNames
-from napari_activeloc.frames.base import Frames
+from napari_activeloc.images.base import Frames
 
 _PLANE_IN_NAME = re.compile(r"(.+) \[(?=[tz])(?:t=(\d{1,9}))? ?(?:z=(\d{1,9}))?\]", re.DOTALL)
 # A bare number, or CVAT's name for a frame of a video.

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats.importing import Edges, Import, around, enclosing, own_name
 from napari_activeloc.formats.matching import Place
 from napari_activeloc.formats.records import Imported
 from napari_activeloc.formats.tables import read_table
-from napari_activeloc.frames.base import Frames
+from napari_activeloc.images.base import Frames
 
 STRAY_CLICK = 2
 """A shape smaller than this many pixels both ways was not meant."""

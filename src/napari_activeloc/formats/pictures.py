@@ -9,8 +9,8 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from napari_activeloc.formats.matching import source_file
-from napari_activeloc.frames.base import Frames
-from napari_activeloc.frames.intensity import normalised
+from napari_activeloc.images.base import Frames
+from napari_activeloc.images.intensity import normalised
 
 _SUFFIXES = {"JPEG": ".jpg", "PNG": ".png"}
 

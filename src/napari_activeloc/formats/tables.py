@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats.atomic import atomic_file
 from napari_activeloc.formats.files import read_text, reading
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.formats import files
 from napari_activeloc.formats.detection import CLASS_LISTS, detect_folder
 from napari_activeloc.formats.exporting import Export, Page, is_predicted

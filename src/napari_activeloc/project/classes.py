@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from napari_activeloc.boxes import DEFAULT_LABEL, edges_of, overlaps_any
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.project.workspace import Workspace
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.store.annotations import ObjectClass
+from napari_activeloc.store.project_store import ProjectStore
 
 MAX_CLASSES = 2000
 MAX_NAME_LENGTH = 200
@@ -25,9 +25,9 @@ class Classes:
     of the first class that comes, so frames checked as empty count for that class.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._annotations, self._history = workspace.annotations, workspace.history
+    def __init__(self, store: ProjectStore) -> None:
+        self._store = store
+        self._annotations, self._history = store.annotations, store.history
 
     def __iter__(self) -> Iterator[ObjectClass]:
         return iter(self._annotations.classes())
@@ -36,7 +36,7 @@ class Classes:
         return len(self.names)
 
     def __getitem__(self, name: str) -> ObjectClass:
-        return self._workspace.kind(name)
+        return self._store.kind(name)
 
     @property
     def names(self) -> list[str]:

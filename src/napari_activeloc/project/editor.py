@@ -8,19 +8,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from napari_activeloc.boxes import Box, Origin, edges_of, overlaps_any
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.policy.cost import Effort
+from napari_activeloc.core.costs import Effort
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.project.classes import Classes
-from napari_activeloc.project.workspace import Workspace
+from napari_activeloc.store.project_store import ProjectStore
 
 
 class Editor:
-    def __init__(self, workspace: Workspace, classes: Classes) -> None:
-        self._workspace, self._classes, self._annotations = workspace, classes, workspace.annotations
+    def __init__(self, store: ProjectStore, classes: Classes) -> None:
+        self._store, self._classes, self._annotations = store, classes, store.annotations
 
     def add(self, frame: int, box: Box) -> Box:
         with self._editing(frame, "add a box", [box]) as id:
-            return self._find(frame, box) or self._store(id, [box])[0]
+            return self._find(frame, box) or self._add_boxes(id, [box])[0]
 
     def remove(self, frame: int, box: Box) -> None:
         with self._editing(frame, "remove a box") as id:
@@ -45,7 +45,7 @@ class Editor:
                 raise ActiveLocError(f"Frame {frame} has no box {old}.")
             if old.label != new.label or not overlaps_any(edges_of([old]), edges_of([new]))[0]:
                 self._annotations.add_rejections(id, [old])  # or the proposal would come back
-            return self._store(id, [new])[0]
+            return self._add_boxes(id, [new])[0]
 
     def commit(self, frame: int, boxes: Iterable[Box], effort: Effort | None) -> None:
         if not isinstance(boxes, Iterable):
@@ -59,15 +59,15 @@ class Editor:
             new = [box for box in boxes if not (unclaimed[box] and unclaimed[box].pop())]
             dropped = [box for copies in unclaimed.values() for box in copies]
             self._annotations.delete_boxes(id, [*dropped, *work.imported_predictions])
-            self._store(id, new)
+            self._add_boxes(id, new)
             self._annotations.set_checked(id, self._classes.names)
             if effort is not None:
                 self._annotations.add_effort(effort)
 
     @contextmanager
     def _editing(self, frame: int, description: str, boxes: Sequence[Box] = ()) -> Iterator[int]:
-        frame = self._workspace.frame(frame)
-        width, height, *_ = self._workspace.frames.info(frame)
+        frame = self._store.frame(frame)
+        width, height, *_ = self._store.frames.info(frame)
         for box in boxes:
             if not isinstance(box, Box):
                 raise ActiveLocError(f"Expected a Box, not {box!r:.80}.")
@@ -75,16 +75,16 @@ class Editor:
                 raise ActiveLocError(
                     f"The box {box.edges} lies outside frame {frame}, which is {width}×{height}."
                 )
-        with self._workspace.history.edit(description):
+        with self._store.history.edit(description):
             self._classes.ensure(box.label for box in boxes)
-            yield self._workspace.catalogue.register(frame)
+            yield self._store.frame_index.register(frame)
 
     def _find(self, frame: int, box: Box) -> Box | None:
         """The user's box that this is. Of equal ones, that with its id."""
-        equal = [stored for stored in self._workspace.work(frame).boxes if stored == box]
+        equal = [stored for stored in self._store.work(frame).boxes if stored == box]
         return min(equal, key=lambda stored: stored.id != box.id, default=None)
 
-    def _store(self, frame_id: int, boxes: Sequence[Box]) -> list[Box]:
+    def _add_boxes(self, frame_id: int, boxes: Sequence[Box]) -> list[Box]:
         ids = self._annotations.new_box_id()
         stored = [replace(box, id=id, origin=_origin(box)) for id, box in enumerate(boxes, ids)]
         self._annotations.add_boxes(frame_id, stored)

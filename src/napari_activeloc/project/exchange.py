@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Literal, get_args
 
 from napari_activeloc.boxes import Box, edges_of, overlapping_pairs
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats import FrameBoxes, Imported
-from napari_activeloc.progress import Progress
+from napari_activeloc.learning.predictions import Predictions
 from napari_activeloc.project.classes import Classes
-from napari_activeloc.project.predictions import Predictions
-from napari_activeloc.project.workspace import Workspace
+from napari_activeloc.store.project_store import ProjectStore
 
 Treatment = Literal["partial", "complete", "predictions"]
 
@@ -20,10 +20,10 @@ DUPLICATE = 0.9
 """An imported box that overlaps one of its class by more than this is already there."""
 
 
-def exported(workspace: Workspace, predictions: Predictions, with_predictions: bool) -> Iterator[FrameBoxes]:
+def exported(store: ProjectStore, predictions: Predictions, with_predictions: bool) -> Iterator[FrameBoxes]:
     """Every frame that has something to say, in order."""
-    for frame in sorted({*workspace.worked_frames(), *(predictions.frames() if with_predictions else [])}):
-        work = workspace.work(frame)
+    for frame in sorted({*store.worked_frames(), *(predictions.frames() if with_predictions else [])}):
+        work = store.work(frame)
         boxes, predicted = work.boxes, frozenset[str]()
         if with_predictions:
             boxes = boxes + predictions.boxes(frame)
@@ -35,17 +35,17 @@ def exported(workspace: Workspace, predictions: Predictions, with_predictions: b
 
 
 def take_in(
-    workspace: Workspace, classes: Classes, found: Imported, treat_as: Treatment, progress: Progress
+    store: ProjectStore, classes: Classes, found: Imported, treat_as: Treatment, progress: Progress
 ) -> None:
     """One edit: all of it, or nothing."""
     if treat_as not in get_args(Treatment):
         raise ActiveLocError(f"Imported boxes are one of {', '.join(get_args(Treatment))}, not {treat_as!r}.")
-    annotations = workspace.annotations
-    with workspace.history.edit("import boxes"):
+    annotations = store.annotations
+    with store.history.edit("import boxes"):
         classes.ensure(found.classes)
         for done, (frame, boxes) in enumerate(sorted(found.boxes.items())):
             progress(done / len(found.boxes))
-            id = workspace.catalogue.register(frame)
+            id = store.frame_index.register(frame)
             work = annotations.work(id)
             if treat_as == "predictions":
                 boxes = [replace(box, origin="predicted") for box in boxes]

@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.policy.query import CROWDED, distance_to_boundary, drawn_at_random
-from napari_activeloc.progress import Progress, portion, silent
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.inference.predictor import shown, unanswered
+from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
+from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn_at_random
 from napari_activeloc.project.editor import Editor
-from napari_activeloc.project.engine import Engine, View
-from napari_activeloc.project.predictions import Predictions
-from napari_activeloc.project.scanner import shown, unanswered
-from napari_activeloc.project.workspace import Workspace
+from napari_activeloc.store.project_store import ProjectStore
 
 Answer = Literal["yes", "no", "maybe"]
 
@@ -45,10 +45,10 @@ class _Pool(NamedTuple):
 
 class Questions:
     def __init__(
-        self, workspace: Workspace, engine: Engine, editor: Editor, predictions: Predictions
+        self, store: ProjectStore, engine: ModelManager, editor: Editor, predictions: Predictions
     ) -> None:
-        self._workspace, self._engine, self._editor, self._predictions = (
-            workspace,
+        self._store, self._model_manager, self._editor, self._predictions = (
+            store,
             engine,
             editor,
             predictions,
@@ -75,35 +75,33 @@ class Questions:
     def update_due(self) -> bool:
         """Whether a batch of answers, or other edits, has come in since the pool was ranked."""
         pool = self._pool
-        return (
-            pool is None or self._workspace.history.edits_since(pool.head) >= self._workspace.settings.batch
-        )
+        return pool is None or self._store.history.edits_since(pool.head) >= self._store.settings.batch
 
     def update(self, progress: Progress = silent) -> bool:
         """Learn from the answers so far, and rank again. False while there is nothing to learn from."""
-        head = self._workspace.history.head
-        view = self._engine.view(portion(progress, 0, 0.6))
+        head = self._store.history.head
+        view = self._model_manager.view(portion(progress, 0, 0.6))
         if not view.judges:
             return False
         self._rank(view, head if self._pool is None else self._pool.head)
         again = dict.fromkeys(question.frame for question in self._ranked(SCANNED_PER_UPDATE, True))
         unscanned = np.array(self._unscanned(), int)
-        new = drawn_at_random(unscanned, SCANNED_PER_UPDATE, self._workspace.settings.seed, len(unscanned))
+        new = drawn_at_random(unscanned, SCANNED_PER_UPDATE, self._store.settings.seed, len(unscanned))
         self._predictions.scan(view, [*again, *new], False, portion(progress, 0.6, 1))
         self._rank(view, head)
         return True
 
     def scan(self, progress: Progress = silent) -> None:
         """Put every unchecked frame in the pool ahead of time. If stopped, it resumes where it was."""
-        head = self._workspace.history.head
-        view = self._engine.view(portion(progress, 0, 0.1)).trained()
-        self._predictions.scan(view, self._workspace.open_frames().tolist(), False, portion(progress, 0.1, 1))
+        head = self._store.history.head
+        view = self._model_manager.view(portion(progress, 0, 0.1)).trained()
+        self._predictions.scan(view, self._store.open_frames().tolist(), False, portion(progress, 0.1, 1))
         self._rank(view, head)
 
     def others(self, question: Question) -> list[Box]:
         """The other detections in the question's image."""
         scans = self._predictions.scans(question.frame, predicted_only=False)
-        return [box for box in shown(scans, self._workspace.work(question.frame)) if box != question.box]
+        return [box for box in shown(scans, self._store.work(question.frame)) if box != question.box]
 
     def answer(self, question: Question, answer: Answer) -> None:
         """The frame stays a draft. "maybe" teaches nothing."""
@@ -116,9 +114,9 @@ class Questions:
 
     def nothing_here(self, question: Question) -> None:
         """The image holds no object: its detections are rejected, and it is checked as empty."""
-        if self._workspace.work(question.frame).boxes:
+        if self._store.work(question.frame).boxes:
             raise ActiveLocError("This image has boxes of yours. Remove them first, or answer No.")
-        with self._workspace.history.edit("nothing in this image"):
+        with self._store.history.edit("nothing in this image"):
             for box in (question.box, *self.others(question)):
                 self._editor.reject(question.frame, box)
             self._editor.commit(question.frame, [], None)
@@ -128,12 +126,12 @@ class Questions:
 
     def _unscanned(self) -> list[int]:
         return np.setdiff1d(
-            self._workspace.open_frames(), self._predictions.frames(predicted_only=False)
+            self._store.open_frames(), self._predictions.frames(predicted_only=False)
         ).tolist()
 
-    def _rank(self, view: View, head: int) -> None:
+    def _rank(self, view: ModelSnapshot, head: int) -> None:
         revisions, frames = (
-            self._workspace.history.revisions(),
+            self._store.history.revisions(),
             self._predictions.frames(predicted_only=False),
         )
         objects = dict.fromkeys(view.judges, 0.0)
@@ -147,7 +145,7 @@ class Questions:
         self._pool = pool
 
     def _questions_in(self, frame: int, pool: _Pool) -> list[Question]:
-        work = self._workspace.work(frame)
+        work = self._store.work(frame)
         questions: list[Question] = []
         for label, scan in self._predictions.scans(frame, predicted_only=False).items():
             found = scan.found.take(unanswered(scan.found, label, work))
@@ -160,9 +158,9 @@ class Questions:
         if (pool := self._pool) is None:
             return []
         with self._turn:
-            revisions = self._workspace.history.revisions()
+            revisions = self._store.history.revisions()
             edited = {id for id, _ in revisions.items() ^ pool.revisions.items()}
-            for frame in pool.by_frame.keys() & self._workspace.catalogue.numbers(edited):
+            for frame in pool.by_frame.keys() & self._store.frame_index.numbers(edited):
                 pool.by_frame[frame] = self._questions_in(frame, pool)
             pool.revisions.clear()
             pool.revisions.update(revisions)

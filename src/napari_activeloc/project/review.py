@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.frames.intensity import normalised
-from napari_activeloc.progress import Progress
-from napari_activeloc.project.predictions import Predictions
-from napari_activeloc.project.tracks import Sighting
-from napari_activeloc.project.workspace import Workspace
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.images.intensity import normalised
+from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.measure.tracks import FrameBox
+from napari_activeloc.store.project_store import ProjectStore
 
 _CONTEXT = 1.8
 """A crop's side, in its box's longer sides."""
@@ -29,12 +29,12 @@ class Crop(NamedTuple):
         return picture
 
 
-def least_certain_first(workspace: Workspace, predictions: Predictions, progress: Progress) -> list[Sighting]:
+def least_certain_first(store: ProjectStore, predictions: Predictions, progress: Progress) -> list[FrameBox]:
     """Unsure boxes, then scored ones from the lowest score, then those drawn by hand."""
-    frames, sightings = sorted({*workspace.worked_frames(), *predictions.frames()}), []
+    frames, sightings = sorted({*store.worked_frames(), *predictions.frames()}), []
     for done, frame in enumerate(frames):
         progress(done / len(frames))
-        sightings += [Sighting(frame, box) for box in workspace.work(frame).boxes + predictions.boxes(frame)]
+        sightings += [FrameBox(frame, box) for box in store.work(frame).boxes + predictions.boxes(frame)]
     return sorted(sightings, key=lambda s: (not s.box.unsure, s.box.score is None, s.box.score or 0))
 
 

@@ -16,13 +16,13 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from napari_activeloc.errors import UnreadableImageError
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import atomic_file
-from napari_activeloc.policy.query import evenly
-from napari_activeloc.progress import Progress, portion, silent
+from napari_activeloc.learning.query import evenly
+from napari_activeloc.measure.tracks import FrameBox
 from napari_activeloc.project import Project
 from napari_activeloc.project.review import as_picture, crop
-from napari_activeloc.project.tracks import Sighting
 from napari_activeloc.report import plots
 
 _EXAMPLES = 8
@@ -77,7 +77,7 @@ def _embedded(figure: Figure) -> str:
     return base64.b64encode(picture.getvalue()).decode()
 
 
-def _examples(project: Project, sightings: list[Sighting], label: str) -> list[tuple[str, str]]:
+def _examples(project: Project, sightings: list[FrameBox], label: str) -> list[tuple[str, str]]:
     """Evenly spread over the frames, not picked for looks."""
     own, examples = [sighting for sighting in sightings if sighting.box.label == label], []
     for frame, box in (own[n] for n in evenly(range(len(own)), _EXAMPLES)):

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from napari_activeloc.analysis.evaluation import Curve
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import atomic_file
-from napari_activeloc.project.counts import Count, Summary
+from napari_activeloc.measure.counts import Count, Summary
+from napari_activeloc.measure.evaluation import Curve
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_POINTS = 2000

@@ -8,8 +8,8 @@ from pathlib import Path
 import platformdirs
 import pooch
 
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.progress import Progress, silent
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, silent
 
 CETRES_CREDIT = """\
 Frames of the CeTReS.B reference series, from https://github.com/cells2numbers/mitosis_detection

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import Box, areas, clipped
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.sample.culture import Cell, Culture
 from napari_activeloc.sample.optics import Microscope
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from napari_activeloc.analysis.evaluation import Corrections, Truth
 from napari_activeloc.boxes import edges_of
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.detectors import detector_class, detector_names
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.policy.cost import STUDY
-from napari_activeloc.policy.query import evenly
-from napari_activeloc.progress import Progress, portion, silent
+from napari_activeloc.learning.query import evenly
+from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.project import Project
 from napari_activeloc.simulate.user import scratch_project
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from napari_activeloc.analysis.evaluation import Corrections, Curve, Truth
 from napari_activeloc.boxes import Box, edges_of
-from napari_activeloc.errors import UnreadableImageError
-from napari_activeloc.frames import Frames
-from napari_activeloc.progress import Progress, silent
-from napari_activeloc.project.model import ModelSet
-from napari_activeloc.project.neighbours import NOTHING_CHECKED, Checked
-from napari_activeloc.project.scanner import Scanner, judges_of
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.images import Frames
+from napari_activeloc.inference.model import ModelSet
+from napari_activeloc.inference.neighbours import NOTHING_CHECKED, Checked
+from napari_activeloc.inference.predictor import Predictor, judges_of
+from napari_activeloc.measure.evaluation import Corrections, Curve, Truth
 
 
 class Score(NamedTuple):
@@ -30,7 +30,7 @@ def evaluate(
     checked: Mapping[str, Checked] = {},
 ) -> tuple[dict[str, Score], list[str]]:
     """A score for each class over the frames in `truth`, and why any of them could not be read."""
-    scanner, judges, unreadable = Scanner(frames, models.settings.channels), judges_of(models), []
+    scanner, judges, unreadable = Predictor(frames, models.settings.channels), judges_of(models), []
     candidates: dict[str, list] = {label: [] for label in judges}
     corrections: dict[str, list] = {label: [] for label in judges}
     for done, (frame, boxes) in enumerate(truth.items()):

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_activeloc.analysis.evaluation import Corrections, Truth
 from napari_activeloc.boxes import Box, edges_of, match
-from napari_activeloc.policy.cost import EQUAL, STUDY
-from napari_activeloc.policy.query import evenly
-from napari_activeloc.progress import Progress, portion, silent
+from napari_activeloc.core.costs import EQUAL, STUDY
+from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.learning.query import evenly
+from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.project import Project
 from napari_activeloc.simulate.scoring import evaluate
 

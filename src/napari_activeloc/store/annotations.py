@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from napari_activeloc.boxes import Box
+from napari_activeloc.core.work import FrameWork
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
 
@@ -23,18 +24,6 @@ class ObjectClass(NamedTuple):
     """#rrggbb"""
     key: str
     """The key that gives a box this class in the window. May be empty."""
-
-
-class FrameWork(NamedTuple):
-    boxes: list[Box]
-    """The user's."""
-    imported_predictions: list[Box]
-    rejected: list[Box]
-    checked: frozenset[str]
-    """The classes for which every object is boxed."""
-
-
-NO_WORK = FrameWork([], [], [], frozenset())
 
 
 class Annotations:

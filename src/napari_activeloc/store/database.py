@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"ALOC")

@@ -10,7 +10,7 @@ import numpy as np
 from qtpy.QtCore import QObject
 
 from napari_activeloc.boxes import Box, as_edges, clipped
-from napari_activeloc.errors import UnreadableImageError
+from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.formats.napari_layers import STRAY_CLICK
 from napari_activeloc.ui.mirror import Look, Mirror
 from napari_activeloc.ui.session import Difference, Session

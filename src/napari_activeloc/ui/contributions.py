@@ -12,9 +12,9 @@ from napari.utils import progress as napari_progress
 from napari.utils.notifications import show_info, show_warning
 
 from napari_activeloc import formats, sample
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import Frames, Layout, lazy_stack, open_frames
-from napari_activeloc.progress import silent
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import silent
+from napari_activeloc.images import Frames, Layout, lazy_stack, open_frames
 from napari_activeloc.ui.display import layer_data
 from napari_activeloc.ui.launch import panel_of
 from napari_activeloc.ui.mirror import ROLE

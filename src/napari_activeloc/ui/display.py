@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_activeloc.frames import LazyStack
+from napari_activeloc.images import LazyStack
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "blue", "red")
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from qtpy.QtCore import QObject, Signal
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.errors import UnreadableImageError
-from napari_activeloc.policy.threshold import Judge
-from napari_activeloc.progress import Progress
-from napari_activeloc.project.planner import Outlook
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.project.frame_selector import EffortEstimate
 from napari_activeloc.ui.box_layers import BoxLayers
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.timers import delayed
@@ -42,8 +42,8 @@ class FrameLoop(QObject):
         super().__init__()
         self._session, self._project, self._layers = session, session.project, layers
         self.active, self.auditing = False, False
-        self.outlook: Outlook | None = None
-        self.judges: dict[str, Judge] = {}
+        self.outlook: EffortEstimate | None = None
+        self.judges: dict[str, ScoreCalibration] = {}
         self.checked = set(self._project.checked_frames())
         self._quick, self.learning = session.lane(), session.lane()
         self._upcoming: Upcoming | None = None
@@ -189,12 +189,12 @@ class FrameLoop(QObject):
         """The first of three stages. Any later request cuts them short."""
         frame = self._session.frame if self._stale else None
 
-        def learn(progress: Progress) -> tuple[dict[str, Judge], tuple[int, list[Box]] | None]:
+        def learn(progress: Progress) -> tuple[dict[str, ScoreCalibration], tuple[int, list[Box]] | None]:
             judges = {name: self._project.judge(name, True, progress) for name in self._project.classes.names}
             found = None if frame is None else self._propose(frame, True, lambda _: progress(1))
             return {name: judge for name, judge in judges.items() if judge}, found
 
-        def learned(result: tuple[dict[str, Judge], tuple[int, list[Box]] | None]) -> None:
+        def learned(result: tuple[dict[str, ScoreCalibration], tuple[int, list[Box]] | None]) -> None:
             self.judges, found = result
             if found and not self._quiet.isActive():
                 self._stale = False
@@ -218,7 +218,7 @@ class FrameLoop(QObject):
     def _estimate(self, upcoming: Upcoming | None) -> None:
         self._upcoming = upcoming
 
-        def estimate(progress: Progress) -> Outlook:
+        def estimate(progress: Progress) -> EffortEstimate:
             def keeping_warm(fraction: float) -> None:
                 progress(fraction)
                 with suppress(UnreadableImageError):  # the other frames would push it out of the cache
@@ -227,7 +227,7 @@ class FrameLoop(QObject):
 
             return self._project.outlook(wait=False, progress=keeping_warm)
 
-        def estimated(outlook: Outlook) -> None:
+        def estimated(outlook: EffortEstimate) -> None:
             self.outlook = outlook
             self.updated.emit()
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from napari.qt.threading import FunctionWorker
 from qtpy.QtCore import QObject, QThreadPool, Signal
 
-from napari_activeloc.errors import ActiveLocError, Cancelled
-from napari_activeloc.progress import Progress
+from napari_activeloc.core.errors import ActiveLocError, Cancelled
+from napari_activeloc.core.progress import Progress
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 
-from napari_activeloc.project.tracks import Lineage
+from napari_activeloc.measure.tracks import Lineage
 from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.stage import from_napari, to_napari

@@ -11,10 +11,10 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_activeloc.boxes import Box, edges_of, overlaps_any
-from napari_activeloc.errors import ActiveLocError, UnreadableImageError
-from napari_activeloc.policy.cost import Stopwatch
+from napari_activeloc.core.costs import Stopwatch
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.inference.predictor import DEALT_WITH
 from napari_activeloc.project import Project
-from napari_activeloc.project.scanner import DEALT_WITH
 from napari_activeloc.store.history import Change
 from napari_activeloc.ui.lane import Lane
 from napari_activeloc.ui.stage import Stage

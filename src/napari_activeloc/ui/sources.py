@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from napari.layers import Image
 
-from napari_activeloc.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats.exporting import safe_name
-from napari_activeloc.frames import Channels, Frames, Layout, open_frames
-from napari_activeloc.progress import Progress
+from napari_activeloc.images import Channels, Frames, Layout, open_frames
 from napari_activeloc.project.places import SUFFIX, data_folder, default_path
 
 IMAGES = "activeloc images"

@@ -13,8 +13,8 @@ from napari import Viewer
 from napari.layers import Image, Layer
 from numpy.typing import ArrayLike
 
-from napari_activeloc.errors import UnreadableImageError
-from napari_activeloc.frames import Frames, lazy_stack
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.images import Frames, lazy_stack
 from napari_activeloc.ui.display import arrays_of, layer_data
 from napari_activeloc.ui.sources import IMAGES
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_activeloc.compute import kernel, parallel_map
+from napari_activeloc.core.compute import kernel, parallel_map
 
 CELL = 3
 BLOCK = 8

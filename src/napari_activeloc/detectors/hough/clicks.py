@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, sizes_of, suppress
+from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, sizes_of
 from napari_activeloc.detectors.hough.model import Model
 
 _AIM = 0.1
@@ -34,7 +34,7 @@ def around(model: Model, image: np.ndarray, point: np.ndarray) -> Detections:
     scores = (chances * np.exp(-off_centre / 2) * usual**_USUAL_SIZE).clip(1e-12, 1 - 1e-6)
     found = Detections(np.vstack([edges, seeds]), np.r_[scores, np.full(len(seeds), 1e-13)])
     found = found.take(holding(found.edges, point))
-    return found.take(suppress(*found, 0.6)[:_OFFERS])
+    return found.suppressed(0.6).take(slice(_OFFERS))
 
 
 def _seeds(known: np.ndarray, image: np.ndarray, point: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import boxes_around, centres, sizes_of
-from napari_activeloc.compute import kernel
+from napari_activeloc.core.compute import kernel
 from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, fill_cells, resample
 from napari_activeloc.detectors.hough.turns import block_orders, turned_edges
 

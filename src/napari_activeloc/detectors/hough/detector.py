@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_activeloc.boxes import Detections, as_edges
+from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
 from napari_activeloc.detectors.hough.clicks import around
 from napari_activeloc.detectors.hough.learning import taught
@@ -17,7 +18,6 @@ from napari_activeloc.detectors.hough.scene import as_pixels
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.storage import from_arrays, to_arrays
 from napari_activeloc.detectors.hough.voting import blurred, hough_space
-from napari_activeloc.progress import Progress, silent
 
 _WEAKEST = 0.002
 

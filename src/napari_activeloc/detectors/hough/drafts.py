@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from napari_activeloc.boxes import overlaps_any, sizes_of
-from napari_activeloc.compute import parallel_map
+from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.detectors.hough.cells import block_length
 from napari_activeloc.detectors.hough.crops import OWN_BOX, cut, describe
 from napari_activeloc.detectors.hough.scene import Scene

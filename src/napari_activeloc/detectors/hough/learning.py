@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import centres, match, overlaps_any
-from napari_activeloc.compute import parallel_map
+from napari_activeloc.core.compute import parallel_map
+from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.hough.cells import block_length
 from napari_activeloc.detectors.hough.clicks import around
@@ -22,7 +23,6 @@ from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.turns import allowed_turns, grain_of
 from napari_activeloc.detectors.hough.verifier import Verifier
-from napari_activeloc.progress import Progress, portion
 
 PATCHES = 1500
 """Object patches taken from one lesson, at most."""

@@ -70,13 +70,15 @@ class Model:
             found.append(
                 peaks(space, cell).best_first().take(slice(grid[0].size // _CELLS_PER_CANDIDATE + 20))
             )
-        edges, votes = map(np.concatenate, zip(*found, strict=True))
+        joined = Detections.concatenate(found)
+        edges, votes = joined.edges, joined.scores
         return Detections(inside(edges, image), votes).take(
             votes >= min(self.scorer.fewest_votes, votes.max(initial=0))
         )
 
     def find(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Findings:
-        rough, votes = self.candidates(image, grids)
+        candidates = self.candidates(image, grids)
+        rough, votes = candidates.edges, candidates.scores
         edges, odds = self._refined(image, rough)
         kept, clues = weigh_up(edges, odds, votes)
         scores = self.scorer.chances(clues, 0 if self.checked else _DRAFT_DOUBT)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.compute import kernel
+from napari_activeloc.core.compute import kernel
 from napari_activeloc.detectors.hough.examples import Batch
 
 STEP_SIZE = 64

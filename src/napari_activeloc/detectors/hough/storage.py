@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.hough.cells import block_length
 from napari_activeloc.detectors.hough.crops import descriptor_length
 from napari_activeloc.detectors.hough.examples import Examples
@@ -18,7 +19,6 @@ from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.tree import CHILD, SECOND, STEPS_PER_CELL, Tree
 from napari_activeloc.detectors.hough.verifier import NETWORKS, Verifier
 from napari_activeloc.detectors.hough.voting import LONGEST_VOTE
-from napari_activeloc.detectors.stored import State, read_array, require
 
 _MOST_CHANNELS = 4096
 

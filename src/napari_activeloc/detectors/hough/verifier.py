@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from napari_activeloc.boxes import inside
-from napari_activeloc.compute import parallel_map
+from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.detectors.hough import network
 from napari_activeloc.detectors.hough.crops import (
     OWN_BOX,

@@ -19,8 +19,9 @@ from napari_activeloc.boxes import (
     sizes_of,
     suppress,
 )
+from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
-from napari_activeloc.detectors.cache import FeatureCache
+from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.lsvm import search
 from napari_activeloc.detectors.lsvm.model import Model, root_peaks
 from napari_activeloc.detectors.lsvm.picture import filter_picture
@@ -28,7 +29,6 @@ from napari_activeloc.detectors.lsvm.pyramid import Pyramid, build_pyramid, cell
 from napari_activeloc.detectors.lsvm.schedule import Course, trimmed
 from napari_activeloc.detectors.lsvm.settings import LatentSVMSettings
 from napari_activeloc.detectors.lsvm.storage import from_arrays, to_arrays
-from napari_activeloc.progress import Progress, silent
 
 _CACHE: FeatureCache[Pyramid] = FeatureCache(600 * 2**20)
 _ODDS_PER_MARGIN = 3.0

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_activeloc.compute import kernel
+from napari_activeloc.core.compute import kernel
 
 SIGNED, UNSIGNED = 18, 9
 ENERGY = SIGNED + UNSIGNED

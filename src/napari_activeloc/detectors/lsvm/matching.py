@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_activeloc.compute import kernel
+from napari_activeloc.core.compute import kernel
 from napari_activeloc.detectors.lsvm.hog import OUTSIDE, OUTSIDE_VALUE
 
 REACH = 5

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_activeloc.boxes import areas, clipped, intersection, overlaps_any
 from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.cache import FeatureCache
+from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.lsvm.marks import number_of
 from napari_activeloc.detectors.lsvm.model import Model, Windows, best, rescored, root_peaks
 from napari_activeloc.detectors.lsvm.pyramid import Pyramid, build_pyramid, cell_size

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.compute import parallel_map
+from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.detectors.lsvm import hog, matching
 from napari_activeloc.detectors.lsvm.layout import Layout
 from napari_activeloc.detectors.lsvm.pyramid import Pyramid

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.compute import kernel, parallel_map
+from napari_activeloc.core.compute import kernel, parallel_map
 from napari_activeloc.detectors.lsvm import hog
 
 STEPS_PER_OCTAVE = 8

@@ -8,8 +8,9 @@ from itertools import count, islice
 
 import numpy as np
 
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.cache import FeatureCache
+from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.lsvm import box_prediction, structure
 from napari_activeloc.detectors.lsvm.marks import number_of
 from napari_activeloc.detectors.lsvm.mining import Background
@@ -18,7 +19,6 @@ from napari_activeloc.detectors.lsvm.pyramid import Pyramid
 from napari_activeloc.detectors.lsvm.settings import LatentSVMSettings
 from napari_activeloc.detectors.lsvm.svm import Examples, Svm
 from napari_activeloc.detectors.lsvm.trainer import Trainer
-from napari_activeloc.progress import Progress
 
 _KEPT_BYTES = 150_000_000
 """The examples that a model carries from one call to the next."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.lsvm import box_prediction, hog
 from napari_activeloc.detectors.lsvm.layout import LEAST_STIFFNESS, PART, Layout
 from napari_activeloc.detectors.lsvm.model import Component, Model
 from napari_activeloc.detectors.lsvm.structure import COARSEST_STEP, FINEST_STEP, MOST_CELLS
 from napari_activeloc.detectors.lsvm.svm import Examples, Svm
-from napari_activeloc.detectors.stored import State, read_array, require
 
 _MOST_COMPONENTS, _MOST_PARTS, _MOST_CHANNELS = 6, 12, 1000
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.compute import kernel
+from napari_activeloc.core.compute import kernel
 
 NOBODY = 0
 """The lesson and tag of an example that stands for many."""

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from napari_activeloc.compute import parallel_map
+from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.cache import FeatureCache
+from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.lsvm import box_prediction, structure
 from napari_activeloc.detectors.lsvm.marks import Mark, Placed, fitted, mark_of, relabelled
 from napari_activeloc.detectors.lsvm.mining import Background, Found, work_of

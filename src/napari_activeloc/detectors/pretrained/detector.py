@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from napari_activeloc.boxes import Detections
+from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
 from napari_activeloc.detectors.pretrained import download
 from napari_activeloc.detectors.pretrained.settings import PretrainedSettings
-from napari_activeloc.progress import Progress, portion, silent
 
 if TYPE_CHECKING:
     from napari_activeloc.detectors.pretrained.model import Model

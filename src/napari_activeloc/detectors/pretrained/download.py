@@ -9,8 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from napari_activeloc.errors import ActiveLocError, Cancelled
-from napari_activeloc.progress import Progress
+from napari_activeloc.core.errors import ActiveLocError, Cancelled
+from napari_activeloc.core.progress import Progress
 
 WEIGHTS = "model.safetensors"
 MEGABYTES = {"timm/resnet18.a1_in1k": 47, "timm/resnet50.a1_in1k": 102, "facebook/dinov2-small": 88}

@@ -14,11 +14,11 @@ from safetensors.torch import load_file
 from threadpoolctl import ThreadpoolController
 from torch.nn import functional
 
-from napari_activeloc.compute import parallel_map
-from napari_activeloc.detectors.cache import FeatureCache
+from napari_activeloc.core.compute import parallel_map
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.pretrained.dinov2 import Dinov2
 from napari_activeloc.detectors.pretrained.resnet import ResNet
-from napari_activeloc.errors import ActiveLocError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -17,12 +17,11 @@ from napari_activeloc.boxes import (
     inside,
     overlapping_pairs,
     sizes_of,
-    suppress,
 )
+from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import Features, Grid, device, features_of, side_by_side
 from napari_activeloc.detectors.pretrained.flips import FLIPS, Flip
-from napari_activeloc.detectors.stored import State, read_array, require
 
 HEADS = 2
 _WEAKEST, _VOTING = 0.005, 0.02
@@ -88,10 +87,10 @@ class Model:
         # Not only peaks are candidates: objects that overlap may share one.
         asked = (scores > _VOTING) | ((scores == ndimage.maximum_filter(scores, 3)) & (scores > _WEAKEST))
         voters = Detections(inside(edges[asked], image), scores[asked])
-        leaders = voters.take(suppress(*voters, _DUPLICATE))
+        leaders = voters.suppressed(_DUPLICATE)
         agreed, agreement = _voted(leaders.edges, voters)
         found = Detections(inside(agreed, image), _chances(leaders.scores * np.sqrt(agreement)))
-        return found.take(suppress(*found, _DUPLICATE))
+        return found.suppressed(_DUPLICATE)
 
     def around(self, image: np.ndarray, point: np.ndarray) -> Detections:
         scores, edges = self.look(image)
@@ -100,7 +99,7 @@ class Model:
         off_centre = np.square((centres(edges) - point) / sizes_of(edges) / 0.2).sum(1)
         found = Detections(edges, _chances(scores * np.exp(-off_centre / 2))).take(holding(edges, point))
         found = found.best_first().take(slice(200))
-        return found.take(suppress(*found, 0.6)[:6])
+        return found.suppressed(0.6).take(slice(6))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         state = {"geometry": np.array([*self.grid, self.unit]), "updates": np.array([self.updates], np.int64)}

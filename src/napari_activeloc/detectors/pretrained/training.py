@@ -12,13 +12,13 @@ import numpy as np
 import torch
 
 from napari_activeloc.boxes import areas
+from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.features import Grid, device, features_of, side_by_side
 from napari_activeloc.detectors.pretrained.flips import Flip, have_an_up
 from napari_activeloc.detectors.pretrained.model import HEADS, Model
 from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
-from napari_activeloc.progress import Progress, portion
 
 _SMALL_OBJECT = 32
 """The side, in the backbone's pixels, to which the smaller objects are brought."""

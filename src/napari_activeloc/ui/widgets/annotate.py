@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from qtpy.QtWidgets import QProgressBar
 
-from napari_activeloc.progress import Progress
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.ui.box_layers import PROPOSED
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.overlays import CONFIDENCE

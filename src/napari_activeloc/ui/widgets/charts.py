@@ -11,8 +11,8 @@ from qtpy.QtCore import QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from napari_activeloc.policy.calibration import WEAK
-from napari_activeloc.policy.threshold import Judge
+from napari_activeloc.inference.calibration import WEAK
+from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.ui.widgets.parts import tip
 
 OBJECTS, WRONG = "#56b4e9", "#d55e00"
@@ -116,10 +116,10 @@ class ScoreChart(_Chart):
             "The scores that real objects (blue) and wrong boxes (red) got before you corrected them. "
             "Boxes to the right of the line are proposed. Drag it to see more or fewer."
         )
-        self._judge: Judge | None = None
+        self._judge: ScoreCalibration | None = None
         self._held: float | None = None
 
-    def plot(self, judge: Judge | None) -> None:
+    def plot(self, judge: ScoreCalibration | None) -> None:
         self._judge = judge
         self.update()
 

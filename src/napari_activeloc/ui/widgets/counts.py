@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from qtpy.QtWidgets import QSpinBox
 
-from napari_activeloc.progress import Progress, portion
-from napari_activeloc.project.audit import AuditResult
-from napari_activeloc.project.counts import Count, Summary, by_frame, totals_of
+from napari_activeloc.core.progress import Progress, portion
+from napari_activeloc.measure.audit import AuditResult
+from napari_activeloc.measure.counts import Count, Summary, by_frame, totals_of
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.widgets.charts import FrameChart, Series
 from napari_activeloc.ui.widgets.parts import (

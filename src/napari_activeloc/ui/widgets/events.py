@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from napari_activeloc.project.tracks import Event, Lineage
+from napari_activeloc.measure.tracks import Event, Lineage
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.overlays import TRACKS
 from napari_activeloc.ui.widgets.parts import Choice, Page, Table, button, check, file_to_save, row, text

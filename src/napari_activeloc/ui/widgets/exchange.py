@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QDialog, QMessageBox, QSpinBox, QWidget
 
 from napari_activeloc import formats
 from napari_activeloc.boxes import DEFAULT_LABEL
-from napari_activeloc.progress import Progress, portion
+from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.ui.mirror import ROLE
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.widgets.parts import (

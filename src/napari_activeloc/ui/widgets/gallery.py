@@ -11,8 +11,8 @@ from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.errors import UnreadableImageError
-from napari_activeloc.progress import Progress
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.project.review import Crop, as_picture, crop
 from napari_activeloc.ui.box_layers import PROPOSED
 from napari_activeloc.ui.session import Session

@@ -8,7 +8,7 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDoubleSpinBox, QWidget
 
-from napari_activeloc.frames import Frames
+from napari_activeloc.images import Frames
 from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, made, text, tip
 
 _MEANINGS = {"T": "time", "Z": "z (depth)", "C": "channels", "P": "positions or wells"}

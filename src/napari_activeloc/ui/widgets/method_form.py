@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
 
 from napari_activeloc.detectors import detector_class, detector_names
-from napari_activeloc.project.settings import Settings
+from napari_activeloc.settings import Settings
 from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, made, text, tip
 
 _CHOICES = {

@@ -13,9 +13,9 @@ from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QTabWidget, QWidget
 from superqt import QElidingLabel
 
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import detector_class
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.progress import Progress
 from napari_activeloc.project import Project
 from napari_activeloc.ui import mirror
 from napari_activeloc.ui.desk import Desk

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from napari_activeloc.project.tracks import Sighting
+from napari_activeloc.measure.tracks import FrameBox
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.widgets.gallery import Gallery
 from napari_activeloc.ui.widgets.parts import Choice, Page, button, form, row, text
@@ -17,8 +17,8 @@ class ReviewPage(Page):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._project, self._lane = session, session.project, session.lane()
-        self._all: list[Sighting] = []
-        self._listed: list[Sighting] = []
+        self._all: list[FrameBox] = []
+        self._listed: list[FrameBox] = []
         self._rejected: set[int] = set()
         self._start, self._editing = 0, False
         self.shown_class = Choice({}, lambda _: self._filter(0))
@@ -44,7 +44,7 @@ class ReviewPage(Page):
         self.click_action.offer({_GO: "goes to the box"} | {name: verb.format(name) for name in names})
         self._lane.run(self._project.review, self._on_listed)
 
-    def _on_listed(self, sightings: list[Sighting]) -> None:
+    def _on_listed(self, sightings: list[FrameBox]) -> None:
         self._all = sightings
         self._filter(self._start)
 
@@ -91,7 +91,7 @@ class ReviewPage(Page):
                 self._project.reject(frame, box)
                 self._rejected.add(place)
             else:
-                self._listed[place] = Sighting(
+                self._listed[place] = FrameBox(
                     frame, self._project.replace(frame, box, replace(box, label=label, unsure=False))
                 )
             self._editing = True

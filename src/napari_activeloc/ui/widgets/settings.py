@@ -10,11 +10,11 @@ from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.detectors.lsvm import LatentSVM
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.progress import Progress
-from napari_activeloc.project.scanner import prepared
+from napari_activeloc.inference.predictor import prepared
 from napari_activeloc.simulate import Comparison, compare_detectors
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.widgets.layout_form import LayoutForm

@@ -13,12 +13,12 @@ from napari.layers import Image
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLineEdit
 
-from napari_activeloc.errors import ActiveLocError
-from napari_activeloc.frames import Layout
-from napari_activeloc.progress import Progress
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.images import Layout
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, unused_path
-from napari_activeloc.project.settings import Settings
+from napari_activeloc.settings import Settings
 from napari_activeloc.store.database import is_database
 from napari_activeloc.ui import mirror, sources
 from napari_activeloc.ui.lane import Lane

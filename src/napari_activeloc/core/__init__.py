@@ -1,0 +1,1 @@
+"""What every other package needs: errors, progress, costs and the thread pool."""

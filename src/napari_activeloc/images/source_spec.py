@@ -1,0 +1,108 @@
+"""What a project remembers about its images. It comes from a file, so it is validated."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
+
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images.layout import Layout, first_problem, valid_axes
+from napari_activeloc.images.video_index import VideoIndex
+
+Kind = Literal["array", "file", "folder", "list"]
+Stamp = tuple[int, int]
+"""A file's size, and its time of change in nanoseconds."""
+_PROBES = 32
+
+
+class Stack(BaseModel):
+    """The header of a file that holds more than one picture."""
+
+    axes: str
+    shape: tuple[PositiveInt, ...]
+    video: VideoIndex | None = None
+    companions: list[str] = []
+    """Other files whose pictures are read through this one."""
+
+    @model_validator(mode="after")
+    def _check_axes(self) -> Self:
+        if not valid_axes(self.axes) or len(self.axes) != len(self.shape):
+            raise ValueError("the axes do not fit the shape")
+        if self.video and len(self.video.packets) != self.shape[0]:
+            raise ValueError("a video's index does not fit its shape")
+        return self
+
+
+class Known(NamedTuple):
+    """What was learned from the TIFF and video files, which holds while their stamps do."""
+
+    stamps: dict[str, Stamp]
+    stacks: dict[str, Stack]
+
+
+class SourceSpec(BaseModel):
+    kind: Kind
+    layout: Layout
+    absolute: str = ""
+    relative: str | None = None
+    shape: tuple[PositiveInt, ...] = ()
+    """Of an array."""
+    names: list[str] = []
+    stamps: dict[str, Stamp] = {}
+    stacks: dict[str, Stack] = {}
+
+    @model_validator(mode="after")
+    def _check_paths(self) -> Self:
+        if self.kind == "array":
+            return self
+        if not self.absolute or not self.names or len(set(self.names)) < len(self.names):
+            raise ValueError("its files are missing or repeated")
+        joined = "/" + "/".join(self.names) + "/"
+        if os.name == "nt":
+            joined = joined.replace("\\", "/").replace(":", "//")
+        leaves_root = self.names != [""] if self.kind == "file" else "//" in joined or "/../" in joined
+        if leaves_root or "\0" in joined + self.absolute + (self.relative or ""):
+            raise ValueError("a file lies outside the image folder")
+        return self
+
+    @classmethod
+    def parse(cls, data: Any) -> SourceSpec:
+        try:
+            return cls.model_validate(data)
+        except (ValidationError, ActiveLocError) as error:
+            problem = first_problem(error) if isinstance(error, ValidationError) else error
+            raise ActiveLocError(f"The project's record of its images is damaged ({problem}).") from error
+
+    def locate(self, base: Path) -> Path:
+        """The place that has more of the files. In a tie, the one that moved with the project."""
+        places = [Path(self.absolute)]
+        if self.relative is not None:
+            places.insert(0, absolute(base / self.relative))
+        probes = self.names[:: len(self.names) // _PROBES + 1]
+        exists = os.path.isfile if self.kind == "file" else os.path.isdir
+        files = {place: [place / name for name in probes] for place in places if exists(place)}
+        found = {place: sum(map(os.path.isfile, paths)) for place, paths in files.items()}
+        best = max(found, key=found.__getitem__, default=None)
+        if best is None or not (found[best] or best == Path(self.absolute)):
+            raise self.moved()
+        return best
+
+    def moved(self) -> ActiveLocError:
+        return ActiveLocError(
+            f"The images are no longer at {self.absolute}. Say where they are (in a script, pass images=)."
+        )
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """Without following links, so that files keep the names that the user knows."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+
+def relative(path: Path, base: Path) -> str | None:
+    try:
+        return Path(os.path.relpath(path, base)).as_posix()
+    except ValueError:  # another Windows drive
+        return None

@@ -1,0 +1,1 @@
+"""What to learn from and when, what corrections cost, and which frame to ask about."""

@@ -1,0 +1,1 @@
+"""From boxes to answers: counts, wells, audits, tracks, events and evaluation."""

@@ -1,1 +1,0 @@
-"""Cost models, threshold models and query modes: pure functions of scores."""

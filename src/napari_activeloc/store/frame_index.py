@@ -1,0 +1,138 @@
+"""Which of today's frame numbers each stored frame is.
+
+Work belongs to a picture. It is attached to a frame only while the fingerprints agree, so renaming or
+replacing files can set work aside, but never move it onto another picture.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import count
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.images import FrameKey, Frames
+from napari_activeloc.store.database import Database
+
+
+class LostFrame(NamedTuple):
+    """Stored work whose picture is not among the images."""
+
+    id: int
+    key: FrameKey
+    fingerprint: str
+    cause: Literal["missing", "changed"]
+
+
+class FrameIndex:
+    def __init__(self, database: Database, frames: Frames) -> None:
+        self._database, self.frames = database, frames
+        self._ids: dict[int, int] = {}
+        self._numbers: dict[int, int] = {}
+        self._moved: dict[int, int | None] = {}
+        self._new_rows: dict[int, tuple[str, int, int, str, str]] = {}
+        self._new_ids = count(database.value("SELECT ifnull(max(id), 0) + 1 FROM frames"))
+        self.lost: list[LostFrame] = []
+        stamp_now = lru_cache(1)(partial(file_stamp, frames))  # the frames of a stack share one file
+        for id, file, t, z, fingerprint, stamp in database.rows("SELECT * FROM frames"):
+            key = FrameKey(file, t, z)
+            frame = frames.find(key)
+            if frame is None or frame in self._ids:
+                self.lost.append(LostFrame(id, key, fingerprint, "missing"))
+            elif stamp and stamp == stamp_now(file):
+                self._ids[frame], self._numbers[id] = id, frame
+            elif (now := self._fingerprint(frame)) == fingerprint:
+                self._attach(id, frame)
+            else:
+                self.lost.append(LostFrame(id, key, fingerprint, "changed" if now else "missing"))
+
+    def id(self, frame: int) -> int | None:
+        return self._ids.get(frame)
+
+    def number(self, id: int) -> int | None:
+        return self._numbers.get(id)
+
+    def numbers(self, ids: Iterable[int]) -> list[int]:
+        """In order, without the lost ones."""
+        return sorted(self._numbers[id] for id in ids if id in self._numbers)
+
+    def register(self, frame: int) -> int:
+        """The frame's id, for writing something about it in the caller's transaction."""
+        with self._database.transaction():
+            if frame not in self._ids:
+                row, id = self._row(frame), next(self._new_ids)
+                self._ids[frame], self._numbers[id], self._new_rows[id] = id, frame, row
+            id = self._ids[frame]
+            if id in self._new_rows:  # every time: the transaction that first wrote it may have failed
+                self._database.rows(
+                    "INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?, ?, ?)", id, *self._new_rows[id]
+                )
+            return id
+
+    def find_moved(self, worked_on: set[int]) -> None:
+        """Attach lost work to the frames that show the same picture under another name."""
+        lost = [frame for frame in self.lost if frame.id in worked_on]
+        showing = defaultdict(list)
+        for frame in self._free(range(len(self.frames)) if lost else [], worked_on):
+            showing[self._fingerprint(frame)].append(frame)
+        for id, key, fingerprint, _ in lost:
+            if twins := showing.get(fingerprint):
+                frame = min(
+                    twins, key=lambda twin: _within_folder(self.frames.key(twin)) != _within_folder(key)
+                )
+                twins.remove(frame)
+                self._attach(id, frame)
+        self.lost = [frame for frame in self.lost if frame.id not in self._numbers]
+
+    def accept_changed(self, worked_on: set[int]) -> None:
+        """Attach lost work to whatever picture now has its name."""
+        for id, key, _, cause in self.lost:
+            frame = self.frames.find(key)
+            if cause == "changed" and frame is not None and self._free([frame], worked_on):
+                self._attach(id, frame)
+        self.lost = [frame for frame in self.lost if frame.id not in self._numbers]
+
+    def save(self) -> None:
+        """Remember the names under which frames were found."""
+        nowhere = ("", -1, -1, "", "")
+        rows = [(*(nowhere if frame is None else self._row(frame)), id) for id, frame in self._moved.items()]
+        self._database.run_many(
+            "UPDATE frames SET file = ?, t = ?, z = ?, fingerprint = ?, stamp = ? WHERE id = ?", rows
+        )
+        self._moved.clear()
+
+    def _free(self, frames: Iterable[int], worked_on: set[int]) -> list[int]:
+        return [frame for frame in frames if self._ids.get(frame) not in worked_on]
+
+    def _attach(self, id: int, frame: int) -> None:
+        if (displaced := self._ids.get(frame)) is not None:  # it has scans at most
+            del self._numbers[displaced]
+            self._moved[displaced] = None
+        self._ids[frame], self._numbers[id], self._moved[id] = id, frame, frame
+
+    def _row(self, frame: int) -> tuple[str, int, int, str, str]:
+        key = self.frames.key(frame)
+        return *key, self.frames.fingerprint(frame), file_stamp(self.frames, key.file)
+
+    def _fingerprint(self, frame: int) -> str | None:
+        with suppress(UnreadableImageError):
+            return self.frames.fingerprint(frame)
+        return None
+
+
+def file_stamp(frames: Frames, file: str) -> str:
+    """While this stays the same, the file need not be read to know that it has not changed."""
+    if frames.root is not None:
+        with suppress(OSError):
+            status = os.stat(f"{frames.root}{os.sep}{file}" if file else frames.root)  # noqa: PTH116  # quicker
+            return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+    return ""
+
+
+def _within_folder(key: FrameKey) -> FrameKey:
+    return key._replace(file=PurePosixPath(key.file).name)
