@@ -11,7 +11,7 @@ import numpy as np
 from common import PLOTS, DataSet, peak_gb, row
 
 from napari_activeloc.boxes import edges_of, iou
-from napari_activeloc.formats.tables import read_table
+from napari_activeloc.formats import read_table
 from napari_activeloc.images import open_frames
 from napari_activeloc.report import plots
 from napari_activeloc.simulate import evaluate, scratch_project

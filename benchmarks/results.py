@@ -12,7 +12,7 @@ from common import DataSet, row, work_left
 from scipy.optimize import linear_sum_assignment
 
 from napari_activeloc.boxes import as_edges, edges_of, match
-from napari_activeloc.formats.tables import read_table
+from napari_activeloc.formats import read_table
 from napari_activeloc.measure.counts import by_frame
 from napari_activeloc.measure.intervals import Sample
 from napari_activeloc.sample import INTERPHASE, MITOTIC, synthetic_timelapse

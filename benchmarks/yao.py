@@ -14,7 +14,7 @@ from skimage.feature import match_template
 
 from napari_activeloc.boxes import edges_of
 from napari_activeloc.core.costs import EQUAL, STUDY
-from napari_activeloc.formats.tables import read_table
+from napari_activeloc.formats import read_table
 from napari_activeloc.images import open_frames
 from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.report import plots

@@ -4,7 +4,7 @@ from PIL import Image
 
 from napari_activeloc import Project
 from napari_activeloc.cli import main
-from napari_activeloc.formats.tables import write_table
+from napari_activeloc.formats import write_table
 
 
 def run(*words, status=0):

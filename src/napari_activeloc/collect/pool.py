@@ -14,8 +14,7 @@ from PIL import Image
 from napari_activeloc.collect.services import Commons, Flickr, Photo
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
-from napari_activeloc.formats import atomic_file
-from napari_activeloc.formats.tables import read_table, write_table
+from napari_activeloc.formats import atomic_file, read_table, write_table
 
 CREDITS = "credits.csv"
 _COLUMNS = ("file", *Photo._fields)

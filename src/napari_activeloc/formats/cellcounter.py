@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from napari_activeloc.formats.files import finite, xml_children
-from napari_activeloc.formats.importing import Import, own_name
-from napari_activeloc.formats.matching import Place
+from napari_activeloc.formats.common.files import finite, xml_children
+from napari_activeloc.formats.common.importing import Import, own_name
+from napari_activeloc.formats.common.matching import Place
 
 
 def read(path: Path, found: Import) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.formats.atomic import atomic_file
-from napari_activeloc.formats.exporting import MAKER, Export, Page, is_predicted, short
-from napari_activeloc.formats.files import finite, is_yes, read_json
-from napari_activeloc.formats.importing import Edges, Import, enclosing, from_corner
-from napari_activeloc.formats.matching import Place
+from napari_activeloc.formats.common.atomic import atomic_file
+from napari_activeloc.formats.common.exporting import MAKER, Export, Page, is_predicted, short
+from napari_activeloc.formats.common.files import finite, is_yes, read_json
+from napari_activeloc.formats.common.importing import Edges, Import, enclosing, from_corner
+from napari_activeloc.formats.common.matching import Place
 
 
 def write(path: Path, export: Export, pages: Iterable[Page]) -> None:

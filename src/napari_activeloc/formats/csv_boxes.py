@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats.exporting import PROJECTED, Export, Page, short
-from napari_activeloc.formats.importing import Edges, Import, around, from_corner, own_name
-from napari_activeloc.formats.matching import Place
-from napari_activeloc.formats.tables import Table, column_key, find_table, write_table
+from napari_activeloc.formats.common.exporting import PROJECTED, Export, Page, short
+from napari_activeloc.formats.common.importing import Edges, Import, around, from_corner, own_name
+from napari_activeloc.formats.common.matching import Place
+from napari_activeloc.formats.common.tables import Table, column_key, find_table, write_table
 
 EDGES = ("x_min", "y_min", "x_max", "y_max")
 COLUMNS = (

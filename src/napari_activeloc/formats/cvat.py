@@ -6,9 +6,9 @@ import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from napari_activeloc.formats.files import finite, is_yes, xml_children
-from napari_activeloc.formats.importing import Import, around, enclosing, from_corner
-from napari_activeloc.formats.matching import Place
+from napari_activeloc.formats.common.files import finite, is_yes, xml_children
+from napari_activeloc.formats.common.importing import Import, around, enclosing, from_corner
+from napari_activeloc.formats.common.matching import Place
 
 
 def read(path: Path, found: Import) -> None:

@@ -8,10 +8,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats import files
+from napari_activeloc.formats.common import files
+from napari_activeloc.formats.common.records import FORMATS
+from napari_activeloc.formats.common.sidecar import NOTES, notes_beside
 from napari_activeloc.formats.csv_boxes import has_boxes
-from napari_activeloc.formats.notes import NOTES, notes_beside
-from napari_activeloc.formats.records import FORMATS
 
 CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
 

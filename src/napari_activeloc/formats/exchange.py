@@ -12,13 +12,13 @@ from types import ModuleType
 from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.formats.atomic import MANIFEST, atomic_folder
+from napari_activeloc.formats.common.atomic import MANIFEST, atomic_folder
+from napari_activeloc.formats.common.exporting import MAKER, Export, Page, Tracks
+from napari_activeloc.formats.common.files import reading
+from napari_activeloc.formats.common.importing import Import
+from napari_activeloc.formats.common.records import FORMATS, Exported, Format, FrameBoxes, Imported
+from napari_activeloc.formats.common.sidecar import notes_beside
 from napari_activeloc.formats.detection import detect, detect_folder
-from napari_activeloc.formats.exporting import MAKER, Export, Page, Tracks
-from napari_activeloc.formats.files import reading
-from napari_activeloc.formats.importing import Import
-from napari_activeloc.formats.notes import notes_beside
-from napari_activeloc.formats.records import FORMATS, Exported, Format, FrameBoxes, Imported
 from napari_activeloc.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FrameKey, Frames
 
 

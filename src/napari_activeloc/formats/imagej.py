@@ -14,11 +14,11 @@ from urllib.parse import quote, unquote
 from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.formats import files
-from napari_activeloc.formats.atomic import atomic_file
-from napari_activeloc.formats.exporting import MAKER, Export, Page, is_predicted, safe_name
-from napari_activeloc.formats.importing import Edges, Import, enclosing, own_name
-from napari_activeloc.formats.matching import Place
+from napari_activeloc.formats.common import files
+from napari_activeloc.formats.common.atomic import atomic_file
+from napari_activeloc.formats.common.exporting import MAKER, Export, Page, is_predicted, safe_name
+from napari_activeloc.formats.common.importing import Edges, Import, enclosing, own_name
+from napari_activeloc.formats.common.matching import Place
 
 MAX_ROI_BYTES = 2**25
 MAX_COORDINATE = 32_767

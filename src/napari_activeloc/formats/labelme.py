@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from pathlib import Path
 
-from napari_activeloc.formats.files import finite, is_yes, read_json
-from napari_activeloc.formats.importing import Import, around, enclosing, image_of
+from napari_activeloc.formats.common.files import finite, is_yes, read_json
+from napari_activeloc.formats.common.importing import Import, around, enclosing, image_of
 
 
 def read(path: Path, found: Import) -> None:

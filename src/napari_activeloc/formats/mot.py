@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from napari_activeloc.formats.atomic import atomic_file
-from napari_activeloc.formats.exporting import Export, Page, is_predicted, short
-from napari_activeloc.formats.files import read_lines
-from napari_activeloc.formats.importing import Import, from_corner, own_name
-from napari_activeloc.formats.matching import Place
-from napari_activeloc.formats.notes import FrameNote, Notes, notes_beside
-from napari_activeloc.formats.tables import Table, read_numbers
+from napari_activeloc.formats.common.atomic import atomic_file
+from napari_activeloc.formats.common.exporting import Export, Page, is_predicted, short
+from napari_activeloc.formats.common.files import read_lines
+from napari_activeloc.formats.common.importing import Import, from_corner, own_name
+from napari_activeloc.formats.common.matching import Place
+from napari_activeloc.formats.common.sidecar import FrameNote, Notes, notes_beside
+from napari_activeloc.formats.common.tables import Table, read_numbers
 
 _COLUMNS = ["frame", "track", "left", "top", "width", "height", "confidence", "class", "visibility", "z"]
 _MOT16_CLASSES = [

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats.importing import Edges, Import, around, enclosing, own_name
-from napari_activeloc.formats.matching import Place
-from napari_activeloc.formats.records import Imported
-from napari_activeloc.formats.tables import read_table
+from napari_activeloc.formats.common.importing import Edges, Import, around, enclosing, own_name
+from napari_activeloc.formats.common.matching import Place
+from napari_activeloc.formats.common.records import Imported
+from napari_activeloc.formats.common.tables import read_table
 from napari_activeloc.images.base import Frames
 
 STRAY_CLICK = 2

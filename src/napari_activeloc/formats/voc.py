@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from napari_activeloc.formats.exporting import MAKER, Export, Page, is_predicted
-from napari_activeloc.formats.files import finite, is_yes, xml_children
-from napari_activeloc.formats.importing import Import, image_of
-from napari_activeloc.formats.matching import Place
+from napari_activeloc.formats.common.exporting import MAKER, Export, Page, is_predicted
+from napari_activeloc.formats.common.files import finite, is_yes, xml_children
+from napari_activeloc.formats.common.importing import Import, image_of
+from napari_activeloc.formats.common.matching import Place
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

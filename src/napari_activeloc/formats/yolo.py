@@ -11,13 +11,13 @@ import yaml
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
-from napari_activeloc.formats import files
+from napari_activeloc.formats.common import files
+from napari_activeloc.formats.common.exporting import Export, Page, is_predicted
+from napari_activeloc.formats.common.importing import Edges, Import, enclosing
+from napari_activeloc.formats.common.matching import Place
+from napari_activeloc.formats.common.pictures import save_picture
+from napari_activeloc.formats.common.sidecar import NOTES, FrameNote, Notes
 from napari_activeloc.formats.detection import CLASS_LISTS, detect_folder
-from napari_activeloc.formats.exporting import Export, Page, is_predicted
-from napari_activeloc.formats.importing import Edges, Import, enclosing
-from napari_activeloc.formats.matching import Place
-from napari_activeloc.formats.notes import NOTES, FrameNote, Notes
-from napari_activeloc.formats.pictures import save_picture
 
 MAX_YAML_BYTES = 2**20
 _STEPS = 10**10

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from napari_activeloc.boxes import centres, edges_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
-from napari_activeloc.formats.tables import write_table
+from napari_activeloc.formats import write_table
 from napari_activeloc.images import FrameInfo
 from napari_activeloc.inference.predictor import unanswered
 from napari_activeloc.learning.predictions import Predictions

@@ -12,7 +12,7 @@ import numpy as np
 from napari_activeloc.boxes import Box, centres, edges_of, holding
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
-from napari_activeloc.formats.tables import write_table
+from napari_activeloc.formats import write_table
 from napari_activeloc.learning.predictions import Predictions
 from napari_activeloc.measure.linking import Links, Spots, link
 from napari_activeloc.store.project_store import ProjectStore

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats.tables import read_table
+from napari_activeloc.formats import read_table
 from napari_activeloc.store.project_store import ProjectStore
 
 NO_CONDITION = "(no condition)"

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject
 
 from napari_activeloc.boxes import Box, as_edges, clipped
 from napari_activeloc.core.errors import UnreadableImageError
-from napari_activeloc.formats.napari_layers import STRAY_CLICK
+from napari_activeloc.formats import STRAY_CLICK
 from napari_activeloc.ui.mirror import Look, Mirror
 from napari_activeloc.ui.session import Difference, Session
 from napari_activeloc.ui.stage import TRANSFORMS

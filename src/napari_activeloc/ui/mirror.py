@@ -12,7 +12,7 @@ from napari import Viewer
 from napari.layers import Shapes
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.formats.napari_layers import enclosing_shape
+from napari_activeloc.formats import enclosing_shape
 from napari_activeloc.ui.stage import from_napari, to_napari
 
 ROLE = "activeloc role"

@@ -12,7 +12,7 @@ from napari.layers import Image
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.formats.exporting import safe_name
+from napari_activeloc.formats import safe_name
 from napari_activeloc.images import Channels, Frames, Layout, open_frames
 from napari_activeloc.project.places import SUFFIX, data_folder, default_path
 

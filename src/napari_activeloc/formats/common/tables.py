@@ -13,8 +13,8 @@ from itertools import islice
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats.atomic import atomic_file
-from napari_activeloc.formats.files import read_text, reading
+from napari_activeloc.formats.common.atomic import atomic_file
+from napari_activeloc.formats.common.files import read_text, reading
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 50

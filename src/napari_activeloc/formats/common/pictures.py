@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
-from napari_activeloc.formats.matching import source_file
+from napari_activeloc.formats.common.matching import source_file
 from napari_activeloc.images.base import Frames
 from napari_activeloc.images.intensity import normalised
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.formats.importing import fitted
-from napari_activeloc.formats.records import Exported, FrameBoxes, Status
+from napari_activeloc.formats.common.importing import fitted
+from napari_activeloc.formats.common.records import Exported, FrameBoxes, Status
 from napari_activeloc.images.base import FrameInfo, FrameKey, Frames
 
 MAKER = "napari-activeloc"

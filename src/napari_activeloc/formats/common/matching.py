@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.core.errors import UnreadableImageError
-from napari_activeloc.formats.names import FileNames
+from napari_activeloc.formats.common.names import FileNames
 from napari_activeloc.images.base import Frames
 
 _PLANE_IN_NAME = re.compile(r"(.+) \[(?=[tz])(?:t=(\d{1,9}))? ?(?:z=(\d{1,9}))?\]", re.DOTALL)

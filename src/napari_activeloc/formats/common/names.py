@@ -9,7 +9,7 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
-from napari_activeloc.formats.files import MAX_DEPTH
+from napari_activeloc.formats.common.files import MAX_DEPTH
 
 Parts = tuple[str, ...]
 Closeness = tuple[int, int]

@@ -12,9 +12,9 @@ from typing import Any
 from napari_activeloc.boxes import DEFAULT_LABEL, Box
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, silent
-from napari_activeloc.formats import files
-from napari_activeloc.formats.matching import Matcher, Place
-from napari_activeloc.formats.records import Imported
+from napari_activeloc.formats.common import files
+from napari_activeloc.formats.common.matching import Matcher, Place
+from napari_activeloc.formats.common.records import Imported
 from napari_activeloc.images.base import Frames
 
 Edges = tuple[float, float, float, float]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_activeloc.formats.atomic import atomic_file
-from napari_activeloc.formats.files import finite, read_json, reading
+from napari_activeloc.formats.common.atomic import atomic_file
+from napari_activeloc.formats.common.files import finite, read_json, reading
 
 NOTES = ".activeloc.json"
 """How the name of such a file ends."""
