@@ -5,13 +5,19 @@ from scipy import ndimage
 
 from napari_activeloc import Box, Project
 from napari_activeloc.boxes import centres
+from napari_activeloc.detectors.common.cell_hog import (
+    BLOCK,
+    DIRECTIONS,
+    block_length,
+    block_orders,
+    fill_cells,
+)
+from napari_activeloc.detectors.common.crops import box_blocks
+from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.orientation import allowed_transforms, anisotropy
 from napari_activeloc.detectors.hough import HoughSettings
-from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, fill_cells
-from napari_activeloc.detectors.hough.drafts import blocks_at
 from napari_activeloc.detectors.hough.examples import Examples
-from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.tree import CHILD, Tree, entropy, grown
-from napari_activeloc.detectors.hough.turns import allowed_turns, block_orders, grain_of
 from napari_activeloc.inference.tiling import Tiling
 
 LENGTH = block_length(1)
@@ -75,8 +81,8 @@ def test_only_objects_with_no_up_are_rotated():
         np.uint8
     )
     turns = [
-        allowed_turns(
-            blocks_at(each[..., None], edges), edges[:, 2:] - edges[:, :2], 1, grain_of(ground[..., None])
+        allowed_transforms(
+            box_blocks(each[..., None], edges), edges[:, 2:] - edges[:, :2], anisotropy(ground[..., None])
         )
         for each, ground in ((image, image), (upright, image), (image, landscape))
     ]
@@ -123,7 +129,7 @@ def test_a_rotated_example_keeps_its_neighbours_boxes_on_them():
     image = np.zeros((120, 120, 1), np.uint8)
     image[56:64, 76:84] = 255
     boxes = np.array([[48.0, 48, 72, 72], [76, 56, 84, 64]])
-    examples = Examples.of(Scene(image, boxes, boxes[:0], boxes[:0], True), boxes[:1], True)
+    examples = Examples.of(LoadedLesson(image, boxes, boxes[:0], boxes[:0], True), boxes[:1], True)
     spun = examples.spun(np.array([0]), np.array([0.6]))
     y, x = ndimage.center_of_mass(spun.pixels[0, ..., 0])
     assert (np.array([x, y]) - 29.5) / 24 == pytest.approx(centres(spun.truth[0])[1], abs=0.01)

@@ -13,28 +13,31 @@ import numpy as np
 from cachetools import LRUCache
 
 
-class Sized(Protocol):
+class HasSize(Protocol):
+    """Anything that can say how much memory it takes."""
+
     @property
     def nbytes(self) -> int: ...
 
 
-Features = TypeVar("Features", bound=Sized)
+FeaturesT = TypeVar("FeaturesT", bound=HasSize)
 
 
-class FeatureCache(Generic[Features]):
+class FeatureCache(Generic[FeaturesT]):
     """Entries are named by the pixels themselves, so a hit can never change a result. Thread-safe."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._entries: LRUCache[Hashable, Features] = LRUCache(max_bytes, attrgetter("nbytes"))
+        self._entries: LRUCache[Hashable, FeaturesT] = LRUCache(max_bytes, attrgetter("nbytes"))
         self._lock = threading.Lock()
 
     @property
     def nbytes(self) -> int:
         return int(self._entries.currsize)
 
-    def get(self, image: np.ndarray, recipe: Hashable, compute: Callable[[], Features]) -> Features:
-        """What `compute` gives. `recipe` stands for all that it depends on besides `image`."""
-        key = hashlib.sha256(np.ascontiguousarray(image).data).digest(), image.shape, image.dtype, recipe
+    def get(self, image: np.ndarray, parameters: Hashable, compute: Callable[[], FeaturesT]) -> FeaturesT:
+        """What `compute` gives. `parameters` stand for all that it depends on besides `image`."""
+        digest = hashlib.sha256(np.ascontiguousarray(image).data).digest()
+        key = digest, image.shape, image.dtype, parameters
         with self._lock:
             features = self._entries.get(key)
         if features is None:

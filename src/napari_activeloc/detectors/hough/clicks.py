@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from napari_activeloc.boxes import Detections, boxes_around, centres, holding, inside, sizes_of
+from napari_activeloc.boxes import Detections, boxes_around, centres, inside, sizes_of
+from napari_activeloc.detectors.common.clicks import best_offers, click_likelihood
 from napari_activeloc.detectors.hough.model import Model
 
 _AIM = 0.1
@@ -14,7 +15,6 @@ _MOVE, _RECENTRE = 0.75, 0.3
 """The detector missed this object, so its idea of the edges is followed only in part."""
 _USUAL_SIZE = 0.3
 """The weight of how common a box's size is."""
-_OFFERS = 6
 
 
 def around(model: Model, image: np.ndarray, point: np.ndarray) -> Detections:
@@ -28,13 +28,11 @@ def around(model: Model, image: np.ndarray, point: np.ndarray) -> Detections:
         moved, odds = model.verifier.refine(image, seeds, looks=1)
         edges, chances = seeds + _MOVE * (moved - seeds), expit(odds)
         edges = inside(model.scales.evened(edges + _RECENTRE * np.tile(point - centres(edges), 2)), image)
-    off_centre = np.square((centres(moved) - point) / sizes_of(moved) / _AIM).sum(1)
     unlike = np.square(np.log(sizes_of(moved))[:, None] - np.log(model.scales.sizes[:300])).sum(2)
     usual = np.exp(-unlike / (2 * 0.25**2)).mean(1) + 1e-3
-    scores = (chances * np.exp(-off_centre / 2) * usual**_USUAL_SIZE).clip(1e-12, 1 - 1e-6)
+    scores = (chances * click_likelihood(moved, point, _AIM) * usual**_USUAL_SIZE).clip(1e-12, 1 - 1e-6)
     found = Detections(np.vstack([edges, seeds]), np.r_[scores, np.full(len(seeds), 1e-13)])
-    found = found.take(holding(found.edges, point))
-    return found.suppressed(0.6).take(slice(_OFFERS))
+    return best_offers(found, point)
 
 
 def _seeds(known: np.ndarray, image: np.ndarray, point: np.ndarray) -> np.ndarray:

@@ -11,10 +11,12 @@ import numpy as np
 
 from napari_activeloc.boxes import boxes_around, centres, sizes_of
 from napari_activeloc.core.compute import kernel
-from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS, block_length, fill_cells, resample
-from napari_activeloc.detectors.hough.turns import block_orders, turned_edges
+from napari_activeloc.detectors.common.cell_hog import (
+    block_length,
+)
+from napari_activeloc.detectors.common.crops import cut_crops, window_blocks
+from napari_activeloc.detectors.common.dihedral import transform_edges
 
-_BOX_PIXELS = 24
 SIDE, TIGHT_SIDE = 60, 40
 """Of a crop, in pixels: with room to move its box about, and just enough to describe it where it is."""
 OWN_BOX = np.array([-0.5, -0.5, 0.5, 0.5])
@@ -47,22 +49,9 @@ def placed_in(relative: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return relative * np.tile(sizes_of(boxes), 2) + np.tile(centres(boxes), 2)
 
 
-@kernel
-def _cut(image: np.ndarray, regions: np.ndarray, pixels: np.ndarray) -> None:
-    side = pixels.shape[1]
-    samples = np.empty((image.shape[2], side, side), np.float32)
-    for crop in range(len(regions)):
-        resample(image, regions[crop], samples)
-        for channel in range(len(samples)):
-            for y in range(side):
-                for x in range(side):
-                    pixels[crop, y, x, channel] = np.uint8(samples[channel, y, x] + np.float32(0.5))
-
-
 def cut(image: np.ndarray, edges: np.ndarray, side: int = SIDE) -> Crops:
-    pixels = np.empty((len(edges), side, side, image.shape[2]), np.uint8)
-    _cut(image, boxes_around(centres(edges), side / _BOX_PIXELS * sizes_of(edges)), pixels)
-    return Crops(pixels, sizes_of(edges), relative_to(np.array([0, 0, *image.shape[1::-1]]), edges))
+    borders = relative_to(np.array([0, 0, *image.shape[1::-1]]), edges)
+    return Crops(cut_crops(image, edges, side), sizes_of(edges), borders)
 
 
 @kernel
@@ -92,42 +81,6 @@ def spin(pixels: np.ndarray, angles: np.ndarray) -> None:
                     pixels[crop, y, x, channel] = np.uint8(upper + below * (lower - upper) + np.float32(0.5))
 
 
-@kernel
-def _normalise(cells: np.ndarray, gain: float, summary: np.ndarray) -> None:
-    """Take contrast and mean colour out of a flat block, and put them in `summary`."""
-    area = BLOCK * BLOCK
-    strengths, colours = cells[: DIRECTIONS * area], cells[DIRECTIONS * area :]
-    contrast = np.float32(0)
-    for i in range(len(strengths)):
-        contrast += strengths[i]
-    contrast = np.float32(contrast / area + 1 / gain)
-    for i in range(len(strengths)):
-        strengths[i] = np.float32(1.5) * np.sqrt(strengths[i] / contrast) - np.float32(0.4)
-    summary[0] = np.log(contrast * gain) - 2.5
-    for channel in range(len(summary) - 1):
-        plane, mean = colours[channel * area : (channel + 1) * area], np.float32(0)
-        for i in range(area):
-            mean += plane[i] / np.float32(area)
-        for i in range(area):
-            plane[i] = (plane[i] - mean) / (np.float32(3) * contrast)
-        summary[1 + channel] = mean * gain / 64 - 1.5
-
-
-@kernel
-def _describe(pixels: np.ndarray, which: np.ndarray, regions: np.ndarray, orders: np.ndarray,
-              turns: np.ndarray, gains: np.ndarray, view: int, out: np.ndarray) -> None:  # fmt: skip
-    channels, length = pixels.shape[3], orders.shape[1]
-    cells = np.empty((DIRECTIONS + channels, BLOCK, BLOCK), np.float32)
-    flat = cells.reshape(length)
-    for row in range(len(which)):
-        fill_cells(pixels[which[row]], regions[row], cells)
-        part = out[row, view * (length + 1 + channels) :]
-        _normalise(flat, gains[row], part[length : length + 1 + channels])
-        order = orders[turns[row]]
-        for i in range(length):
-            part[i] = flat[order[i]]
-
-
 def describe(
     crops: Crops,
     which: np.ndarray,
@@ -140,15 +93,16 @@ def describe(
 
     They end with the window's size in units of `unit` pixels, and how near it is to each image border.
     """
-    side, channels = crops.pixels.shape[2:]
+    channels = crops.pixels.shape[3]
     out = np.empty((len(which), descriptor_length(channels)), np.float32)
     gains = np.ones(len(which)) if gains is None else gains
-    for view, span in enumerate(_WINDOWS):
-        regions = boxes_around(centres(windows), span * sizes_of(windows)) * _BOX_PIXELS + side / 2
-        _describe(crops.pixels, which, regions, block_orders(channels), turns, gains, view, out)
+    views = [boxes_around(centres(windows), span * sizes_of(windows)) for span in _WINDOWS]
+    out[:, :-_GEOMETRY] = np.hstack(
+        [window_blocks(crops.pixels, which, view, turns, gains) for view in views]
+    )
     shape = boxes_around(np.zeros(2), crops.sizes[which] * sizes_of(windows))
-    width, height = np.log(sizes_of(turned_edges(shape, turns)).T / unit).clip(-3, 3)
-    gaps = np.abs(turned_edges(relative_to(crops.borders[which], windows), turns)) - 0.5
+    width, height = np.log(sizes_of(transform_edges(shape, turns)).T / unit).clip(-3, 3)
+    gaps = np.abs(transform_edges(relative_to(crops.borders[which], windows), turns)) - 0.5
     out[:, -_GEOMETRY:-4] = 2 * np.column_stack([width, height, width - height])
     out[:, -4:] = 2 * (1 - 4 * gaps).clip(0, 1)
     return out

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import boxes_around, centres, iou, sizes_of
+from napari_activeloc.detectors.common.dihedral import transform_edges
+from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.orientation import allows_rotation
 from napari_activeloc.detectors.hough.crops import OWN_BOX, SIDE, Crops, cut, describe, relative_to, spin
-from napari_activeloc.detectors.hough.scene import Scene
-from napari_activeloc.detectors.hough.turns import any_angle, turned_edges
 
 NEIGHBOURS = 4
 _SPUN, _SPUN_EDGES = 0.6, 0.5
@@ -44,7 +45,7 @@ class Examples(NamedTuple):
         )
 
     @classmethod
-    def of(cls, scene: Scene, edges: np.ndarray, is_object: bool) -> Examples:
+    def of(cls, scene: LoadedLesson, edges: np.ndarray, is_object: bool) -> Examples:
         marked = np.vstack([scene.objects, scene.unsure])
         surroundings = boxes_around(centres(edges), 1.5 * (edges[:, 2:] - edges[:, :2]))
         nearest = np.argsort(-iou(surroundings, marked), axis=1, kind="stable")[:, :NEIGHBOURS]
@@ -92,7 +93,9 @@ def practice(
     """One randomly moved, stretched, turned and brightened window from each of the examples `which`."""
     count = len(which)
     # The image's border would no longer be level, so examples near it stay as they are.
-    spun = (rng.random(count) < _SPUN * any_angle(turns)) & (np.abs(examples.borders[which]) > 0.8).all(1)
+    spun = (rng.random(count) < _SPUN * allows_rotation(turns)) & (np.abs(examples.borders[which]) > 0.8).all(
+        1
+    )
     if spun.any():
         examples, which = (
             examples.spun(which, spun * rng.uniform(-np.pi / 4, np.pi / 4, count)),
@@ -114,7 +117,7 @@ def practice(
     targets, weights = np.empty((2, count, 5), np.float32)
     targets[:, 0], weights[:, 0] = ((overlap - 0.35) / 0.3).clip(0, 1), ~(unsure & near)
     targets[:, 1:], weights[:, 1:] = (
-        turned_edges(truth[best], turn) - OWN_BOX,
+        transform_edges(truth[best], turn) - OWN_BOX,
         ((near & ~unsure) * np.where(spun, _SPUN_EDGES, 1))[:, None],
     )
     units, gains = unit * np.exp(rng.normal(0, _ZOOM, count)), np.exp(rng.normal(0, _EXPOSURE, count))

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_activeloc.core.compute import parallel_map
-from napari_activeloc.detectors.hough.cells import block_length
+from napari_activeloc.detectors.common.cell_hog import block_length
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.tree import Tree, grown
 

@@ -12,16 +12,16 @@ from napari_activeloc.boxes import centres, match, overlaps_any
 from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.hough.cells import block_length
+from napari_activeloc.detectors.common.background import likely_background
+from napari_activeloc.detectors.common.cell_hog import block_length
+from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.orientation import allowed_transforms, anisotropy
 from napari_activeloc.detectors.hough.clicks import around
 from napari_activeloc.detectors.hough.crops import OWN_BOX, describe
-from napari_activeloc.detectors.hough.drafts import likely_background
 from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.model import Findings, Model
 from napari_activeloc.detectors.hough.patches import sample_patches
-from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.turns import allowed_turns, grain_of
 from napari_activeloc.detectors.hough.verifier import Verifier
 
 PATCHES = 1500
@@ -54,7 +54,7 @@ def taught(
     for start in range(0, len(shuffled), size):
         report = portion(progress, start / len(shuffled), min(1, (start + size) / len(shuffled)))
         report(0)
-        scenes = [Scene.of(lesson) for lesson in shuffled[start : start + size]]
+        scenes = [LoadedLesson.load(lesson) for lesson in shuffled[start : start + size]]
         if model or any(len(scene.objects) for scene in scenes):
             model = model or Model.blank(settings, scenes[0].image.shape[2])
             model = _updated(model, scenes, min(1, _FULL_EFFORT / len(shuffled)), rng, report)
@@ -73,12 +73,12 @@ class _Study(NamedTuple):
 
 
 def _updated(
-    model: Model, scenes: list[Scene], effort: float, rng: np.random.Generator, progress: Progress
+    model: Model, scenes: list[LoadedLesson], effort: float, rng: np.random.Generator, progress: Progress
 ) -> Model:
     settings, is_first = model.settings, model.updates == 0
     scales = model.scales.including(np.vstack([scene.objects for scene in scenes]), rng)
     objects = [Examples.of(scene, rng.permutation(scene.objects)[:OBJECTS], True) for scene in scenes]
-    grain = float(np.mean([grain_of(scene.image) for scene in scenes]))
+    grain = float(np.mean([anisotropy(scene.image) for scene in scenes]))
     model = replace(model, scales=scales, grain=model.grain + (grain - model.grain) / (model.updates + 1))
     model = replace(model, turns=_turns(model, objects, rng))
     backgrounds = [_background(model, scene, rng) for scene in scenes]
@@ -126,10 +126,10 @@ def _turns(model: Model, new: list[Examples], rng: np.random.Generator) -> np.nd
     blocks = np.vstack(parts)[:, : block_length(model.channels)]
     if model.updates and len(blocks) < min(20, len(model.scales.sizes)):  # a shared model has no examples
         return model.turns
-    return allowed_turns(blocks, model.scales.sizes, model.channels, model.grain)
+    return allowed_transforms(blocks, model.scales.sizes, model.grain)
 
 
-def _background(model: Model, scene: Scene, rng: np.random.Generator) -> np.ndarray:
+def _background(model: Model, scene: LoadedLesson, rng: np.random.Generator) -> np.ndarray:
     """Windows to take background from. A draft has to supply some only until a frame is checked."""
     if scene.complete:
         return scene.random_windows(model.scales.sizes, PATCHES, rng)
@@ -139,7 +139,7 @@ def _background(model: Model, scene: Scene, rng: np.random.Generator) -> np.ndar
 
 
 def _study(
-    model: Model, scene: Scene, background: np.ndarray, rng: np.random.Generator, budget: int
+    model: Model, scene: LoadedLesson, background: np.ndarray, rng: np.random.Generator, budget: int
 ) -> _Study:
     grids = model.grids(scene.image)
     found = model.find(scene.image, grids)

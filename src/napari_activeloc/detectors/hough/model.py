@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import Detections, inside
+from napari_activeloc.detectors.common.cell_hog import cell_grid
 from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.forest import Forest
 from napari_activeloc.detectors.hough.scales import Scales
-from napari_activeloc.detectors.hough.scene import grids_of
 from napari_activeloc.detectors.hough.scoring import Scorer, weigh_up
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.verifier import Verifier
@@ -60,7 +60,7 @@ class Model:
     def grids(self, image: np.ndarray) -> dict[float, np.ndarray]:
         if image.shape[2] != self.channels:
             raise ValueError(f"The model knows images of {self.channels} channels, not {image.shape[2]}.")
-        return grids_of(image, self.scales.cells())
+        return {cell: cell_grid(image, cell) for cell in self.scales.cells()}
 
     def candidates(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Detections:
         """The forest's peaks at all scales, scored by their votes."""

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_activeloc.boxes import centres, sizes_of
-from napari_activeloc.detectors.hough.cells import BLOCK, DIRECTIONS
+from napari_activeloc.detectors.common.cell_hog import BLOCK, DIRECTIONS, block_orders
+from napari_activeloc.detectors.common.dihedral import transform_edges
+from napari_activeloc.detectors.common.lessons import LoadedLesson
 from napari_activeloc.detectors.hough.scales import REACH, fitting_cell
-from napari_activeloc.detectors.hough.scene import Scene
 from napari_activeloc.detectors.hough.tree import STEPS_PER_CELL, STEPS_PER_LOG
-from napari_activeloc.detectors.hough.turns import block_orders, turned_edges
 from napari_activeloc.detectors.hough.voting import LONGEST_VOTE
 
 _PER_OBJECT = 250
@@ -19,7 +19,7 @@ _CORE = 0.8
 
 
 def sample_patches(
-    scene: Scene,
+    scene: LoadedLesson,
     grids: dict[float, np.ndarray],
     background: np.ndarray,
     mistakes: np.ndarray,
@@ -56,7 +56,7 @@ def sample_patches(
         blocks = sliding_window_view(grid, (BLOCK, BLOCK), (1, 2)).transpose(1, 2, 0, 3, 4)
         turn = rng.choice(turns, len(x))
         patches.append(_turned(blocks[y, x].reshape(len(x), len(grid) * BLOCK * BLOCK), turn))
-        relative = turned_edges(boxes[here] / cell - np.column_stack([x, y, x, y]), turn)
+        relative = transform_edges(boxes[here] / cell - np.column_stack([x, y, x, y]), turn)
         votes.append(_votes(relative) * is_object[here, None])
     return np.vstack(patches), np.vstack(votes)
 
@@ -65,7 +65,7 @@ def _drawn(boxes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
     return rng.choice(boxes, count) if len(boxes) else boxes
 
 
-def _on_object(scene: Scene, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _on_object(scene: LoadedLesson, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     covered = np.zeros(len(points), bool)
     known = np.vstack([scene.objects, scene.unsure])
     x, y = points.T[..., None]

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_activeloc.detectors.common.cell_hog import block_length
 from napari_activeloc.detectors.common.stored import State, read_array, require
-from napari_activeloc.detectors.hough.cells import block_length
 from napari_activeloc.detectors.hough.crops import descriptor_length
 from napari_activeloc.detectors.hough.examples import Examples
 from napari_activeloc.detectors.hough.forest import Forest

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.core.compute import kernel
-from napari_activeloc.detectors.hough.cells import BLOCK
+from napari_activeloc.detectors.common.cell_hog import BLOCK
 from napari_activeloc.detectors.hough.settings import HoughSettings
 
 STEPS_PER_CELL = 4

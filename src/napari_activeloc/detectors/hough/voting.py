@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from napari_activeloc.boxes import Detections, boxes_around
 from napari_activeloc.core.compute import kernel, parallel_map
-from napari_activeloc.detectors.hough.cells import BLOCK, strips
+from napari_activeloc.detectors.common.cell_hog import BLOCK, strips
 from napari_activeloc.detectors.hough.forest import Forest
 from napari_activeloc.detectors.hough.tree import STEPS_PER_CELL, STEPS_PER_LOG, route
 

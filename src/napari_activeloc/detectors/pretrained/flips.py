@@ -7,13 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import sizes_of
-from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.hough.drafts import blocks_at
-from napari_activeloc.detectors.hough.scene import Scene
-from napari_activeloc.detectors.hough.turns import allowed_turns, any_angle, grain_of
-
-_LESSONS_ASKED = 8
+from napari_activeloc.detectors.common.orientation import is_upright
 
 
 class Flip(NamedTuple):
@@ -39,18 +33,4 @@ class Flip(NamedTuple):
 
 
 FLIPS = Flip(False, False), Flip(True, False), Flip(False, True), Flip(True, True)
-
-
-def have_an_up(lessons: Sequence[Lesson]) -> bool:
-    """Whether the objects would look wrong upside down, as people would and cells would not."""
-    scenes = map(Scene.of, [lesson for lesson in lessons if len(lesson.objects)][:_LESSONS_ASKED])
-    parts = [
-        (blocks_at(s.image, s.objects[:25]), sizes_of(s.objects), s.image.shape[2], grain_of(s.image))
-        for s in scenes
-    ]
-    if not parts:
-        return True
-    blocks, sizes, channels, grains = zip(*parts, strict=True)
-    return not any_angle(
-        allowed_turns(np.vstack(blocks), np.vstack(sizes), channels[0], float(np.mean(grains)))
-    )
+have_an_up = is_upright

@@ -1,4 +1,4 @@
-"""An image with its cells at each scale, and what the user said about it."""
+"""A lesson with its pixels read."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from napari_activeloc.boxes import as_edges, boxes_around, clipped, inside, sizes_of
 from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.hough.cells import cell_grid
 
 
 def as_pixels(image: np.ndarray) -> np.ndarray:
@@ -16,18 +15,15 @@ def as_pixels(image: np.ndarray) -> np.ndarray:
     return np.require(image, np.uint8, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
-def _visible(edges: np.ndarray, image: np.ndarray) -> np.ndarray:
+def visible_boxes(edges: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """The boxes cut to the image, without those that lie wholly outside it."""
     edges = clipped(as_edges(edges), image.shape[1], image.shape[0])
     return inside(edges[(sizes_of(edges) > 0).all(1)], image)
 
 
-def grids_of(image: np.ndarray, cells: list[float]) -> dict[float, np.ndarray]:
-    return {cell: cell_grid(image, cell) for cell in cells}
-
-
 @dataclass(frozen=True)
-class Scene:
-    """A lesson with its pixels read and its boxes cut to the image."""
+class LoadedLesson:
+    """A `Lesson` with its pixels read and its boxes cut to the image."""
 
     image: np.ndarray
     objects: np.ndarray
@@ -36,11 +32,15 @@ class Scene:
     complete: bool
 
     @classmethod
-    def of(cls, lesson: Lesson) -> Scene:
+    def load(cls, lesson: Lesson) -> LoadedLesson:
         image = as_pixels(lesson.image())
-        boxes = (_visible(edges, image) for edges in (lesson.objects, lesson.unsure, lesson.rejected))
-        objects, unsure, rejected = boxes
-        return cls(image, objects, unsure, rejected, lesson.complete)
+        return cls(
+            image,
+            objects=visible_boxes(lesson.objects, image),
+            unsure=visible_boxes(lesson.unsure, image),
+            rejected=visible_boxes(lesson.rejected, image),
+            complete=lesson.complete,
+        )
 
     def random_windows(self, sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Boxes anywhere in the image, of sizes drawn from `sizes`."""
