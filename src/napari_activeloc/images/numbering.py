@@ -29,7 +29,7 @@ class Grid(NamedTuple):
         return cls(header.size("P"), header.size("T"), 1 if projected else header.size("Z"), projected)
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     source: int
     p: int
     t: int
@@ -47,27 +47,27 @@ class Numbering:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def place(self, frame: int) -> Place:
+    def address(self, frame: int) -> Address:
         if not hasattr(frame, "__index__") or not 0 <= frame < len(self):
             raise ActiveLocError(f"There is no frame {frame!r}: frames are numbered 0 to {len(self) - 1}.")
         source = bisect_right(self._starts, frame) - 1
         grid = self.grids[source]
         moment, z = divmod(operator.index(frame) - self._starts[source], grid.planes)
-        return Place(source, *divmod(moment, grid.times), z)
+        return Address(source, *divmod(moment, grid.times), z)
 
-    def frame(self, place: Place) -> int | None:
-        source, p, t, z = place
+    def frame(self, address: Address) -> int | None:
+        source, p, t, z = address
         positions, times, planes, _ = self.grids[source]
         if 0 <= p < positions and 0 <= t < times and 0 <= z < planes:
             return int(self._starts[source] + (p * times + t) * planes + z)
         return None
 
     def planes(self, frame: int) -> range:
-        source, _, _, z = self.place(frame)
+        source, _, _, z = self.address(frame)
         return range(frame - z, frame - z + self.grids[source].planes)
 
     def sequence(self, frame: int) -> range:
-        source, _, t, z = self.place(frame)
+        source, _, t, z = self.address(frame)
         positions, times, planes, _ = self.grids[source]
         if self._ordered and positions == times == 1:
             run = bisect_right(self._run_starts, source)

@@ -1,4 +1,4 @@
-"""From whatever the user gives as images to `Frames`, and back from a project's recipe."""
+"""From whatever the user gives as images to `Frames`, and back from a stored source spec."""
 
 from __future__ import annotations
 
@@ -30,23 +30,23 @@ def open_frames(images: Any, layout: Layout | None = None, progress: Progress = 
     return SourceFrames(_sources(images, layout, None, progress), layout)
 
 
-def reopen_frames(recipe: Any, base: Path, images: Any = None, progress: Progress = silent) -> Frames:
-    """The frames that gave `Frames.recipe`. `images` is their array, or their new place."""
-    known = SourceSpec.parse(recipe)
+def reopen_frames(source_spec: Any, base: Path, images: Any = None, progress: Progress = silent) -> Frames:
+    """The frames that gave `Frames.source_spec`. `images` is their array, or their new place."""
+    spec = SourceSpec.parse(source_spec)
     if images is None:
-        if known.kind == "array":
+        if spec.kind == "array":
             raise ActiveLocError(
-                f"This project was made from an array of {describe_shape(known.shape)}, not from files. "
+                f"This project was made from an array of {describe_shape(spec.shape)}, not from files. "
                 "Open that image again and give it to the project (in a script, pass images=)."
             )
-        images = known.locate(Path(base))
-    return SourceFrames(_sources(images, known.layout, known, progress), known.layout)
+        images = spec.locate(Path(base))
+    return SourceFrames(_sources(images, spec.layout, spec, progress), spec.layout)
 
 
-def _sources(images: Any, layout: Layout, recipe: SourceSpec | None, progress: Progress) -> Sources:
-    known = Known(recipe.stamps, recipe.stacks) if recipe else Known({}, {})
+def _sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Progress) -> Sources:
+    known = Known(spec.stamps, spec.stacks) if spec else Known({}, {})
     if isinstance(images, str | os.PathLike):
-        return Files(*_files_at(absolute(images), recipe), known, progress)
+        return Files(*_files_at(absolute(images), spec), known, progress)
     if isinstance(images, Channels) or is_array(images):
         return LoneArray(ArraySource(images, layout.axes))
     if (
@@ -59,7 +59,7 @@ def _sources(images: Any, layout: Layout, recipe: SourceSpec | None, progress: P
         if not items:
             raise ActiveLocError("The list of images is empty.")
         if all(isinstance(item, str | os.PathLike) for item in items):
-            return Files("list", *_listed(items, recipe), known, progress)
+            return Files("list", *_listed(items, spec), known, progress)
         if all(map(is_array, items)):
             return LoneArray(ArraySource(items, layout.axes))
     raise ActiveLocError(
@@ -68,16 +68,16 @@ def _sources(images: Any, layout: Layout, recipe: SourceSpec | None, progress: P
     )
 
 
-def _files_at(place: Path, recipe: SourceSpec | None) -> tuple[Kind, Path, list[str]]:
+def _files_at(place: Path, spec: SourceSpec | None) -> tuple[Kind, Path, list[str]]:
     if not os.path.isdir(place):  # noqa: PTH112  # Path.is_dir raises where access is denied
         return "file", place, [""]
-    if recipe and recipe.kind == "list":
-        return "list", place, recipe.names
-    if recipe and recipe.kind == "file" and (file := place / Path(recipe.absolute).name).is_file():
+    if spec and spec.kind == "list":
+        return "list", place, spec.names
+    if spec and spec.kind == "file" and (file := place / Path(spec.absolute).name).is_file():
         return "file", file, [""]
-    names = scan_folder(place, recipe.names if recipe else ())
-    if not names and recipe and place == Path(recipe.absolute):
-        raise recipe.moved()
+    names = scan_folder(place, spec.names if spec else ())
+    if not names and spec and place == Path(spec.absolute):
+        raise spec.moved()
     if not names:
         raise ActiveLocError(
             f"There are no images or videos in {place}. For another format, such as Zarr, ND2 or CZI, "
@@ -86,7 +86,7 @@ def _files_at(place: Path, recipe: SourceSpec | None) -> tuple[Kind, Path, list[
     return "folder", place, names
 
 
-def _listed(items: list[Any], recipe: SourceSpec | None) -> tuple[Path, list[str]]:
+def _listed(items: list[Any], spec: SourceSpec | None) -> tuple[Path, list[str]]:
     paths = [str(absolute(item)) for item in items]
     path, count = Counter(paths).most_common(1)[0]
     if count > 1:
@@ -97,7 +97,7 @@ def _listed(items: list[Any], recipe: SourceSpec | None) -> tuple[Path, list[str
         root = Path(os.path.commonpath(list({path.rpartition(os.sep)[0] + os.sep for path in paths})))
     except ValueError as error:
         raise ActiveLocError("The listed images must all be on one drive.") from error
-    if recipe and recipe.kind in ("list", "folder") and root.is_relative_to(recipe.absolute):
-        root = Path(recipe.absolute)  # fewer files must not change the names of the rest
+    if spec and spec.kind in ("list", "folder") and root.is_relative_to(spec.absolute):
+        root = Path(spec.absolute)  # fewer files must not change the names of the rest
     start = len(str(root).rstrip(os.sep)) + 1
     return root, [path[start:].replace(os.sep, "/") for path in paths]

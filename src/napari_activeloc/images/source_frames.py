@@ -17,7 +17,7 @@ from napari_activeloc.images.cache import FrameCache
 from napari_activeloc.images.files import Files, printable
 from napari_activeloc.images.layout import Layout, describe_shape, same_image_axes
 from napari_activeloc.images.limits import check_frame_size
-from napari_activeloc.images.numbering import Numbering, Place
+from napari_activeloc.images.numbering import Address, Numbering
 from napari_activeloc.images.source import ALL, Header, Index, Source, Sources, pixel_format
 from napari_activeloc.images.source_spec import relative
 
@@ -63,7 +63,7 @@ class SourceFrames(Frames):
         return len(self._numbering)
 
     def key(self, frame: int) -> FrameKey:
-        source, p, t, z = self._numbering.place(frame)
+        source, p, t, z = self._numbering.address(frame)
         grid = self._numbering.grids[source]
         name = printable(self.sources.names[source])
         return FrameKey(name, p * grid.times + t, _PROJECTED if grid.projected else z)
@@ -75,10 +75,10 @@ class SourceFrames(Frames):
             return None
         grid = self._numbering.grids[source]
         plane = z - _PROJECTED if grid.projected else z
-        return self._numbering.frame(Place(source, *divmod(t, grid.times), plane))
+        return self._numbering.frame(Address(source, *divmod(t, grid.times), plane))
 
     def name(self, frame: int) -> str:
-        source, p, t, z = self._numbering.place(frame)
+        source, p, t, z = self._numbering.address(frame)
         positions, times, planes, _ = self._numbering.grids[source]
         within = [f"t={p * times + t}"] * (positions * times > 1) + [f"z={z}"] * (planes > 1)
         return self.sources.title(source) + (f" [{' '.join(within)}]" if within else "")
@@ -90,7 +90,7 @@ class SourceFrames(Frames):
         return self._numbering.planes(frame)
 
     def position(self, frame: int) -> dict[str, int]:
-        _, *indices = self._numbering.place(frame)
+        _, *indices = self._numbering.address(frame)
         if not self.sources.lone:
             return {"T": frame}
         return {axis: at for axis, at in zip("PTZ", indices, strict=True) if axis in self._frame_axes}
@@ -99,14 +99,14 @@ class SourceFrames(Frames):
         if not self.sources.lone:
             return position.get("T", 0) if 0 <= position.get("T", 0) < len(self) else None
         p, t, z = (position.get(axis, 0) if axis in self._frame_axes else 0 for axis in "PTZ")
-        return self._numbering.frame(Place(0, p, t, z))
+        return self._numbering.frame(Address(0, p, t, z))
 
     def read(self, frame: int) -> np.ndarray:
-        place = self._numbering.place(frame)
-        version = self.sources.version(place.source)
+        address = self._numbering.address(frame)
+        version = self.sources.version(address.source)
         if version is None:
-            return self._read(place)
-        return self._cache.get((place, version), lambda: self._read(place))
+            return self._read(address)
+        return self._cache.get((address, version), lambda: self._read(address))
 
     def pixel_format(self, frame: int) -> PixelFormat:
         return self._about(frame)[0]
@@ -115,25 +115,25 @@ class SourceFrames(Frames):
         return self._about(frame)[1]
 
     def _about(self, frame: int) -> tuple[PixelFormat, FrameInfo]:
-        return self._remembered(frame, self.sources.version(self._numbering.place(frame).source))
+        return self._remembered(frame, self.sources.version(self._numbering.address(frame).source))
 
     def _read_header(self, frame: int, version: object) -> tuple[PixelFormat, FrameInfo]:
-        place = self._numbering.place(frame)
-        with self.sources.open(place.source) as source:
-            index = self._index(source, place)
+        address = self._numbering.address(frame)
+        with self.sources.open(address.source) as source:
+            index = self._index(source, address)
             stored = self._format(source, index)
             pixel_um = self._asked.pixel_um or source.pixel_um(index)
-            one_moment = self._numbering.grids[place.source].times == 1
-            time_s = None if one_moment else source.time_s(index, place.t)
+            one_moment = self._numbering.grids[address.source].times == 1
+            time_s = None if one_moment else source.time_s(index, address.t)
         if self._asked.interval_s and (self._asked.ordered or not one_moment):
-            time_s = self._asked.interval_s * (self.sequence(frame).index(frame) if one_moment else place.t)
+            time_s = self._asked.interval_s * (self.sequence(frame).index(frame) if one_moment else address.t)
         sizes = (pixel_um, pixel_um) if isinstance(pixel_um, float) else pixel_um
         return stored, FrameInfo(stored.width, stored.height, sizes, time_s)
 
     def fingerprint(self, frame: int) -> str:
-        place = self._numbering.place(frame)
-        with self.sources.open(place.source) as source:
-            digest = source.digest(self._index(source, place))
+        address = self._numbering.address(frame)
+        with self.sources.open(address.source) as source:
+            digest = source.digest(self._index(source, address))
         if digest is None:
             pixels = self.read(frame)
             hashed = hashlib.sha256(f"{pixels.shape}{pixels.dtype}".encode())
@@ -145,7 +145,7 @@ class SourceFrames(Frames):
     def channel_names(self) -> tuple[str, ...]:
         for number in range(min(len(self._headers), _FILES_TRIED_FOR_NAMES)):
             with suppress(UnreadableImageError), self.sources.open(number) as source:
-                count = self._format(source, self._index(source, Place(number, 0, 0, 0))).channels
+                count = self._format(source, self._index(source, Address(number, 0, 0, 0))).channels
                 if len(source.channel_names) == count:
                     return source.channel_names
                 return ("grey",) if count == 1 else tuple(f"channel {n + 1}" for n in range(count))
@@ -185,9 +185,9 @@ class SourceFrames(Frames):
         axes = self._asked.axes
         return Header(axes, header.shape) if axes and same_image_axes(axes, header.axes) else header
 
-    def _index(self, source: Source, place: Place) -> Index:
-        header, expected = self._as_asked(source.header), self._headers[place.source]
-        at = {"P": place.p, "T": place.t, "Z": place.z}
+    def _index(self, source: Source, address: Address) -> Index:
+        header, expected = self._as_asked(source.header), self._headers[address.source]
+        at = {"P": address.p, "T": address.t, "Z": address.z}
         if expected and (header.axes != expected.axes or any(at[axis] >= header.size(axis) for axis in at)):
             raise ActiveLocError("It has changed since it was opened. Open the project again.")
         return tuple(at.get(axis, ALL) for axis in header.axes)
@@ -197,14 +197,14 @@ class SourceFrames(Frames):
         check_frame_size(found)
         return found
 
-    def _read(self, place: Place) -> np.ndarray:
-        with self.sources.open(place.source) as source:
-            header, index = self._as_asked(source.header), self._index(source, place)
+    def _read(self, address: Address) -> np.ndarray:
+        with self.sources.open(address.source) as source:
+            header, index = self._as_asked(source.header), self._index(source, address)
             height, width, channels, dtype = self._format(source, index)
             pixels = source.read(index)
-            if self._numbering.grids[place.source].projected:
+            if self._numbering.grids[address.source].projected:
                 for z in range(1, header.size("Z")):
-                    pixels = np.fmax(pixels, source.read(self._index(source, place._replace(z=z))))
+                    pixels = np.fmax(pixels, source.read(self._index(source, address._replace(z=z))))
             left = [axis for axis in header.axes if axis in "CYX"]
             pixels = np.moveaxis(pixels, (left.index("Y"), left.index("X")), (0, 1))
             shape = (height, width, channels) if channels > 1 else (height, width)

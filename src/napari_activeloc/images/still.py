@@ -34,8 +34,8 @@ class Still(Source):
         with _opened(path) as picture:
             # A PNG's own `getexif` decodes the whole picture, to look behind it.
             orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
-            self._mirror, self._turns = _UPRIGHT.get(orientation, (False, 0))
-            size = picture.size if self._turns % 2 else picture.size[::-1]
+            self._mirror, self._quarter_turns = _UPRIGHT.get(orientation, (False, 0))
+            size = picture.size if self._quarter_turns % 2 else picture.size[::-1]
             stored = str(picture.tile[0].args) if picture.format == "PNG" else ""
             # Pillow would drop the low byte of these.
             self._deep_png = stored in ("RGB;16B", "RGBA;16B", "LA;16B")
@@ -49,7 +49,7 @@ class Still(Source):
 
     def read(self, index: Index) -> np.ndarray:
         pixels = self._decode()
-        return np.rot90(pixels[:, ::-1] if self._mirror else pixels, self._turns)[index]
+        return np.rot90(pixels[:, ::-1] if self._mirror else pixels, self._quarter_turns)[index]
 
     def digest(self, index: Index) -> str:
         with self._path.open("rb") as file:

@@ -38,8 +38,8 @@ class Video(Source):
         except BaseException:
             self.close()
             raise
-        self._size, self._turns = (first.width, first.height), round(first.rotation / 90) % 4
-        shape = (len(index.packets), *(self._size if self._turns % 2 else self._size[::-1]))
+        self._size, self._quarter_turns = (first.width, first.height), round(first.rotation / 90) % 4
+        shape = (len(index.packets), *(self._size if self._quarter_turns % 2 else self._size[::-1]))
         grey, deep = first.format.name.startswith("gray"), first.format.components[0].bits > 8
         self._format = ("gray16le" if deep else "gray") if grey else "rgb24"
         self.header = Header("TYX", shape) if grey else Header("TYXC", (*shape, 3))
@@ -53,7 +53,7 @@ class Video(Source):
         if isinstance(index[0], slice):
             return np.stack([self.read((frame, *index[1:])) for frame in range(self.header.shape[0])])
         pixels = self._converter.reformat(self._picture(index[0]), *self._size, self._format).to_ndarray()
-        return np.rot90(pixels, self._turns)[index[1:]]
+        return np.rot90(pixels, self._quarter_turns)[index[1:]]
 
     def time_s(self, index: Index, t: int) -> float | None:
         return self._index.times_s[t] if index[0] == t else None
