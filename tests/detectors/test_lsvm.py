@@ -1,20 +1,32 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import scene, scenes
+from scenes import scene
 from sklearn.svm import LinearSVC
 
-from napari_activeloc.boxes import as_edges, edges_of, intersection
+from napari_activeloc.boxes import as_edges, edges_of, intersection, overlaps_any
 from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.lsvm import LatentSVM, LatentSVMSettings, hog, matching
-from napari_activeloc.detectors.lsvm.layout import PART, Layout
-from napari_activeloc.detectors.lsvm.model import Windows, with_parts
+from napari_activeloc.detectors.lsvm.geometry import PART_SIDE, ComponentGeometry
+from napari_activeloc.detectors.lsvm.hypotheses import Hypotheses, place_parts
 from napari_activeloc.detectors.lsvm.pyramid import build_pyramid
-from napari_activeloc.detectors.lsvm.svm import Examples, Penalty, Svm
+from napari_activeloc.detectors.lsvm.svm import ExampleCache, LinearSvm, Regulariser
+
+NONE = as_edges([])
+
+
+def lesson(seed, **options):
+    image, boxes = scene(seed, **options)
+    return Lesson(str(seed), lambda: image[..., None], edges_of(boxes), NONE, NONE, complete=True)
+
+
+def learn(lessons):
+    return LatentSVM(LatentSVMSettings(), 0).learn(lessons, [], silent)
 
 
 def noise(*shape):
@@ -40,28 +52,27 @@ def test_the_distance_transform_equals_brute_force(seed, rows, columns):
 def test_scoring_with_parts_equals_brute_force(mirrored):
     pyramid, rng = build_pyramid(noise(136, 168, 3), [0]), np.random.default_rng(1)
     coarse, fine = (level.astype(float) for level in pyramid.level(0))
-    layout = Layout((3, 4), coarse.shape[2], 0, np.array([[1, 0], [3, 5]]))
-    weights = rng.normal(0, 2e-4, layout.size).astype(np.float32)
-    layout.filters(weights).costs[:] = [0.3, 0.2, 0.05, -0.1]
-    head, root, parts, costs = layout.filters(layout.mirror(weights) if mirrored else weights)
+    geometry = ComponentGeometry((3, 4), coarse.shape[2], 0, np.array([[1, 0], [3, 5]]))
+    weights = rng.normal(0, 2e-4, geometry.size).astype(np.float32)
+    geometry.filters(weights).deformation[:] = [0.3, 0.2, 0.05, -0.1]
+    bias, root, parts, costs = geometry.filters(geometry.mirror(weights) if mirrored else weights)
 
     def score(top, left):
-        total = head[0] + (root * coarse[top : top + 5, left : left + 6]).sum()
+        total = bias[0] + (root * coarse[top : top + 5, left : left + 6]).sum()
         for part, (y, x), cost in zip(
-            parts, layout.anchors_of(mirrored) + np.array([2 * top, 2 * left]), costs, strict=True
+            parts, geometry.anchors_for(mirrored) + np.array([2 * top, 2 * left]), costs, strict=True
         ):
             total += max(
-                (part * fine[y + dy : y + dy + PART, x + dx : x + dx + PART]).sum()
+                (part * fine[y + dy : y + dy + PART_SIDE, x + dx : x + dx + PART_SIDE]).sum()
                 - cost @ [dy**2, dx**2, dy, dx]
                 for dy, dx in itertools.product(range(-7, 8), repeat=2)
             )
         return total
 
-    found = with_parts(
-        layout, weights, pyramid, Windows.of_roots(0, mirrored, np.array([[0, 6, 7]]), np.zeros(1))
-    )
+    found = place_parts(geometry, weights, pyramid, Hypotheses.of_roots(0, mirrored, np.array([[0, 6, 7]])))
+    features = geometry.features(pyramid, found.positions, mirrored, found.displacements)
     assert found.scores[0] == pytest.approx(max(score(y, x) for y in (5, 6, 7) for x in (6, 7, 8)), abs=1e-3)
-    assert found.rows(layout, pyramid)[0] @ weights == pytest.approx(found.scores[0], abs=1e-3)
+    assert features[0] @ weights == pytest.approx(found.scores[0], abs=1e-3)
 
 
 def test_root_responses_equal_brute_force():
@@ -79,12 +90,10 @@ def test_the_solver_agrees_with_liblinear():
     rng = np.random.default_rng(0)
     rows = rng.integers(-9, 10, (200, 12)).astype(np.int8)
     labels = np.sign(rows @ rng.normal(size=12) + rng.normal(0, 8, 200))
-    examples = Examples.of(rows, 1, 1, np.arange(200))._replace(labels=labels)
-    zeros, penalty = (
-        np.zeros(12, np.float32),
-        Penalty(np.ones(12, np.float32), np.full(12, -1e30, np.float32)),
-    )
-    ours = Svm(zeros, zeros, examples).solved(examples, penalty, (0.004, 0.002), tolerance=1e-4)
+    examples = ExampleCache.of(rows, 1, 1, np.arange(200))._replace(labels=labels)
+    zeros = np.zeros(12, np.float32)
+    regulariser = Regulariser(np.ones(12, np.float32), np.full(12, -1e30, np.float32))
+    ours = LinearSvm(zeros, zeros, examples).solve(examples, regulariser, (0.004, 0.002), tolerance=1e-4)
     theirs = LinearSVC(
         C=0.002, loss="hinge", fit_intercept=False, class_weight={1: 2, -1: 1}, tol=1e-8, max_iter=10**6
     )
@@ -95,7 +104,7 @@ def test_hog_sees_an_edge_in_its_orientation_and_mirrors_exactly():
     image = np.zeros((64, 80, 1), np.uint8)
     image[:, 36:] = 200
     cell = build_pyramid(image, [0]).level(0)[0][4, 4]
-    assert (cell[: hog.SIGNED].argmax(), cell[hog.SIGNED : hog.ENERGY].argmax()) == (0, 0)
+    assert (cell[: hog.SIGNED_BINS].argmax(), cell[hog.SIGNED_BINS : hog.ENERGY].argmax()) == (0, 0)
     cells, mirrored = (
         build_pyramid(view, [0]).level(0)[0].astype(int)
         for view in (noise(64, 80, 1), noise(64, 80, 1)[:, ::-1])
@@ -104,17 +113,39 @@ def test_hog_sees_an_edge_in_its_orientation_and_mirrors_exactly():
 
 
 def test_parts_come_with_enough_examples_and_can_be_shown():
-    images, boxes = scenes(3, count=8)
-    none = as_edges([])
-    lessons = [
-        Lesson(str(n), lambda n=n: images[n][..., None], edges_of(boxes[n]), none, none, True)
-        for n in range(3)
-    ]
+    lessons = [lesson(seed, count=8) for seed in range(3)]
     image, (box, *_) = scene(9)
-    few = LatentSVM(LatentSVMSettings(), 0).learn(lessons[:1], [], silent)
+    few = learn(lessons[:1])
     many = few.learn(lessons[1:], lessons[:1], silent)
     assert not len(few.parts_of(image[..., None], np.array(box.edges)))
     parts = many.parts_of(image[..., None], np.array(box.edges))
     assert len(parts) > 1
     assert (intersection(parts, edges_of([box])) > 0).all()
     assert many.filter_picture().shape[1] > 2 * few.filter_picture().shape[1] - 50
+
+
+@pytest.mark.parametrize("complete", [True, False], ids=["corrected", "withdrawn"])
+def test_a_replaced_lesson_is_unlearned(complete):
+    def stripes():
+        image = np.full((96, 160, 1), 60, np.uint8)
+        image[30:50, 70:90:4] = 200
+        return image
+
+    def stripes_score(detector):
+        found = detector.detect(stripes())
+        return found.scores[overlaps_any(found.edges, mistaken.objects)].max(initial=0)
+
+    right = lesson(0, count=4)
+    mistaken = Lesson("stripes", stripes, as_edges([70, 30, 90, 50]), NONE, NONE, complete=True)
+    before = learn([right, mistaken])
+    replacement = replace(mistaken, objects=NONE, complete=complete)
+    after = before.learn([replacement], [right], silent)
+    never_mistaken = learn([right, replacement])
+    assert stripes_score(before) > stripes_score(never_mistaken) + 0.2
+    assert stripes_score(after) < stripes_score(never_mistaken) + 0.05
+
+
+def test_nothing_is_found_once_every_object_is_withdrawn():
+    only = lesson(0)
+    emptied = learn([only]).learn([replace(only, objects=NONE, complete=False)], [], silent)
+    assert not len(emptied.detect(only.image()))

@@ -1,4 +1,25 @@
-"""A deformable part model, trained as a latent SVM (Felzenszwalb et al. 2010)."""
+"""A deformable part model, trained as a latent SVM.
+
+Reference: Felzenszwalb, Girshick, McAllester and Ramanan, "Object detection with discriminatively trained
+part-based models", PAMI 2010. Section numbers in this package are that paper's.
+
+Detection, in the order of the modules:
+
+1. `hog` and `pyramid` turn an image into HOG cells at many scales.
+2. `mixture` is the model: a few components, each with a root filter and part filters (see `geometry`).
+3. `hypotheses` scores every position with the root filters, and places the parts at the best positions.
+   Its kernels are in `matching`.
+4. `search` adds `box_prediction` and non-maximum suppression.
+
+Learning:
+
+1. `schedule` decides whether to start afresh (see `initialisation`), and how much work to spend.
+2. `training` runs rounds of choosing the user's boxes' `latent` values, `mining` hard negatives, and solving
+   each component's `svm`.
+
+Departures from the paper: a rigid root scans first and parts rescore only its best windows; each component is
+an SVM of its own; cells also hold brightness; and roots see a cell of context.
+"""
 
 from napari_activeloc.detectors.lsvm.detector import LatentSVM
 from napari_activeloc.detectors.lsvm.settings import LatentSVMSettings

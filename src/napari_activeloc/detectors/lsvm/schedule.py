@@ -1,183 +1,202 @@
-"""What one `learn` call does: which lessons it visits, for how long, and when the model is rebuilt."""
+"""What one `learn` call does: which lessons it visits, for how long, and when the model starts afresh."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
 import numpy as np
 
+from napari_activeloc.boxes import as_edges, sizes_of
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.cache import FeatureCache
-from napari_activeloc.detectors.lsvm import box_prediction, structure
-from napari_activeloc.detectors.lsvm.marks import number_of
-from napari_activeloc.detectors.lsvm.mining import Background
-from napari_activeloc.detectors.lsvm.model import Component, Model
-from napari_activeloc.detectors.lsvm.pyramid import Pyramid
+from napari_activeloc.detectors.lsvm import initialisation
+from napari_activeloc.detectors.lsvm.geometry import ComponentGeometry
+from napari_activeloc.detectors.lsvm.latent import box_tag, lesson_id
+from napari_activeloc.detectors.lsvm.mining import NegativeMiner
+from napari_activeloc.detectors.lsvm.mixture import PartMixture
+from napari_activeloc.detectors.lsvm.pyramid import HogPyramid
 from napari_activeloc.detectors.lsvm.settings import LatentSVMSettings
-from napari_activeloc.detectors.lsvm.svm import Examples, Svm
-from napari_activeloc.detectors.lsvm.trainer import Trainer
+from napari_activeloc.detectors.lsvm.svm import LinearSvm
+from napari_activeloc.detectors.lsvm.training import BoxSample, LatentSvmTrainer, MiningVisit
 
-_KEPT_BYTES = 150_000_000
-"""The examples that a model carries from one call to the next."""
-_GROWN = 128
-"""A model laid out from this many objects keeps its shape."""
-_BATCH = 40
-"""More lessons than this in one call are not a user's batch, and get a full fit's effort."""
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Effort:
-    """The most marks to place, and the work (see `work_of`) to mine in each round."""
+class _TrainingBudget:
+    """The most boxes to place, and the work (see `scan_work`) to spend on mining in each round."""
 
-    marks: int
+    boxes: int
     root_rounds: tuple[int, ...]
+    """Before parts are added. Only a new model has these."""
     rounds: tuple[int, ...]
 
 
-_FULL_FIT = _Effort(1200, (4, 12, 32, 64), (16, 32, 64, 96, 128, 160, 192, 256, *10 * [320]))
-_QUICK_FIT = _Effort(250, (4, 8, 16), (12, 24, 48))
-_UPDATE = _Effort(150, (), (50, 50))
-_PASSES = 3
+# All the constants here trade accuracy against the user's waiting or memory, and are guesses.
+_FULL_FIT = _TrainingBudget(1200, (4, 12, 32, 64), (16, 32, 64, 96, 128, 160, 192, 256, *10 * [320]))
+_QUICK_FIT = _TrainingBudget(250, (4, 8, 16), (12, 24, 48))
+_UPDATE = _TrainingBudget(150, (), (50, 50))
+
+_MAX_BATCH = 40
+"""More lessons than this in one call are not a user's batch, and get a full fit's budget."""
+_OBJECTS_FOR_FINAL_STRUCTURE = 128
+"""Until it has been initialised from this many, a model starts afresh whenever the objects double."""
+_KEPT_BYTES = 150_000_000
+"""The examples that a model carries from one call to the next."""
+_RANDOM_MINING_WORK = 10
+_GUARANTEED_ROUNDS = 4
+_SCANS_PER_IMAGE = 3
+"""After the guaranteed rounds, mining stops once each image has been scanned this often."""
 _RELABELLING_ROUNDS = 8
+"""Later rounds only mine."""
+_MIN_BOXES_PER_LESSON = 10
+_SCANS_PER_SOLVE = 10
+"""What relabelling and solving cost, for the progress bar."""
 
 
 @dataclass(frozen=True)
-class Course:
-    """One call's inputs."""
+class LearningCall:
+    """The inputs of one `learn` call."""
 
     lessons: Sequence[Lesson]
     earlier: Sequence[Lesson]
     settings: LatentSVMSettings
-    cache: FeatureCache[Pyramid]
+    cache: FeatureCache[HogPyramid]
     seed: int
     progress: Progress
 
-    def taught(self, model: Model | None) -> Model | None:
-        """`model` after the lessons. None while there has been no object."""
-        boxes = np.vstack([np.empty((0, 4)), *(lesson.objects for lesson in (*self.earlier, *self.lessons))])
-        sizes = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
-        if model is None and not len(sizes):
+    def fit(self, model: PartMixture | None) -> PartMixture | None:
+        """`model` after the lessons. None while there is no object to learn from."""
+        boxes = np.vstack([as_edges([]), *(lesson.objects for lesson in (*self.earlier, *self.lessons))])
+        sizes = np.maximum(sizes_of(boxes), 1)
+        if not len(sizes) and (model is None or not model.inherited_objects):
             return None
-        if model is None or (model.built_from < _GROWN and len(sizes) >= 2 * model.built_from):
-            effort = _FULL_FIT if len(self.lessons) > _BATCH else _QUICK_FIT
-            return self._trained(self._untrained(sizes), len(sizes), effort)
-        effort = replace(_FULL_FIT, root_rounds=()) if len(self.lessons) > _BATCH else _UPDATE
-        return self._trained(self._reopened(model, sizes), len(sizes) + model.inherited, effort)
+        is_full_fit = len(self.lessons) > _MAX_BATCH
+        if model is None or _is_outgrown(model, len(sizes)):
+            logger.debug("Starting a part model afresh from %d objects.", len(sizes))
+            model = initialisation.untrained_model(sizes, self._channels(), self.settings.components)
+            budget = _FULL_FIT if is_full_fit else _QUICK_FIT
+        else:
+            model = _with_scales_for(sizes, self._forget_replaced(model))
+            budget = replace(_FULL_FIT, root_rounds=()) if is_full_fit else _UPDATE
+        return self._train(replace(model, objects=len(sizes) + model.inherited_objects), budget)
 
-    def _untrained(self, sizes: np.ndarray) -> Model:
-        channels = (*self.lessons, *self.earlier)[0].image().shape[2]
-        layouts = structure.lay_out(sizes, channels, self.settings.components)
-        components = tuple(
-            Component(
-                layout,
-                (Svm(layout.prior(), layout.prior(), Examples.none(layout.size)),),
-                np.zeros((box_prediction.feature_count(layout), 4), np.float32),
-            )
-            for layout in layouts
-        )
-        return Model(components, structure.steps_for(sizes, layouts), len(sizes))
+    def _channels(self) -> int:
+        with_objects = next(lesson for lesson in (*self.lessons, *self.earlier) if len(lesson.objects))
+        return with_objects.image().shape[2]
 
-    def _reopened(self, model: Model, sizes: np.ndarray) -> Model:
-        """The model with scales that suit the new boxes, less the background of lessons that changed."""
-        steps = model.steps
-        if len(sizes):
-            steps = structure.steps_for(sizes, [component.layout for component in model.components])
-        if model.inherited:
-            steps = range(min(steps.start, model.steps.start), max(steps.stop, model.steps.stop))
-        again = [number_of(lesson.key.encode(errors="replace")) for lesson in self.lessons]
-        components = tuple(
-            replace(component, stages=tuple(svm.forgetting(again) for svm in component.stages))
-            for component in model.components
-        )
-        return replace(model, components=components, steps=steps)
+    def _forget_replaced(self, model: PartMixture) -> PartMixture:
+        """Without the examples from older versions of these lessons, but for objects that still stand.
 
-    def _trained(self, model: Model, objects: int, effort: _Effort) -> Model:
-        random = np.random.default_rng([self.seed % 2**63, objects, len(self.lessons), len(self.earlier)])
-        order = [*_shuffled(self.lessons, random), *_shuffled(self.earlier, random)]
-        if effort.root_rounds:
-            order = _shuffled(order, random)
+        The weights follow at the next solve.
+        """
+        replaced = [lesson_id(lesson) for lesson in self.lessons]
+        standing = [box_tag(lesson, edges) for lesson in self.lessons for edges in lesson.objects]
+
+        def forget(_: ComponentGeometry, svm: LinearSvm) -> LinearSvm:
+            examples = svm.examples
+            still_object = (examples.labels > 0) & np.isin(examples.tags, standing)
+            in_other_lesson = ~np.isin(examples.lesson_ids, replaced)
+            return replace(svm, examples=examples.take(still_object | in_other_lesson))
+
+        return model.map_stages(forget)
+
+    def _train(self, model: PartMixture, budget: _TrainingBudget) -> PartMixture:
+        is_new = bool(budget.root_rounds)
+        seeds = [self.seed % 2**63, model.objects, len(self.lessons), len(self.earlier)]
+        random = np.random.default_rng(seeds)
+        # An update spends its budget on the new lessons first.
+        lessons = [*_shuffle(self.lessons, random), *_shuffle(self.earlier, random)]
+        if is_new:
+            lessons = _shuffle(lessons, random)
         done = 0.0
-        trainer = Trainer(model, objects, self.settings, self.cache, random, lambda: self.progress(done))
-        trainer.read_marks(_chosen_marks(order, effort.marks, random))
-        checked = [lesson for lesson in order if lesson.complete]
-        sources = checked or [lesson for lesson in order if len(lesson.objects)]
-        visits = _visits(sources, int(random.integers(1 << 20)))
-        root_rounds = [min(trainer.scans_for(work), 2 * len(sources)) for work in effort.root_rounds]
-        rounds = _cut_short([trainer.scans_for(work) for work in effort.rounds], len(sources))
-        if root_rounds:
+        trainer = LatentSvmTrainer(model, self.settings, self.cache, lambda: self.progress(done))
+        trainer.read_boxes(_sample_boxes(lessons, budget.boxes, random))
+
+        complete = [lesson for lesson in lessons if lesson.complete]
+        to_mine = complete or [lesson for lesson in lessons if len(lesson.objects)]
+        visits = _visits(to_mine, int(random.integers(1 << 20)))
+        root_rounds = [min(trainer.scans_for(work), 2 * len(to_mine)) for work in budget.root_rounds]
+        rounds = root_rounds + _limit_scans([trainer.scans_for(work) for work in budget.rounds], len(to_mine))
+        if is_new:
+            scans = min(trainer.scans_for(_RANDOM_MINING_WORK), 4 * len(to_mine))
             trainer.place_by_overlap()
-            trainer.mine(
-                list(islice(visits, min(trainer.scans_for(10), 4 * len(sources)))), Background.at_random
-            )
+            trainer.mine(list(islice(visits, scans)), NegativeMiner.random_negatives)
             trainer.solve()
-        # Relabelling and solving cost about as much as ten scans.
-        shares = np.cumsum([10, *np.add(root_rounds + rounds, 10)])
-        for number, scans in enumerate(root_rounds + rounds):
-            done = float(shares[number] / shares[-1])
-            if root_rounds and number == len(root_rounds):
-                trainer.model = self._with_parts(trainer.model, objects)
+
+        work_done = np.cumsum(np.add([0, *rounds], _SCANS_PER_SOLVE))
+        for number, scans in enumerate(rounds):
+            done = float(work_done[number] / work_done[-1])
+            if is_new and number == len(root_rounds):
+                trainer.model = self._add_parts(trainer.model)
             if number < len(root_rounds) + _RELABELLING_ROUNDS:
                 trainer.relabel()
-            trainer.mine(list(islice(visits, scans)), Background.hard)
+            trainer.mine(list(islice(visits, scans)), NegativeMiner.hard_negatives)
             trainer.solve()
-        trainer.fit_boxes()
+        trainer.fit_box_prediction()
         self.progress(1.0)
-        return trimmed(replace(trainer.model, objects=objects), _KEPT_BYTES)
+        return trainer.model.shrink_caches(_KEPT_BYTES)
 
-    def _with_parts(self, model: Model, objects: int) -> Model:
-        if not self.settings.parts or objects < structure.OBJECTS_FOR_PARTS:
+    def _add_parts(self, model: PartMixture) -> PartMixture:
+        if not self.settings.parts or model.objects < initialisation.OBJECTS_FOR_PARTS:
             return model
-        components = (structure.given_parts(component, self.settings.parts) for component in model.components)
+        components = [initialisation.add_parts(each, self.settings.parts) for each in model.components]
         return replace(model, components=tuple(components))
 
 
-def trimmed(model: Model, max_bytes: int) -> Model:
-    """The same model, with examples of at most about `max_bytes`."""
-    each = max_bytes // sum(len(svm.weights) for component in model.components for svm in component.stages)
-
-    def of(component: Component, svm: Svm) -> Svm:
-        return svm.trimmed(each * len(svm.weights), component.layout.penalty(len(svm.weights)))
-
-    components = (replace(one, stages=tuple(of(one, svm) for svm in one.stages)) for one in model.components)
-    return replace(model, components=tuple(components))
+def _is_outgrown(model: PartMixture, objects: int) -> bool:
+    return model.initial_objects < _OBJECTS_FOR_FINAL_STRUCTURE and objects >= 2 * model.initial_objects
 
 
-def _shuffled(lessons: Sequence[Lesson], random: np.random.Generator) -> list[Lesson]:
+def _with_scales_for(sizes: np.ndarray, model: PartMixture) -> PartMixture:
+    """The model with scales that suit these objects, and the inherited ones, whose sizes are not known."""
+    if not len(sizes):
+        return model
+    scales = initialisation.scales_to_search(sizes, model.geometries)
+    if model.inherited_objects:
+        scales = range(min(scales.start, model.scales.start), max(scales.stop, model.scales.stop))
+    return replace(model, scales=scales)
+
+
+def _shuffle(lessons: Sequence[Lesson], random: np.random.Generator) -> list[Lesson]:
     return [lessons[index] for index in random.permutation(len(lessons))]
 
 
-def _chosen_marks(
-    lessons: list[Lesson], most: int, random: np.random.Generator
-) -> list[tuple[Lesson, np.ndarray, np.ndarray]]:
-    """Up to `most` objects and as many rejected windows, spread over the first lessons."""
-    chosen, objects_left, rejected_left = [], most, most
-    each = max(most // max(sum(len(lesson.objects) > 0 for lesson in lessons), 1), 10)
+def _sample_boxes(lessons: list[Lesson], limit: int, random: np.random.Generator) -> list[BoxSample]:
+    """Up to `limit` objects and as many rejected windows, spread over the first lessons."""
+    with_objects = sum(len(lesson.objects) > 0 for lesson in lessons)
+    per_lesson = max(limit // max(with_objects, 1), _MIN_BOXES_PER_LESSON)
+    objects_left = limit
+    rejected_left = limit
+    samples = []
     for lesson in lessons:
-        objects = random.permutation(lesson.objects)[: min(each, objects_left)]
-        rejected = random.permutation(lesson.rejected)[: min(each, rejected_left)]
-        objects_left, rejected_left = objects_left - len(objects), rejected_left - len(rejected)
+        objects = random.permutation(lesson.objects)[: min(per_lesson, objects_left)]
+        rejected = random.permutation(lesson.rejected)[: min(per_lesson, rejected_left)]
+        objects_left -= len(objects)
+        rejected_left -= len(rejected)
         if len(objects) or len(rejected):
-            chosen.append((lesson, objects, rejected))
-    return chosen
+            samples.append(BoxSample(lesson, objects, rejected))
+    return samples
 
 
-def _visits(lessons: list[Lesson], start: int) -> Iterator[tuple[Lesson, int]]:
-    """The lessons over and over, each time with a new number that picks the scales and the tile."""
-    if lessons:
-        for turn in count(start):
-            yield from ((lesson, turn + place) for place, lesson in enumerate(lessons))
+def _visits(lessons: list[Lesson], first_number: int) -> Iterator[MiningVisit]:
+    """The lessons over and over, each time with the next number."""
+    if not lessons:
+        return
+    for number in count(first_number):
+        for index, lesson in enumerate(lessons):
+            yield MiningVisit(lesson, number + index)
 
 
-def _cut_short(rounds: list[int], images: int) -> list[int]:
-    """The rounds' numbers of scans. After the first four, rounds stop once each image has had its passes."""
-    kept: list[int] = []
-    for scans in rounds:
-        left = _PASSES * images - sum(kept)
-        if len(kept) < 4:
-            kept.append(min(scans, 2 * images))
-        elif left > 0:
-            kept.append(min(scans, left))
-    return kept
+def _limit_scans(rounds: list[int], images: int) -> list[int]:
+    """The rounds' numbers of scans, cut to what so many images can teach. Two scans cover all scales."""
+    limited = [min(scans, 2 * images) for scans in rounds[:_GUARANTEED_ROUNDS]]
+    for scans in rounds[_GUARANTEED_ROUNDS:]:
+        left = _SCANS_PER_IMAGE * images - sum(limited)
+        if left > 0:
+            limited.append(min(scans, left))
+    return limited

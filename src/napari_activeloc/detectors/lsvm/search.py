@@ -1,75 +1,77 @@
-"""From a pyramid to scored boxes: roots scan every window, and parts rescore the best of them."""
+"""From a pyramid to scored boxes: roots scan every window, and parts rescore the best of them.
+
+Scores here are the SVMs' margins, not probabilities.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from napari_activeloc.boxes import areas, holding, inside, overlapping_pairs, surviving
+from napari_activeloc.boxes import Detections, areas, holding, inside, overlapping_pairs, surviving
 from napari_activeloc.detectors.lsvm import box_prediction
-from napari_activeloc.detectors.lsvm.layout import PART
-from napari_activeloc.detectors.lsvm.model import Model, Windows, best, rescored, root_peaks
-from napari_activeloc.detectors.lsvm.pyramid import Pyramid, cell_size
+from napari_activeloc.detectors.lsvm.geometry import PART_SIDE
+from napari_activeloc.detectors.lsvm.hypotheses import Hypotheses, rescore_with_parts, root_peaks, top_scoring
+from napari_activeloc.detectors.lsvm.mixture import PartMixture
+from napari_activeloc.detectors.lsvm.pyramid import HogPyramid, cell_size
 from napari_activeloc.detectors.lsvm.svm import products
 
+# How many of the roots' peaks get parts. More miss fewer objects, and cost time. These are guesses.
 _CELLS_PER_CANDIDATE = 100
-_FEWEST_CANDIDATES = 150
+_MIN_CANDIDATES = 150
+
 _ROOT_SHARE = 0.4
-"""The rigid stage's part in the final score. With few examples it steadies that of the parts."""
-_MOST_COVERED, _MOST_OVERLAP = 0.5, 0.3
-"""A box goes if a better one covers this much of it, or overlaps it this much."""
+"""The rigid stage's part in the final score. With few examples it steadies that of the parts. A guess."""
+_MAX_COVERED = 0.5
+"""A box goes if a better one covers this much of it (section 7.2)."""
+_MAX_OVERLAP = 0.3
+"""It also goes at this intersection over union. Higher keeps touching objects, and duplicates. A guess."""
 
 
-class Found(NamedTuple):
-    """Best first."""
-
-    edges: np.ndarray
-    margins: np.ndarray
-    parts: list[np.ndarray]
-    """The (part, 4) edges of each box's parts."""
-
-    def take(self, rows: np.ndarray) -> Found:
-        return Found(self.edges[rows], self.margins[rows], [self.parts[row] for row in rows])
-
-
-def detections(model: Model, pyramid: Pyramid, image: np.ndarray) -> Found:
-    count = max(len(pyramid.coarse) // _CELLS_PER_CANDIDATE, _FEWEST_CANDIDATES)
-    found = _scored(model, pyramid, image, best(root_peaks(model, pyramid), count))
+def detect(model: PartMixture, pyramid: HogPyramid, image: np.ndarray) -> Detections:
+    """The boxes that survive non-maximum suppression, best first."""
+    count = max(len(pyramid.coarse) // _CELLS_PER_CANDIDATE, _MIN_CANDIDATES)
+    groups = rescore_with_parts(model, pyramid, top_scoring(root_peaks(model, pyramid), count))
+    found = scored_boxes(model, pyramid, image, groups).best_first()
     better, worse, overlap = overlapping_pairs(found.edges, found.edges, 0)
     area = areas(found.edges)
     covered = overlap / (1 + overlap) * (area[better] + area[worse]) / area[worse]
-    clash = (better < worse) & ((covered > _MOST_COVERED) | (overlap > _MOST_OVERLAP))
-    return found.take(np.flatnonzero(surviving(len(area), better[clash], worse[clash])))
+    clash = (better < worse) & ((covered > _MAX_COVERED) | (overlap > _MAX_OVERLAP))
+    return found.take(surviving(len(found), better[clash], worse[clash]))
 
 
-def around(model: Model, pyramid: Pyramid, image: np.ndarray, point: np.ndarray) -> Found:
-    """The best windows that contain the point, with no suppression (Okuma et al. 2011, §3.3)."""
-    groups = []
-    for group in root_peaks(model, pyramid):
-        windows = model.components[group.component].layout.edges(pyramid, group.places)
-        groups.append(group.take(holding(windows, point)))
-    found = _scored(model, pyramid, image, best(groups, _FEWEST_CANDIDATES))
-    return found.take(np.flatnonzero(holding(found.edges, point)))
+def hypotheses_at(model: PartMixture, pyramid: HogPyramid, point: np.ndarray) -> list[Hypotheses]:
+    """The best whose roots contain the point (x, y), with no suppression (Okuma et al. 2011, §3.3)."""
+    peaks = root_peaks(model, pyramid)
+    peaks = [group.take(holding(group.windows(model, pyramid), point)) for group in peaks]
+    return rescore_with_parts(model, pyramid, top_scoring(peaks, _MIN_CANDIDATES))
 
 
-def _scored(model: Model, pyramid: Pyramid, image: np.ndarray, roots: list[Windows]) -> Found:
-    edges, margins, parts = [np.empty((0, 4))], [np.empty(0)], []
-    for group in rescored(model, pyramid, [group for group in roots if len(group.places)]):
+def scored_boxes(
+    model: PartMixture, pyramid: HogPyramid, image: np.ndarray, groups: list[Hypotheses]
+) -> Detections:
+    """Each hypothesis's predicted box and final score, in the order of the groups."""
+    found = []
+    for group in groups:
         component = model.components[group.component]
-        layout = component.layout
-        rows, windows = group.rows(layout, pyramid), layout.edges(pyramid, group.places)
-        edges.append(box_prediction.predicted(layout, component.box_weights, rows, windows, group.mirrored))
-        root_alone = products(rows[:, : layout.root_size].copy(), component.stages[0].weights)
-        margins.append(_ROOT_SHARE * root_alone + (1 - _ROOT_SHARE) * group.scores)
-        parts += list(
-            _part_edges(pyramid, layout.part_places(group.places, group.shifts, group.mirrored), group)
-        )
-    found = Found(inside(np.vstack(edges), image), np.concatenate(margins), parts)
-    return found.take(np.argsort(-found.margins, kind="stable"))
+        geometry = component.geometry
+        features = group.features(model, pyramid)
+        windows = group.windows(model, pyramid)
+        edges = box_prediction.predict(geometry, component.box_weights, features, windows, group.mirrored)
+        root_scores = products(features[:, : geometry.root_size].copy(), component.stages[0].weights)
+        scores = _ROOT_SHARE * root_scores + (1 - _ROOT_SHARE) * group.scores
+        found.append(Detections(inside(edges, image), scores))
+    return Detections.concatenate(found)
 
 
-def _part_edges(pyramid: Pyramid, places: np.ndarray, group: Windows) -> np.ndarray:
-    cell = cell_size(pyramid.steps)[places[:, :1]] / 2
-    start = pyramid.corners[places[:, 0]] + places[:, :0:-1] * cell
-    return np.hstack([start, start + PART * cell]).reshape(*group.shifts.shape[:2], 4)
+def part_boxes(model: PartMixture, pyramid: HogPyramid, groups: list[Hypotheses]) -> list[np.ndarray]:
+    """The (part, 4) edges of each hypothesis's parts, in the order of the groups."""
+    boxes: list[np.ndarray] = []
+    for group in groups:
+        geometry = model.components[group.component].geometry
+        positions = geometry.part_positions(group.positions, group.displacements, group.mirrored)
+        levels = positions[:, 0]
+        fine_cell = cell_size(pyramid.scales)[levels, None] / 2
+        start = pyramid.corners[levels] + positions[:, [2, 1]] * fine_cell
+        edges = np.hstack([start, start + PART_SIDE * fine_cell])
+        boxes.extend(edges.reshape(*group.displacements.shape[:2], 4))
+    return boxes

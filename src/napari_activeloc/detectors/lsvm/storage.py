@@ -6,59 +6,72 @@ import numpy as np
 
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.lsvm import box_prediction, hog
-from napari_activeloc.detectors.lsvm.layout import LEAST_STIFFNESS, PART, Layout
-from napari_activeloc.detectors.lsvm.model import Component, Model
-from napari_activeloc.detectors.lsvm.structure import COARSEST_STEP, FINEST_STEP, MOST_CELLS
-from napari_activeloc.detectors.lsvm.svm import Examples, Svm
+from napari_activeloc.detectors.lsvm.geometry import MIN_DEFORMATION, PART_SIDE, ComponentGeometry
+from napari_activeloc.detectors.lsvm.initialisation import COARSEST_SCALE, FINEST_SCALE, MAX_BOX_SIDE
+from napari_activeloc.detectors.lsvm.mixture import MixtureComponent, PartMixture
+from napari_activeloc.detectors.lsvm.settings import MAX_COMPONENTS, MAX_PARTS
+from napari_activeloc.detectors.lsvm.svm import ExampleCache, LinearSvm
 
-_MOST_COMPONENTS, _MOST_PARTS, _MOST_CHANNELS = 6, 12, 1000
+_MAX_CHANNELS = 1000
+_EXAMPLE_ARRAYS = ("rows", "labels", "shares", "margins", "alphas", "lessons", "tags")
+"""The stored names of `ExampleCache`'s columns, in its order."""
 
 
-def to_arrays(model: Model) -> dict[str, np.ndarray]:
+def to_arrays(model: PartMixture) -> dict[str, np.ndarray]:
     state = {
-        "steps": np.array([model.steps.start, model.steps.stop], np.int64),
-        "objects": np.array([model.built_from, model.inherited, model.objects], np.int64),
-        "boxes": np.array([component.layout.box for component in model.components], np.int64),
+        "steps": np.array([model.scales.start, model.scales.stop], np.int64),
+        "objects": np.array([model.initial_objects, model.inherited_objects, model.objects], np.int64),
+        "boxes": np.array([geometry.box for geometry in model.geometries], np.int64),
         "channels": np.array([model.channels], np.int64),
-        "usual_step": np.array([model.components[0].layout.usual_step], np.int64),
+        "usual_step": np.array([model.usual_scale], np.int64),
     }
     for number, component in enumerate(model.components):
-        state |= {f"{number}.anchors": component.layout.anchors, f"{number}.box": component.box_weights}
+        state[f"{number}.anchors"] = component.geometry.anchors
+        state[f"{number}.box"] = component.box_weights
         for stage, svm in enumerate(component.stages):
-            parts = {"weights": svm.weights, "prior": svm.prior, **svm.examples._asdict()}
-            state |= {f"{number}.{stage}.{name}": part for name, part in parts.items()}
+            state[f"{number}.{stage}.weights"] = svm.weights
+            state[f"{number}.{stage}.prior"] = svm.prior
+            for name, column in zip(_EXAMPLE_ARRAYS, svm.examples, strict=True):
+                state[f"{number}.{stage}.{name}"] = column
     return state
 
 
-def from_arrays(state: State) -> Model:
-    first, end = read_array(state, "steps", np.int64, (2,), FINEST_STEP, COARSEST_STEP + 1).tolist()
-    boxes = read_array(state, "boxes", np.int64, (None, 2), 1, MOST_CELLS).tolist()
-    (channels,) = read_array(state, "channels", np.int64, (1,), 1, _MOST_CHANNELS).tolist()
-    (usual_step,) = read_array(state, "usual_step", np.int64, (1,), FINEST_STEP, COARSEST_STEP).tolist()
-    require(first + 1 < end and 0 < len(boxes) <= _MOST_COMPONENTS, "steps")
+def from_arrays(state: State) -> PartMixture:
+    """Raises ValueError or KeyError if the state is damaged."""
+    start, stop = read_array(state, "steps", np.int64, (2,), FINEST_SCALE, COARSEST_SCALE + 1).tolist()
+    require(start + 1 < stop, "steps")
+    boxes = read_array(state, "boxes", np.int64, (None, 2), 1, MAX_BOX_SIDE).tolist()
+    require(0 < len(boxes) <= MAX_COMPONENTS, "boxes")
+    channels = read_array(state, "channels", np.int64, (1,), 1, _MAX_CHANNELS).item()
+    usual_scale = read_array(state, "usual_step", np.int64, (1,), FINEST_SCALE, COARSEST_SCALE).item()
     components = []
     for number, (rows, columns) in enumerate(boxes):
-        anchors = read_array(state, f"{number}.anchors", np.int64, (None, 2), 0, 2 * MOST_CELLS + PART)
-        require(len(anchors) <= _MOST_PARTS, "anchors")
-        layout = Layout((rows, columns), hog.BRIGHTNESS + channels, usual_step, anchors)
-        sizes = dict.fromkeys([layout.root_size, layout.size])
-        stages = tuple(_svm(state, f"{number}.{stage}", size) for stage, size in enumerate(sizes))
-        require((layout.filters(stages[-1].weights).costs[:, :2] > LEAST_STIFFNESS / 2).all(), "springs")
-        shape = box_prediction.feature_count(layout), 4
-        components.append(Component(layout, stages, read_array(state, f"{number}.box", np.float32, shape)))
+        anchors = read_array(state, f"{number}.anchors", np.int64, (None, 2), 0, 2 * MAX_BOX_SIDE + PART_SIDE)
+        require(len(anchors) <= MAX_PARTS, "anchors")
+        geometry = ComponentGeometry((rows, columns), hog.BRIGHTNESS + channels, usual_scale, anchors)
+        components.append(_read_component(state, number, geometry))
     require(len({len(component.stages) for component in components}) == 1, "stages")
-    return Model(
-        tuple(components), range(first, end), *read_array(state, "objects", np.int64, (3,), 0).tolist()
-    )
+    initial, inherited, objects = read_array(state, "objects", np.int64, (3,), 0).tolist()
+    return PartMixture(tuple(components), range(start, stop), initial, inherited, objects)
 
 
-def _svm(state: State, name: str, size: int) -> Svm:
-    count = len(read_array(state, f"{name}.labels", np.float64, (None,), -1, 1))
-    examples = (
-        read_array(state, f"{name}.{part}", like.dtype, (count, *like.shape[1:]), high=2**62)
-        for part, like in Examples.none(size)._asdict().items()
-    )
-    weights, prior = (
-        read_array(state, f"{name}.{part}", np.float32, (size,)) for part in ("weights", "prior")
-    )
-    return Svm(weights, prior, Examples(*examples))
+def _read_component(state: State, number: int, geometry: ComponentGeometry) -> MixtureComponent:
+    stages = [_read_svm(state, f"{number}.0", geometry.root_size)]
+    if len(geometry.anchors):
+        stages.append(_read_svm(state, f"{number}.1", geometry.size))
+        quadratic_costs = geometry.filters(stages[1].weights).deformation[:, :2]
+        require((quadratic_costs > MIN_DEFORMATION / 2).all(), "deformation costs")
+    regressors = box_prediction.regressor_count(geometry)
+    box_weights = read_array(state, f"{number}.box", np.float32, (regressors, 4))
+    return MixtureComponent(geometry, tuple(stages), box_weights)
+
+
+def _read_svm(state: State, prefix: str, size: int) -> LinearSvm:
+    count = len(read_array(state, f"{prefix}.labels", np.float64, (None,), -1, 1))
+    columns = [
+        read_array(state, f"{prefix}.{name}", empty.dtype, (count, *empty.shape[1:]), high=2**62)
+        for name, empty in zip(_EXAMPLE_ARRAYS, ExampleCache.empty(size), strict=True)
+    ]
+    weights = read_array(state, f"{prefix}.weights", np.float32, (size,))
+    prior = read_array(state, f"{prefix}.prior", np.float32, (size,))
+    return LinearSvm(weights, prior, ExampleCache(*columns))
