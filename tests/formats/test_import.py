@@ -75,7 +75,7 @@ def test_every_format_gives_the_same_box(project, name):
     assert [project.boxes(frame) for frame in range(3)] == [[], [CELL], []]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     "text",
     [

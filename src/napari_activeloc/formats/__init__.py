@@ -5,6 +5,7 @@ Each format's module has `read(path, found)`, and `write(path, export, pages)` i
 
 from napari_activeloc.formats.common.atomic import atomic_file
 from napari_activeloc.formats.common.exporting import safe_name
+from napari_activeloc.formats.common.files import OptionNeededError
 from napari_activeloc.formats.common.records import FORMATS, Exported, Format, FrameBoxes, Imported
 from napari_activeloc.formats.common.tables import Table, read_table, write_table
 from napari_activeloc.formats.exchange import format_for, is_export, read, wants_folder, write
@@ -17,6 +18,7 @@ __all__ = [
     "Format",
     "FrameBoxes",
     "Imported",
+    "OptionNeededError",
     "Table",
     "atomic_file",
     "enclosing_shape",

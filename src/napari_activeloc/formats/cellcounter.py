@@ -10,7 +10,7 @@ from napari_activeloc.formats.common.matching import Place
 
 
 def read(path: Path, found: Import) -> None:
-    children = {child.tag: child for child in xml_children(path, "CellCounter_Marker_File")}
+    children = {child.tag: child for child in xml_children(path, "CellCounter_Marker_File", found.encoding)}
     named = (
         children["Image_Properties"].findtext("Image_Filename") if "Image_Properties" in children else None
     )

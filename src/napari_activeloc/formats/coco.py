@@ -82,7 +82,7 @@ def _compact(entry: dict[str, Any]) -> object:
 
 
 def read(path: Path, found: Import) -> None:
-    content = read_json(path, _compact)
+    content = read_json(path, found.encoding, _compact, "bbox")
     if not isinstance(content, dict):
         raise ValueError("it is a bare list of results, which names no images or classes")
     names = {_id(entry["id"]): found.add_class(entry["name"]) for entry in content.get("categories") or []}

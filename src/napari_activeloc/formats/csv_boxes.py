@@ -66,30 +66,28 @@ def _rows(page: Page) -> Iterator[tuple[object, ...]]:
         yield page.name, *[None] * 8, *of_frame, *[None] * 4
 
 
-def has_boxes(path: Path) -> bool:
+def has_boxes(path: Path, encoding: str | None) -> bool:
     try:
-        return _layout(_open(path).columns) is not None
+        return _layout(_open(path, encoding).columns) is not None
     except ActiveLocError:
         return False
 
 
-def _open(path: Path) -> Table:
-    return find_table(path, _TITLES, lambda columns: _layout(columns) is not None)
+def _open(path: Path, encoding: str | None) -> Table:
+    return find_table(path, _TITLES, lambda columns: _layout(columns) is not None, encoding)
 
 
 def read(path: Path, found: Import) -> None:
-    table = _open(path)
+    table = _open(path, found.encoding)
     layout = _checked_layout(table)
     places: dict[tuple[str | None, ...], Place] = {}
     largest, fractional = 0.0, False
     spellings = {name.lower(): name for name in found.known_classes}
-    for row in table:
+    for row in table.box_rows(found.progress):
         said = (row.get("image"), row.get("frame"), row.get("t"), row.get("z"), row.get("frame_status"))
         if (place := places.get(said)) is None:
             place = places[said] = _place(table, row)
             found.add_frame(place, row.get("frame_status"))
-        if not table.line % 1024:
-            found.progress(table.line / table.lines)
         if all(row[column].lower() in _MISSING for column in layout):
             if row.get("label") and "frame_status" not in row:
                 raise table.error(f"the row has a class and no {layout[0]}")

@@ -14,7 +14,7 @@ from napari_activeloc.formats.common.matching import Place
 def read(path: Path, found: Import) -> None:
     video = ""
     size: tuple[str | None, str | None] = None, None
-    for child in xml_children(path, "annotations", found.progress):
+    for child in xml_children(path, "annotations", found.encoding, found.progress):
         if child.tag == "meta":
             for label in child.iterfind("*/labels/label"):
                 if label.findtext("type") != "tag":

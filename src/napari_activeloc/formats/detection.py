@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -17,7 +19,7 @@ CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
 
 _XML_ROOTS = {"annotation": "voc", "annotations": "cvat", "CellCounter_Marker_File": "cellcounter"}
 _JSON_KEYS = {"shapes": "labelme", "features": "geojson", "geometry": "geojson", "coordinates": "geojson"}
-_JSON_KEY = re.compile(rb'"(shapes|features|geometry|coordinates|annotations|categories|category_id)"\s*:')
+_JSON_KEY = re.compile(r'"(shapes|features|geometry|coordinates|annotations|categories|category_id)"\s*:')
 _NUMBERS = re.compile(r"[-+\d.eE]+(?:[\s,;]+[-+\d.eE]+){4,}[\s,;]*")
 
 
@@ -25,7 +27,7 @@ class _OtherDocument(ActiveLocError):
     """A sound file that holds no annotations."""
 
 
-def detect(path: Path) -> str:
+def detect(path: Path, encoding: str | None) -> str:
     files.check_size(path)
     if not path.is_file():
         raise ActiveLocError(f"{path} is not an ordinary file.")
@@ -37,29 +39,25 @@ def detect(path: Path) -> str:
         return "yolo"
     if notes_beside(path).exists():
         return "mot"
-    # Only ASCII matters here, which the zeros of UTF-16 would hide.
-    ascii_only = head.replace(b"\0", b"") if head.startswith((b"\xff\xfe", b"\xfe\xff")) else head
-    text = ascii_only.decode("ascii", errors="ignore").strip()
+    text = files.read_text(path, encoding).strip()
     if not text:
         raise ActiveLocError(f"{path} is empty.")
-    if re.search(r"[\0-\x08]", text):
-        raise ActiveLocError(f"{path} is not an annotation file: it holds neither text nor ImageJ ROIs.")
     if text.startswith("<"):
         root = re.search(r"<([A-Za-z_][\w.:-]*)", re.sub(r"<!--.*?(-->|$)", "", text, flags=re.DOTALL))
         if root is None or root[1] not in _XML_ROOTS:
             raise _OtherDocument(f"{path} is XML, but not from Pascal VOC, CVAT or ImageJ's Cell Counter.")
         return _XML_ROOTS[root[1]]
     if re.match(r"\{|\[\s*([\[{\]]|$)", text):
-        return _json_format(path, ascii_only)
-    return _text_format(text)
+        return _json_format(path, text)
+    return _text_format(unicodedata.normalize("NFKC", text[:16_384]))
 
 
-def _json_format(path: Path, head: bytes) -> str:
-    key = _JSON_KEY.search(head) or _JSON_KEY.search(path.read_bytes())
+def _json_format(path: Path, text: str) -> str:
+    key = _JSON_KEY.search(text)
     if key is None:
-        files.read_json(path)  # If it is damaged, that is the better thing to say.
+        json.loads(text)  # If it is damaged, that is the better thing to say.
         raise _OtherDocument(f"{path} is JSON, but not COCO, LabelMe or GeoJSON.")
-    return _JSON_KEYS.get(key[1].decode(), "coco")
+    return _JSON_KEYS.get(key[1], "coco")
 
 
 def _text_format(text: str) -> str:
@@ -99,7 +97,7 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     return found
 
 
-def detect_folder(folder: Path, wanted: str | None) -> tuple[str, list[Path]]:
+def detect_folder(folder: Path, wanted: str | None, encoding: str | None) -> tuple[str, list[Path]]:
     """The folder's format, and its files of that format. Read-me files and the like are passed over."""
     entries = [FORMATS[wanted]] if wanted else FORMATS.values()
     groups: dict[str, list[Path]] = defaultdict(list)
@@ -107,13 +105,13 @@ def detect_folder(folder: Path, wanted: str | None) -> tuple[str, list[Path]]:
     for path in files_in(folder, tuple({suffix for entry in entries for suffix in entry.suffixes})):
         try:
             with files.reading(path, "annotations"):
-                name = "yolo" if _is_blank_label_file(path) else detect(path)
+                name = "yolo" if _is_blank_label_file(path) else detect(path, encoding)
         except _OtherDocument:
             continue
         except ActiveLocError as error:
             damaged[path] = error
             continue
-        if path.suffix.lower() not in (".yaml", ".yml") and (name != "csv" or has_boxes(path)):
+        if path.suffix.lower() not in (".yaml", ".yml") and (name != "csv" or has_boxes(path, encoding)):
             groups[name].append(path)
         elif path.suffix.lower() == ".txt" and re.match(rb"\s*\d+\s", path.read_bytes()[:20]):
             damaged[path] = ActiveLocError(f"{path} does not start with a class number and four fractions.")

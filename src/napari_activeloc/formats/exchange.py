@@ -30,6 +30,8 @@ def read(
     label: str | None = None,
     progress: Progress = silent,
     known_classes: Sequence[str] = (DEFAULT_LABEL,),
+    *,
+    encoding: str | None = None,
 ) -> Imported:
     """The boxes in a file or folder, clipped to their frames.
 
@@ -39,12 +41,12 @@ def read(
     """
     path = Path(path).expanduser().absolute()
     name = None if format is None else _named(format, FORMATS.values()).name
-    found = Import(frames, point_size, label, known_classes)
+    found = Import(frames, point_size, label, known_classes, encoding)
     with reading(path, "annotations"):
         if path.is_dir():
-            name, paths = detect_folder(path, name)
+            name, paths = detect_folder(path, name, encoding)
         else:
-            name, paths = name or detect(path), [path]
+            name, paths = name or detect(path, encoding), [path]
     entry = FORMATS[name]
     for done, file in enumerate(paths):
         found.progress = portion(progress, 0.8 * done / len(paths), 0.8 * (done + 1) / len(paths))

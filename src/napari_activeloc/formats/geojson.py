@@ -14,6 +14,9 @@ from napari_activeloc.formats.common.files import finite, is_yes, read_json
 from napari_activeloc.formats.common.importing import Edges, Import, enclosing, own_name
 from napari_activeloc.formats.common.matching import Place
 
+_COLOURS = [(86, 180, 233), (230, 159, 0), (0, 158, 115), (204, 121, 167), (240, 228, 66), (0, 114, 178)]
+"""QuPath refuses a class without a colour."""
+
 
 def write(path: Path, export: Export, pages: Iterable[Page]) -> None:
     statuses, separator = {}, "\n"
@@ -22,13 +25,18 @@ def write(path: Path, export: Export, pages: Iterable[Page]) -> None:
         for page in pages:
             statuses[page.name] = page.status
             for box in page.boxes:
-                file.write(separator + json.dumps(_feature(page, box)))
+                file.write(
+                    separator
+                    + json.dumps(
+                        _feature(page, box, _COLOURS[export.classes.index(box.label) % len(_COLOURS)])
+                    )
+                )
                 separator = ",\n"
         ours = {"classes": export.classes, "frames": list(statuses.items())}
         file.write(f'],\n"activeloc": {json.dumps(ours)}}}\n')
 
 
-def _feature(page: Page, box: Box) -> dict[str, object]:
+def _feature(page: Page, box: Box, colour: tuple[int, int, int]) -> dict[str, object]:
     left, top, right, bottom = map(short, box.edges)
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
     geometry: dict[str, object] = {"type": "Polygon", "coordinates": [ring]}
@@ -38,7 +46,7 @@ def _feature(page: Page, box: Box) -> dict[str, object]:
     metadata = {"image": page.name, "frame_status": page.status}
     properties: dict[str, object] = {
         "objectType": "detection" if is_predicted(box) else "annotation",
-        "classification": {"name": box.label},
+        "classification": {"name": box.label, "color": colour},
         "metadata": metadata,
     }
     if box.unsure:
@@ -109,7 +117,7 @@ def _geometry(entry: dict[str, Any]) -> _Geometry:
 
 
 def read(path: Path, found: Import) -> None:
-    content = read_json(path, _compact)
+    content = read_json(path, found.encoding, _compact, "geometry")
     if isinstance(content, dict):
         ours = content.get("activeloc") or {}
         for name in ours.get("classes", ()):

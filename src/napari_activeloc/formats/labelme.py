@@ -10,7 +10,7 @@ from napari_activeloc.formats.common.importing import Import, around, enclosing,
 
 
 def read(path: Path, found: Import) -> None:
-    content = read_json(path)
+    content = read_json(path, found.encoding)
     place = image_of(path, str(content.get("imagePath") or ""))
     found.add_frame(place, size=(content.get("imageWidth"), content.get("imageHeight")))
     for shape in content["shapes"]:

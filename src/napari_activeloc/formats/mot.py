@@ -63,15 +63,13 @@ def read(path: Path, found: Import) -> None:
         found.add_frame(Place(image), status)
     if ours and not path.stat().st_size:
         return
-    table = read_numbers(path, _COLUMNS, least=6)
+    table = read_numbers(path, _COLUMNS, 6, found.encoding)
     has_classes = len(table.columns) in (8, 9)  # MOT15 has world coordinates there.
     listed = path.with_name("labels.txt")
-    names = notes.classes or (read_lines(listed) if listed.exists() else [])
+    names = notes.classes or (read_lines(listed, found.encoding) if listed.exists() else [])
     sequence, images = _sequence(path, found)
     places: dict[int, Place] = {}
-    for row in table:
-        if not table.line % 1024:
-            found.progress(table.line / table.lines)
+    for row in table.box_rows(found.progress):
         if (frame := table.whole_number(row, "frame")) < 1:
             raise table.error(f"the frame is {frame}, and MOT counts frames from 1")
         note = notes.frames.get(str(frame))

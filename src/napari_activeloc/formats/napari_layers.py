@@ -66,19 +66,17 @@ def from_points(
 
 
 def read(path: Path, found: Import) -> None:
-    table = read_table(path, _AXES[:2], _TITLES)
+    table = read_table(path, _AXES[:2], _TITLES, encoding=found.encoding)
     axes = [axis for axis in _AXES if axis in table.columns]
     image = own_name(path)
     if "shape-type" not in table.columns:
-        for row in table:
-            found.progress(table.line / table.lines)
+        for row in table.box_rows(found.progress):
             _add_point(found, image, [table.number(row, axis) for axis in axes], row.get("label"))
         return
     if "index" not in table.columns:
         raise table.lacks("index")
     shapes: dict[float, tuple[str, str | None, list[list[float]]]] = {}
-    for index, rows in groupby(table, lambda row: table.number(row, "index")):
-        found.progress(table.line / table.lines)
+    for index, rows in groupby(table.box_rows(found.progress), lambda row: table.number(row, "index")):
         for row in rows:
             shape = shapes.setdefault(index, (row["shape-type"].lower(), row.get("label"), []))
             shape[2].append([table.number(row, axis) for axis in axes])

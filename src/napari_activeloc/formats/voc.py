@@ -49,7 +49,7 @@ def _pixels(start: float, end: float, size: int) -> tuple[int, int]:
 
 
 def read(path: Path, found: Import) -> None:
-    children = list(xml_children(path, "annotation"))
+    children = list(xml_children(path, "annotation", found.encoding))
     single = {child.tag: child for child in children}
     named, status = (
         (single[tag].text or "").strip() if tag in single else "" for tag in ("filename", "frame_status")

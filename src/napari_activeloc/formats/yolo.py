@@ -106,25 +106,27 @@ def read(path: Path, found: Import) -> None:
 
 
 def _read_data_set(path: Path, found: Import) -> None:
-    settings = _settings(path)
+    settings = _settings(path, found.encoding)
     if "names" not in settings:
         raise KeyError("names")
     data_set = _data_set(path.parent, _names(settings), found)
     root = path.parent / str(settings.get("path", ""))
     paths = detect_folder(
-        root if root.is_dir() and not (path.parent / "labels").is_dir() else path.parent, "yolo"
+        root if root.is_dir() and not (path.parent / "labels").is_dir() else path.parent,
+        "yolo",
+        found.encoding,
     )[1]
     for done, labels in enumerate(paths):
         found.progress(done / len(paths))
         _read_labels(labels, data_set, found)
 
 
-def _settings(path: Path) -> dict[str, object]:
+def _settings(path: Path, encoding: str | None) -> dict[str, object]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise ActiveLocError(f"{path} is larger than the limit of {MAX_YAML_BYTES >> 20} MB for YAML.")
     try:
         # The base loader makes only text, so a class named `no` or `1.10` keeps its name.
-        settings = yaml.load(files.read_text(path), yaml.BaseLoader)
+        settings = yaml.load(files.read_text(path, encoding), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise ActiveLocError(f"{path} is cut short or damaged: {' '.join(str(error).split())}") from error
     return settings if isinstance(settings, dict) else {}
@@ -146,11 +148,11 @@ def _data_set_above(labels: Path, found: Import) -> _DataSet:
         for path in sorted(
             [*folder.glob("*.yaml"), *folder.glob("*.yml")], key=lambda path: (path.stem != "data", path)
         ):
-            if b"names" in path.read_bytes() and "names" in (settings := _settings(path)):
+            if b"names" in path.read_bytes() and "names" in (settings := _settings(path, found.encoding)):
                 return _data_set(folder, _names(settings), found)
         for path in (folder / name for name in CLASS_LISTS):
             if path.is_file():
-                return _data_set(folder, dict(enumerate(files.read_lines(path))), found)
+                return _data_set(folder, dict(enumerate(files.read_lines(path, found.encoding))), found)
     return _DataSet()
 
 
@@ -167,7 +169,7 @@ def _read_labels(path: Path, data_set: _DataSet, found: Import) -> None:
     note = data_set.notes.frames.get(path.stem, FrameNote("", "", {}))
     place = Place(note.image) if note.image and not data_set.holds_frames else own
     found.add_frame(place, note.status).fractions = True
-    for line_number, line in enumerate(files.read_lines(path), 1):
+    for line_number, line in enumerate(files.read_lines(path, found.encoding), 1):
         if not line or line.startswith("#"):
             continue
         try:

@@ -75,10 +75,12 @@ class Import:
         point_size: float | None = None,
         label: str | None = None,
         known_classes: Sequence[str] = (DEFAULT_LABEL,),
+        encoding: str | None = None,
     ) -> None:
         if point_size is not None and not 0 < point_size < math.inf:
             raise ActiveLocError(f"The size of the box around a point must be above 0, not {point_size}.")
         self.frames = frames
+        self.encoding = encoding
         self.progress: Progress = silent
         """For the file being read."""
         self.cache: dict[Path, Any] = {}
