@@ -12,7 +12,8 @@ def serving(answer):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            fields = dict(parse_qsl(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()))
+            length = int(self.headers.get("Content-Length", 0))
+            fields = dict(parse_qsl(self.rfile.read(length).decode()))
             status, headers, body = answer(self.path, fields, self.headers)
             self.send_response(status)
             for name, value in {"Content-Length": len(body), **headers}.items():
