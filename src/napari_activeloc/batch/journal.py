@@ -16,32 +16,39 @@ from napari_activeloc.store.frame_index import file_stamp
 
 
 class Journal:
-    """An entry holds only for the same job and an unchanged file."""
+    """The boxes of each finished frame. An entry holds only for the same job and an unchanged file."""
 
-    def __init__(self, connection: sqlite3.Connection, frames: Frames, job: str) -> None:
-        self._connection, self._frames, self._job = connection, frames, job
+    def __init__(self, connection: sqlite3.Connection, frames: Frames, job_digest: str) -> None:
+        self._connection = connection
+        self._frames = frames
+        self._job_digest = job_digest
         connection.execute("CREATE TABLE IF NOT EXISTS done (name TEXT PRIMARY KEY, boxes TEXT NOT NULL)")
 
     def boxes(self, frame: int) -> list[list] | None:
-        row = self._connection.execute(
-            "SELECT boxes FROM done WHERE name = ?", [self._name(frame)]
-        ).fetchone()
-        return row and json.loads(row[0])
+        """Rows as in `Outcome.boxes`, or None for a frame that is not finished."""
+        cursor = self._connection.execute("SELECT boxes FROM done WHERE name = ?", [self._entry_name(frame)])
+        row = cursor.fetchone()
+        return None if row is None else json.loads(row[0])
 
     def add(self, outcomes: Iterable[Outcome]) -> None:
-        rows = [(self._name(frame), json.dumps(boxes)) for frame, boxes, problem in outcomes if not problem]
+        """Frames with a problem are left out, so that the next run tries them again."""
+        rows = [
+            (self._entry_name(outcome.frame), json.dumps(outcome.boxes))
+            for outcome in outcomes
+            if not outcome.problem
+        ]
         with self._connection:
             self._connection.executemany("REPLACE INTO done VALUES (?, ?)", rows)
 
-    def _name(self, frame: int) -> str:
+    def _entry_name(self, frame: int) -> str:
         key = self._frames.key(frame)
-        return json.dumps([self._job[:16], *key, file_stamp(self._frames, key.file)])
+        return json.dumps([self._job_digest[:16], *key, file_stamp(self._frames, key.file)])
 
 
 @contextmanager
-def open_journal(path: Path, frames: Frames, job: str) -> Iterator[Journal]:
+def open_journal(path: Path, frames: Frames, job_digest: str) -> Iterator[Journal]:
     try:
         with only_writer(path), closing(sqlite3.connect(path)) as connection:
-            yield Journal(connection, frames, job)
+            yield Journal(connection, frames, job_digest)
     except sqlite3.Error as error:
         raise ActiveLocError(f"Cannot keep the run's progress in {path}: {error}.") from error

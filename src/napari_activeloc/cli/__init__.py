@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 from importlib import import_module
 from typing import Any
 
 import click
 
+from napari_activeloc.cli.terminal import VERBOSE, logging_to_terminal
 from napari_activeloc.core.errors import ActiveLocError
 
-# Loaded when called, so that one command never waits for another's libraries.
+logger = logging.getLogger(__name__)
+
 COMMANDS = {
     "annotate": "annotate:command",
     "import": "exchange:import_command",
@@ -23,9 +26,12 @@ COMMANDS = {
     "simulate": "measure:simulate_command",
     "collect": "collect:command",
 }
+"""Where each command is, as module:function within this package."""
 
 
-class Commands(click.Group):
+class LazyCommands(click.Group):
+    """Imports a command only when it is called, so that one never waits for another's libraries."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -35,16 +41,20 @@ class Commands(click.Group):
         module, name = COMMANDS[cmd_name].split(":")
         command = getattr(import_module(f"{__name__}.{module}"), name)
         command.name = cmd_name
+        if VERBOSE not in command.params:  # so that it may come after the command's name too
+            command.params.append(VERBOSE)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except ActiveLocError as error:
-            raise click.ClickException(str(error)) from error
+        with logging_to_terminal():
+            try:
+                return super().invoke(ctx)
+            except ActiveLocError as error:
+                logger.debug("The command stopped here:", exc_info=True)
+                raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyCommands, params=[VERBOSE], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="napari-activeloc")
 def main() -> None:
     """Box every object in an image collection while a detector learns from your corrections."""

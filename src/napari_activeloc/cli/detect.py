@@ -19,6 +19,9 @@ from napari_activeloc.images import Layout
 @click.option("--format", type=WRITABLE, help="Default: from the ending of --out.")
 @click.option("--workers", type=click.IntRange(0, 512), default=0, help="Processes in a local Dask cluster.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster. Its workers must see IMAGES.")
+@click.option("--tls-ca-file", type=EXISTING, help="For a tls:// scheduler: its authority's certificate.")
+@click.option("--tls-cert", type=EXISTING, help="For a tls:// scheduler: your certificate.")
+@click.option("--tls-key", type=EXISTING, help="Your private key, if it is not in the --tls-cert file.")
 @click.option("--axes", help="The axes of the stacks, such as TZCYX. Default: as in the project.")
 def command(
     project: Path,
@@ -27,6 +30,9 @@ def command(
     format: str | None,
     workers: int,
     scheduler: str | None,
+    tls_ca_file: Path | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
     axes: str | None,
 ) -> None:
     """Apply a project's model, or a model file, to new images. A stopped run resumes."""
@@ -42,6 +48,9 @@ def command(
             layout=layout,
             workers=workers,
             scheduler=scheduler,
+            tls_ca_file=tls_ca_file,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
             progress=progress,
         )
     click.echo(f"Wrote {out}.")
