@@ -54,12 +54,14 @@ def download_cetres(
     """
     folder = Path(folder or platformdirs.user_data_path("napari-activeloc", appauthor=False) / "cetres")
     store = pooch.create(folder, url, registry=dict(sha256))
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_S)
     paths = []
     try:
         for done, name in enumerate(sha256):
             progress(done / len(sha256))
-            paths.append(Path(store.fetch(name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_S))))
-        if not (credit := folder / "CREDIT.txt").exists():
+            paths.append(Path(store.fetch(name, downloader=downloader)))
+        credit = folder / "CREDIT.txt"
+        if not credit.exists():
             credit.write_text(CETRES_CREDIT, encoding="utf-8")
     except (OSError, ValueError) as error:  # pooch raises ValueError for a wrong checksum
         raise ActiveLocError(
