@@ -1,9 +1,11 @@
 """What the loop relies on in every detector."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from scenes import mistakes, scene
 
 from napari_activeloc import Cancelled
@@ -13,6 +15,7 @@ from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson, detector_class, detector_names
 
 NONE = as_edges([])
+SURE = 0.3
 IMAGE, BOXES = scene(99)
 IMAGE = IMAGE[..., None]
 
@@ -23,6 +26,9 @@ def lesson(seed, marked=None, unsure=NONE, rejected=NONE, extra=NONE, **options)
     return Lesson(str(seed), lambda: image[..., None], objects, unsure, rejected, complete=marked is None)
 
 
+EARLIER = [lesson(0), lesson(1)]
+
+
 def blank(name):
     kind = detector_class(name)
     return kind(kind.Settings(), 0)
@@ -30,11 +36,22 @@ def blank(name):
 
 @functools.cache
 def learned(name):
-    return blank(name).learn([lesson(0), lesson(1)], [], silent)
+    return blank(name).learn(EARLIER, [], silent)
+
+
+@functools.cache
+def learned_further(name):
+    return learned(name).learn([lesson(2)], EARLIER, silent)
 
 
 def sure(detector, image=IMAGE):
-    return [box for box in detector.detect(image).boxes("object") if box.score > 0.3]
+    return [box for box in detector.detect(image).boxes("object") if box.score > SURE]
+
+
+def scores_at(detector, image, edges):
+    """For each box, the score of the best detection on it, or 0."""
+    found = detector.detect(image[..., None])
+    return ((iou(edges, found.edges) > 0.5) * found.scores).max(1, initial=0)
 
 
 def same(one, other):
@@ -70,14 +87,26 @@ def test_a_draft_does_not_teach_that_unmarked_objects_are_background(name):
 
 
 def test_unsure_boxes_are_not_background(name):
-    lessons = []
-    for seed in range(2):
-        image, boxes = scene(seed, count=8)
-        edges = edges_of(boxes)
-        lessons.append(
-            Lesson(str(seed), lambda image=image: image[..., None], edges[:2], edges[2:], NONE, True)
-        )
-    assert mistakes(sure(blank(name).learn(lessons, [], silent)), BOXES) <= 1
+    image, boxes = scene(8, count=15)
+    all_unsure = lesson(8, count=15, unsure=edges_of(boxes))
+    detector = learned(name).learn([replace(all_unsure, objects=NONE)], EARLIER, silent)
+    before = scores_at(learned(name), image, edges_of(boxes))
+    assert scores_at(detector, image, edges_of(boxes)).mean() > 0.85 * before.mean()
+
+
+def test_a_wrong_box_is_no_longer_proposed_once_corrected(name):
+    image, boxes = scene(7, count=2, rings=4)
+    rings = edges_of(box for box in boxes if box.label == "ring")
+    mistaken = learned(name).learn([lesson(7, count=2, rings=4, extra=rings)], EARLIER, silent)
+    assert scores_at(mistaken, image, rings).min() > SURE
+    corrected = mistaken.learn([lesson(7, count=2, rings=4)], EARLIER, silent)
+    assert scores_at(corrected, image, rings).max() < SURE
+    assert mistakes(sure(corrected), BOXES) == 0
+
+
+def test_an_image_can_be_withdrawn(name):
+    detector = learned(name).learn([lesson(1, marked=0)], EARLIER[:1], silent)
+    assert mistakes(sure(detector), BOXES) == 0
 
 
 def test_rejections_teach_and_leave_the_old_model_alone(name):
@@ -113,17 +142,39 @@ def test_the_confidence_map_peaks_on_an_object(name):
 
 
 def test_threads_and_storage_make_no_difference(name, monkeypatch):
-    earlier = [lesson(0), lesson(1)]
-    straight = learned(name).learn([lesson(2)], earlier, silent)
+    straight = learned_further(name)
     monkeypatch.setenv(THREADS_VARIABLE, "1")
-    assert same(straight, restored(learned(name)).learn([lesson(2)], earlier, silent))
+    assert same(straight, restored(learned(name)).learn([lesson(2)], EARLIER, silent))
 
 
 def test_a_shared_model_detects_alike_and_goes_on_learning(name):
     shared = restored(learned(name), shareable=True)
     assert same(shared, learned(name))
-    assert not any(array.dtype == np.uint8 and array.size for array in learned(name).state(True).values())
     assert mistakes(sure(shared.learn([lesson(3)], [], silent)), BOXES) == 0
+
+
+def test_a_shared_model_keeps_no_record_of_an_example(name):
+    """A table that gains rows with a lesson must have rows too short for a thumbnail or its features."""
+    before = learned(name).state(shareable=True)
+    for part, array in learned_further(name).state(shareable=True).items():
+        old = before.get(part, array)
+        if array.shape[1:] == old.shape[1:] and array.size > old.size:
+            assert array[0].size < 8 * 8, part
+
+
+def test_a_shared_model_holds_no_copy_of_pixels(name):
+    """The noise along a row through an object marks it, in any number type, brightness and contrast."""
+    image, boxes = scene(0)
+    rows = np.array([image[y, x - 8 : x + 8] for x, y in centres(edges_of(boxes)).astype(int)], float)
+
+    def standardised(runs):
+        centred = runs - runs.mean(1, keepdims=True)
+        return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30)
+
+    for part, array in learned(name).state(shareable=True).items():
+        if array.size >= 16:
+            runs = sliding_window_view(array.astype(float).ravel(), 16)
+            assert (standardised(runs) @ standardised(rows).T).max() < 0.9999, part
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300), (301, 5), (33, 47)])

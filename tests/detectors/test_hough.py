@@ -4,7 +4,9 @@ from scenes import mistakes, scene, scenes
 from scipy import ndimage
 
 from napari_activeloc import Box, Project
-from napari_activeloc.boxes import centres
+from napari_activeloc.boxes import as_edges, centres, edges_of, iou
+from napari_activeloc.core.progress import silent
+from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.common.cell_hog import (
     BLOCK,
     DIRECTIONS,
@@ -13,18 +15,26 @@ from napari_activeloc.detectors.common.cell_hog import (
     fill_cells,
 )
 from napari_activeloc.detectors.common.crops import box_blocks
+from napari_activeloc.detectors.common.dihedral import (
+    inverse_transform,
+    transform_image,
+    transform_image_edges,
+)
 from napari_activeloc.detectors.common.lessons import LoadedLesson
 from napari_activeloc.detectors.common.orientation import allowed_transforms, anisotropy
-from napari_activeloc.detectors.hough import HoughSettings
-from napari_activeloc.detectors.hough.examples import Examples
-from napari_activeloc.detectors.hough.tree import CHILD, Tree, entropy, grown
+from napari_activeloc.detectors.hough import HoughForest, HoughSettings
+from napari_activeloc.detectors.hough.augmentation import rotate_examples
+from napari_activeloc.detectors.hough.examples import CropExamples
+from napari_activeloc.detectors.hough.sources import source_of
+from napari_activeloc.detectors.hough.splitting import entropy, grow_tree
+from napari_activeloc.detectors.hough.tree import CHILD, Tree
 from napari_activeloc.inference.tiling import Tiling
 
 LENGTH = block_length(1)
 
 
 def grow(tree, leaves, patches, votes, **settings):
-    return grown(tree, leaves, patches, votes, HoughSettings(**settings), np.random.default_rng(0))
+    return grow_tree(tree, leaves, patches, votes, HoughSettings(**settings), np.random.default_rng(0))
 
 
 def samples(count, seed=0):
@@ -60,7 +70,7 @@ def test_leaves_keep_a_bounded_subset_and_split_later_under_the_same_tests():
     assert np.bincount(leaves[leaves >= 0]).max() == 30
 
 
-def test_turned_features_equal_the_features_of_the_turned_image():
+def test_reordered_features_equal_the_features_of_the_transformed_image():
     image = np.random.default_rng(0).integers(256, size=(26, 26, 1), dtype=np.uint8)
 
     def block(pixels):
@@ -68,11 +78,21 @@ def test_turned_features_equal_the_features_of_the_turned_image():
         fill_cells(pixels.copy(), np.array([1.0, 1, 25, 25]), cells)
         return cells.ravel()
 
-    for turn, turned in ((1, image[:, ::-1]), (2, image[::-1]), (4, image.swapaxes(0, 1))):
-        assert block(image)[block_orders(1)[turn]] == pytest.approx(block(turned), abs=0.01)
+    for transform, order in enumerate(block_orders(1)):
+        assert block(image)[order] == pytest.approx(block(transform_image(image, transform)), abs=0.01)
 
 
-def test_only_objects_with_no_up_are_rotated():
+@pytest.mark.parametrize("transform", range(8))
+def test_boxes_follow_a_transformed_image_there_and_back(transform):
+    image = np.zeros((5, 9))
+    image[1:2, 2:5] = 1
+    transformed = transform_image(image, transform)
+    left, top, right, bottom = transform_image_edges(np.array([2, 1, 5, 2]), transform, (9, 5)).astype(int)
+    assert transformed[top:bottom, left:right].ravel().tolist() == [1, 1, 1]
+    assert np.array_equal(transform_image(transformed, inverse_transform(transform)), image)
+
+
+def test_only_objects_that_are_not_upright_are_rotated():
     image, boxes = scene(0, count=12)
     edges, upright = np.array([box.edges for box in boxes]), image.copy()
     for box in boxes:
@@ -80,13 +100,13 @@ def test_only_objects_with_no_up_are_rotated():
     landscape = np.maximum(image, 150 * (np.arange(len(image), dtype=np.uint8) % 32 < 3)[:, None]).astype(
         np.uint8
     )
-    turns = [
+    transforms = [
         allowed_transforms(
             box_blocks(each[..., None], edges), edges[:, 2:] - edges[:, :2], anisotropy(ground[..., None])
         )
         for each, ground in ((image, image), (upright, image), (image, landscape))
     ]
-    assert [some.tolist() for some in turns] == [list(range(8)), [0, 1], [0, 1]]
+    assert [some.tolist() for some in transforms] == [list(range(8)), [0, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("parameters", [{"second_stage": False}, {"patch_fraction": 0.3, "trees": 3}])
@@ -129,9 +149,54 @@ def test_a_rotated_example_keeps_its_neighbours_boxes_on_them():
     image = np.zeros((120, 120, 1), np.uint8)
     image[56:64, 76:84] = 255
     boxes = np.array([[48.0, 48, 72, 72], [76, 56, 84, 64]])
-    examples = Examples.of(LoadedLesson(image, boxes, boxes[:0], boxes[:0], True), boxes[:1], True)
-    spun = examples.spun(np.array([0]), np.array([0.6]))
-    y, x = ndimage.center_of_mass(spun.pixels[0, ..., 0])
-    assert (np.array([x, y]) - 29.5) / 24 == pytest.approx(centres(spun.truth[0])[1], abs=0.01)
+    examples = CropExamples.cut(LoadedLesson("", image, boxes, boxes[:0], boxes[:0], True), boxes[:1], True)
+    rotated = rotate_examples(examples, np.array([0]), np.array([0.6]))
+    y, x = ndimage.center_of_mass(rotated.pixels[0, ..., 0])
+    assert (np.array([x, y]) - 29.5) / 24 == pytest.approx(centres(rotated.truth[0])[1], abs=0.01)
     assert y > 38
     assert examples.pixels[0, 30, 50] == 255
+
+
+def lesson(key, seed, complete=True, marked=None, **options):
+    """Every shape in the scene is boxed, rings too."""
+    image, boxes = scene(seed, **options)
+    none = as_edges([])
+    return Lesson(key, lambda: image[..., None], edges_of(boxes[:marked]), none, none, complete)
+
+
+def best_score_on(detector, wrong):
+    found = detector.detect(wrong.image())
+    return found.scores[(iou(found.edges, wrong.objects) > 0.5).any(1)].max(initial=0)
+
+
+@pytest.fixture(scope="module")
+def discs():
+    lessons = [lesson("a", 0), lesson("b", 1)]
+    return HoughForest(HoughSettings(), 0).learn(lessons, [], silent), lessons
+
+
+def test_a_withdrawn_lesson_leaves_nothing_and_its_objects_are_not_proposed(discs):
+    detector, earlier = discs
+    rings = lesson("rings", 2, count=0, rings=4)
+    mistaken = detector.learn([rings], earlier, silent)
+    withdrawn = mistaken.learn([lesson("rings", 2, complete=False, marked=0)], earlier, silent)
+    for table in ("sizes", "pool", "examples"):
+        assert source_of("rings") in mistaken.state()[f"{table}.sources"]
+        assert set(withdrawn.state()[f"{table}.sources"]) == {source_of("a"), source_of("b")}
+    assert best_score_on(mistaken, rings) > 0.7
+    assert best_score_on(withdrawn, rings) < 0.3
+
+
+def test_replacing_the_only_lesson_is_beginning_again():
+    blank = HoughForest(HoughSettings(), 0)
+    mistaken = blank.learn([lesson("a", 2, count=0, rings=4)], [], silent)
+    corrected = mistaken.learn([lesson("a", 0)], [], silent).state()
+    fresh = blank.learn([lesson("a", 0)], [], silent).state()
+    assert all(np.array_equal(corrected[name], fresh[name]) for name in fresh)
+    withdrawn = mistaken.learn([lesson("a", 2, complete=False, marked=0)], [], silent)
+    assert not len(withdrawn.detect(lesson("a", 2, count=0, rings=4).image()))
+
+
+def test_another_projects_keys_take_nothing_from_a_shared_model(discs):
+    shared = HoughForest.restore(HoughSettings(), 0, discs[0].state(shareable=True))
+    assert len(shared.learn([lesson("a", 5)], [], silent).state()["sizes"]) == 12

@@ -25,6 +25,7 @@ def visible_boxes(edges: np.ndarray, image: np.ndarray) -> np.ndarray:
 class LoadedLesson:
     """A `Lesson` with its pixels read and its boxes cut to the image."""
 
+    key: str
     image: np.ndarray
     objects: np.ndarray
     unsure: np.ndarray
@@ -35,6 +36,7 @@ class LoadedLesson:
     def load(cls, lesson: Lesson) -> LoadedLesson:
         image = as_pixels(lesson.image())
         return cls(
+            lesson.key,
             image,
             objects=visible_boxes(lesson.objects, image),
             unsure=visible_boxes(lesson.unsure, image),

@@ -1,92 +1,114 @@
-"""All that has been learned, and how it finds objects."""
+"""All that the Hough detector has learned, and how it finds objects."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_activeloc.boxes import Detections, inside
 from napari_activeloc.detectors.common.cell_hog import cell_grid
-from napari_activeloc.detectors.hough.examples import Examples
+from napari_activeloc.detectors.common.dihedral import IDENTITY
+from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.forest import Forest
-from napari_activeloc.detectors.hough.scales import Scales
-from napari_activeloc.detectors.hough.scoring import Scorer, weigh_up
+from napari_activeloc.detectors.hough.scoring import BoxScorer, suppress_and_featurise
 from napari_activeloc.detectors.hough.settings import HoughSettings
+from napari_activeloc.detectors.hough.sizes import ObjectSizes
 from napari_activeloc.detectors.hough.verifier import Verifier
-from napari_activeloc.detectors.hough.voting import hough_space, peaks
+from napari_activeloc.detectors.hough.voting import hough_space, peak_boxes
 
-_CELLS_PER_CANDIDATE = 30
-_DRAFT_DOUBT = 1.3
+_CELLS_PER_PEAK = 30
+_EXTRA_PEAKS = 20
+"""With the above, the most peaks that go to the second stage: about four for each object that would fit."""
+_DRAFT_PENALTY = 1.3
 """In log odds. Until a frame is checked, look-alikes have never been shown as background."""
 
 
-class Findings(NamedTuple):
-    """Boxes after suppression, best first."""
+class ScoredPeaks(NamedTuple):
+    """Detections after suppression, best first, with what training needs to know of them."""
 
     edges: np.ndarray
     scores: np.ndarray
-    clues: np.ndarray
-    peaks: np.ndarray
-    """The forest's boxes that they came from."""
+    features: np.ndarray
+    """As `scoring` names them."""
+    peak_edges: np.ndarray
+    """The forest's boxes, before the verifier moved them."""
 
 
 @dataclass(frozen=True)
-class Model:
+class HoughModel:
+    """The three stages, and the examples from which they go on learning."""
+
     settings: HoughSettings
-    scales: Scales
-    turns: np.ndarray
-    grain: float
+    sizes: ObjectSizes
+    transforms: np.ndarray
+    """The dihedral transforms that the objects allow."""
+    anisotropy: float
     """The mean over the images so far."""
     forest: Forest
-    examples: Examples
+    examples: CropExamples
     verifier: Verifier | None
-    scorer: Scorer
+    scorer: BoxScorer
     updates: int
-    checked: int
-    """How many complete lessons it has had."""
+    complete_lessons: int
 
     @classmethod
-    def blank(cls, settings: HoughSettings, channels: int) -> Model:
-        scales, forest = Scales(np.empty((0, 2))), Forest.blank(settings, channels)
-        scorer = Scorer.blank(settings.second_stage)
-        return cls(settings, scales, np.zeros(1, int), 0, forest, Examples.none(channels), None, scorer, 0, 0)
+    def blank(cls, settings: HoughSettings, channels: int) -> HoughModel:
+        return cls(
+            settings=settings,
+            sizes=ObjectSizes.none(),
+            transforms=np.array([IDENTITY]),
+            anisotropy=0,
+            forest=Forest.blank(settings, channels),
+            examples=CropExamples.none(channels),
+            verifier=None,
+            scorer=BoxScorer.blank(settings.second_stage),
+            updates=0,
+            complete_lessons=0,
+        )
 
     @property
     def channels(self) -> int:
         return self.examples.pixels.shape[3]
 
-    def grids(self, image: np.ndarray) -> dict[float, np.ndarray]:
-        if image.shape[2] != self.channels:
-            raise ValueError(f"The model knows images of {self.channels} channels, not {image.shape[2]}.")
-        return {cell: cell_grid(image, cell) for cell in self.scales.cells()}
-
-    def candidates(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Detections:
-        """The forest's peaks at all scales, scored by their votes."""
-        found = []
-        for cell, grid in grids.items():
-            space = hough_space(self.forest, grid, self.settings.patch_fraction)
-            found.append(
-                peaks(space, cell).best_first().take(slice(grid[0].size // _CELLS_PER_CANDIDATE + 20))
-            )
-        joined = Detections.concatenate(found)
-        edges, votes = joined.edges, joined.scores
-        return Detections(inside(edges, image), votes).take(
-            votes >= min(self.scorer.fewest_votes, votes.max(initial=0))
+    def without(self, sources: np.ndarray) -> HoughModel:
+        """Less the sizes, patches and crops of some lessons. The verifier's weights stay as they are."""
+        return replace(
+            self,
+            sizes=self.sizes.without(sources),
+            forest=self.forest.without(sources),
+            examples=self.examples.without(sources),
         )
 
-    def find(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Findings:
-        candidates = self.candidates(image, grids)
-        rough, votes = candidates.edges, candidates.scores
-        edges, odds = self._refined(image, rough)
-        kept, clues = weigh_up(edges, odds, votes)
-        scores = self.scorer.chances(clues, 0 if self.checked else _DRAFT_DOUBT)
-        order = np.argsort(-scores, kind="stable")
-        return Findings(edges[kept][order], scores[order], clues[order], rough[kept][order])
+    def cell_grids(self, image: np.ndarray) -> dict[float, np.ndarray]:
+        """The image's cells at each scale, by the cell's size in pixels. The typical scale is first."""
+        if image.shape[2] != self.channels:
+            raise ValueError(f"The model knows images of {self.channels} channels, not {image.shape[2]}.")
+        return {cell: cell_grid(image, cell) for cell in self.sizes.cell_sizes()}
 
-    def _refined(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def find(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> ScoredPeaks:
+        """Vote, verify and score."""
+        peaks = self._peaks(image, grids)
+        edges, log_odds = self._verify(image, peaks.edges)
+        kept, features = suppress_and_featurise(edges, log_odds, peaks.scores)
+        scores = self.scorer.probabilities(features, 0 if self.complete_lessons else _DRAFT_PENALTY)
+        order = np.argsort(-scores, kind="stable")
+        return ScoredPeaks(edges[kept][order], scores[order], features[order], peaks.edges[kept][order])
+
+    def _peaks(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Detections:
+        """The forest's boxes at all scales, scored by their votes."""
+        by_scale = []
+        for cell, grid in grids.items():
+            space = hough_space(self.forest, grid, self.settings.patch_fraction)
+            most = grid[0].size // _CELLS_PER_PEAK + _EXTRA_PEAKS
+            by_scale.append(peak_boxes(space, cell).best_first().take(slice(most)))
+        peaks = Detections.concatenate(by_scale)
+        fewest_votes = min(self.scorer.fewest_votes, peaks.scores.max(initial=0))
+        return Detections(inside(peaks.edges, image), peaks.scores).take(peaks.scores >= fewest_votes)
+
+    def _verify(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.verifier is None:
             return edges, np.zeros(len(edges))
-        edges, odds = self.verifier.refine(image, edges)
-        return inside(self.scales.evened(edges), image), odds
+        edges, log_odds = self.verifier.refine(image, edges)
+        return inside(self.sizes.snap_to_uniform_size(edges), image), log_odds

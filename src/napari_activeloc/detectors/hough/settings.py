@@ -1,4 +1,4 @@
-"""The detector's advanced parameters. The first seven are those of Yao et al., Fig. 6."""
+"""The Hough forest's advanced parameters."""
 
 from pydantic import Field
 
@@ -6,6 +6,8 @@ from napari_activeloc.detectors.base import DetectorSettings
 
 
 class HoughSettings(DetectorSettings):
+    """The first seven are those of Yao et al., Fig. 6."""
+
     patches_per_leaf: int = Field(
         default=200,
         ge=10,

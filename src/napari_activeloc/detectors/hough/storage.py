@@ -7,103 +7,149 @@ from dataclasses import replace
 import numpy as np
 
 from napari_activeloc.detectors.common.cell_hog import block_length
+from napari_activeloc.detectors.common.dihedral import TRANSFORM_COUNT
 from napari_activeloc.detectors.common.stored import State, read_array, require
-from napari_activeloc.detectors.hough.crops import descriptor_length
-from napari_activeloc.detectors.hough.examples import Examples
+from napari_activeloc.detectors.hough.descriptors import descriptor_length
+from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.forest import Forest
-from napari_activeloc.detectors.hough.model import Model
-from napari_activeloc.detectors.hough.network import weight_count
-from napari_activeloc.detectors.hough.scales import Scales
-from napari_activeloc.detectors.hough.scoring import CLUES, Scorer
+from napari_activeloc.detectors.hough.mlp import weight_count
+from napari_activeloc.detectors.hough.model import HoughModel
+from napari_activeloc.detectors.hough.patches import Patches
+from napari_activeloc.detectors.hough.scoring import FEATURE_COUNT, BoxScorer
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.tree import CHILD, SECOND, STEPS_PER_CELL, Tree
+from napari_activeloc.detectors.hough.sizes import ObjectSizes
+from napari_activeloc.detectors.hough.sources import unknown_sources
+from napari_activeloc.detectors.hough.tree import (
+    CHILD,
+    DX,
+    DY,
+    FIRST,
+    LONGEST_VOTE,
+    SECOND,
+    STEPS_PER_CELL,
+    Tree,
+)
 from napari_activeloc.detectors.hough.verifier import NETWORKS, Verifier
-from napari_activeloc.detectors.hough.voting import LONGEST_VOTE
 
 _MOST_CHANNELS = 4096
+_SMALLEST_SIDE = 0.5
+_LARGEST_WEIGHT = 1e3
+_RENAMED_SINCE_VERSION_1 = {"turns": "transforms", "grain": "anisotropy", "pool.patches": "pool.blocks"}
 
 
-def to_arrays(model: Model, shareable: bool) -> dict[str, np.ndarray]:
+def to_arrays(model: HoughModel, shareable: bool) -> dict[str, np.ndarray]:
     if shareable:
-        blank = Model.blank(model.settings, model.channels)
-        model = replace(
-            model, forest=replace(blank.forest, trees=model.forest.trees), examples=blank.examples
-        )
-    forest = model.forest
+        model = _without_training_data(model)
     state = {
-        "counters": np.array([model.channels, model.updates, model.checked], np.int64),
-        "sizes": model.scales.sizes,
-        "turns": model.turns.astype(np.int64),
-        "grain": np.array([model.grain], float),
+        "counters": np.array([model.channels, model.updates, model.complete_lessons], np.int64),
+        "sizes": model.sizes.sample,
+        "sizes.sources": model.sizes.sources,
+        "transforms": model.transforms.astype(np.int64),
+        "anisotropy": np.array([model.anisotropy], float),
         "records": model.scorer.records,
-        "pool.patches": forest.patches,
-        "pool.votes": forest.votes,
-        "pool.leaves": forest.leaves,
+        "pool.leaves": model.forest.leaves,
     }
-    state |= {f"examples.{name}": part for name, part in model.examples._asdict().items()}
-    for number, tree in enumerate(forest.trees):
-        state |= {f"tree{number}.{name}": part for name, part in tree._asdict().items()}
+    state |= {f"pool.{name}": column for name, column in model.forest.pool._asdict().items()}
+    state |= {f"examples.{name}": column for name, column in model.examples._asdict().items()}
+    for number, tree in enumerate(model.forest.trees):
+        state |= {f"tree{number}.{name}": column for name, column in tree._asdict().items()}
     if model.verifier:
-        state |= {
-            "verifier.weights": model.verifier.weights,
-            "verifier.unit": np.array([model.verifier.unit]),
-        }
+        state["verifier.weights"] = model.verifier.weights
+        state["verifier.unit"] = np.array([model.verifier.size_unit])
     return state
 
 
-def from_arrays(state: State, settings: HoughSettings) -> Model:
-    channels, updates, checked = read_array(state, "counters", np.int64, (3,), 0).tolist()
-    sizes = read_array(state, "sizes", np.float64, (None, 2), 0.5)
-    turns = read_array(state, "turns", np.int64, (None,), 0, 7)
-    require(0 < channels <= _MOST_CHANNELS and len(sizes) > 0 and len(turns) > 0, "counters")
-    grain = float(read_array(state, "grain", np.float64, (1,), 0)[0])
-    records = read_array(state, "records", np.float64, (None, CLUES + 2))
-    require((records[:, CLUES:] >= 0).all(), "records")
-    verifier = None
-    if settings.second_stage:
-        shape = NETWORKS, weight_count(descriptor_length(channels))
-        unit = read_array(state, "verifier.unit", np.float64, (1,), 0.5)
-        verifier = Verifier(
-            read_array(state, "verifier.weights", np.float32, shape, -1e3, 1e3), float(unit[0])
-        )
-    forest, examples = _forest(state, settings, channels), _examples(state, channels)
-    scorer = Scorer(settings.second_stage, records)
-    return Model(settings, Scales(sizes), turns, grain, forest, examples, verifier, scorer, updates, checked)
+def from_arrays(state: State, settings: HoughSettings) -> HoughModel:
+    channels, updates, complete_lessons = read_array(state, "counters", np.int64, (3,), 0).tolist()
+    require(0 < channels <= _MOST_CHANNELS, "counters")
+    sizes = read_array(state, "sizes", np.float64, (None, 2), _SMALLEST_SIDE)
+    require(len(sizes) > 0, "sizes")
+    transforms = read_array(state, "transforms", np.int64, (None,), 0, TRANSFORM_COUNT - 1)
+    require(len(transforms) > 0, "transforms")
+    records = read_array(state, "records", np.float64, (None, FEATURE_COUNT + 2))
+    require((records[:, FEATURE_COUNT:] >= 0).all(), "records")
+    return HoughModel(
+        settings=settings,
+        sizes=ObjectSizes(sizes, _read_sources(state, "sizes", len(sizes))),
+        transforms=transforms,
+        anisotropy=float(read_array(state, "anisotropy", np.float64, (1,), 0)[0]),
+        forest=_read_forest(state, settings, channels),
+        examples=_read_examples(state, channels),
+        verifier=_read_verifier(state, channels) if settings.second_stage else None,
+        scorer=BoxScorer(settings.second_stage, records),
+        updates=updates,
+        complete_lessons=complete_lessons,
+    )
 
 
-def _votes(state: State, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def upgrade_from_version_1(state: State) -> State:
+    """Version 1 did not record which lesson each size, patch and crop came from."""
+    upgraded = {_RENAMED_SINCE_VERSION_1.get(name, name): array for name, array in state.items()}
+    for table, column in (("sizes", "sizes"), ("pool", "pool.votes"), ("examples", "examples.sizes")):
+        if column in state:  # an untrained detector has none
+            upgraded[f"{table}.sources"] = unknown_sources(len(state[column]))
+    return upgraded
+
+
+def _without_training_data(model: HoughModel) -> HoughModel:
+    """Patches and crops are pixels, and the sources would name other images in another project."""
+    blank = HoughModel.blank(model.settings, model.channels)
+    return replace(
+        model,
+        sizes=replace(model.sizes, sources=unknown_sources(len(model.sizes.sample))),
+        forest=replace(blank.forest, trees=model.forest.trees),
+        examples=blank.examples,
+    )
+
+
+def _read_sources(state: State, table: str, count: int) -> np.ndarray:
+    return read_array(state, f"{table}.sources", np.int64, (count,), 0, np.inf)
+
+
+def _read_votes(state: State, name: str, shape: tuple[int, ...]) -> np.ndarray:
     votes = read_array(state, name, np.int8, (*shape, 4))
-    require((np.abs(votes[..., :2].astype(int)) <= LONGEST_VOTE * STEPS_PER_CELL).all(), name)
+    require((np.abs(votes[..., [DX, DY]].astype(int)) <= LONGEST_VOTE * STEPS_PER_CELL).all(), name)
     return votes
 
 
-def _tree(state: State, name: str, settings: HoughSettings, channels: int) -> Tree:
+def _read_tree(state: State, name: str, settings: HoughSettings, channels: int) -> Tree:
     tests = read_array(state, f"{name}.tests", np.int32, (None, 4))
-    nodes, features = len(tests), tests[:, : SECOND + 1]
+    nodes = len(tests)
+    features = tests[:, [FIRST, SECOND]]
     require(nodes > 0 and ((features >= 0) & (features < block_length(channels))).all(), name)
     children = tests[:, CHILD]
-    require(((children == 0) | ((children > np.arange(nodes)) & (children < nodes - 1))).all(), name)
+    leads_down = (children > np.arange(nodes)) & (children < nodes - 1)
+    require(((children == 0) | leads_down).all(), name)
     return Tree(
         tests,
         read_array(state, f"{name}.depths", np.int32, (nodes,), 0, settings.max_depth),
         read_array(state, f"{name}.counts", np.float32, (nodes, 2), 0),
-        _votes(state, f"{name}.votes", (nodes, settings.votes_per_leaf)),
+        _read_votes(state, f"{name}.votes", (nodes, settings.votes_per_leaf)),
     )
 
 
-def _forest(state: State, settings: HoughSettings, channels: int) -> Forest:
-    trees = tuple(_tree(state, f"tree{number}", settings, channels) for number in range(settings.trees))
-    patches = read_array(state, "pool.patches", np.uint8, (None, block_length(channels)))
-    leaves = read_array(state, "pool.leaves", np.int32, (settings.trees, len(patches)), -1)
-    require(
-        all((row < len(tree.tests)).all() for row, tree in zip(leaves, trees, strict=True)), "pool.leaves"
-    )
-    return Forest(trees, patches, _votes(state, "pool.votes", (len(patches),)), leaves)
+def _read_forest(state: State, settings: HoughSettings, channels: int) -> Forest:
+    trees = tuple(_read_tree(state, f"tree{number}", settings, channels) for number in range(settings.trees))
+    blocks = read_array(state, "pool.blocks", np.uint8, (None, block_length(channels)))
+    count = len(blocks)
+    pool = Patches(blocks, _read_votes(state, "pool.votes", (count,)), _read_sources(state, "pool", count))
+    leaves = read_array(state, "pool.leaves", np.int32, (settings.trees, count), -1)
+    for tree, tree_leaves in zip(trees, leaves, strict=True):
+        require((tree_leaves < len(tree.tests)).all(), "pool.leaves")
+    return Forest(trees, pool, leaves)
 
 
-def _examples(state: State, channels: int) -> Examples:
-    count = len(read_array(state, "examples.sizes", np.float64, (None, 2), 0.5))
-    parts = Examples.none(channels)._asdict().items()
-    return Examples(
-        *(read_array(state, f"examples.{name}", like.dtype, (count, *like.shape[1:])) for name, like in parts)
-    )
+def _read_examples(state: State, channels: int) -> CropExamples:
+    count = len(read_array(state, "examples.sizes", np.float64, (None, 2), _SMALLEST_SIDE))
+    columns = {"sources": _read_sources(state, "examples", count)}
+    for name, empty in CropExamples.none(channels)._asdict().items():
+        if name not in columns:
+            columns[name] = read_array(state, f"examples.{name}", empty.dtype, (count, *empty.shape[1:]))
+    return CropExamples(**columns)
+
+
+def _read_verifier(state: State, channels: int) -> Verifier:
+    shape = NETWORKS, weight_count(descriptor_length(channels))
+    weights = read_array(state, "verifier.weights", np.float32, shape, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+    size_unit = read_array(state, "verifier.unit", np.float64, (1,), _SMALLEST_SIDE)
+    return Verifier(weights, float(size_unit[0]))

@@ -2,90 +2,116 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import repeat
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_activeloc.boxes import inside
 from napari_activeloc.core.compute import parallel_map
-from napari_activeloc.detectors.hough import network
-from napari_activeloc.detectors.hough.crops import (
-    OWN_BOX,
-    TIGHT_SIDE,
-    cut,
-    describe,
-    descriptor_length,
-    placed_in,
-)
-from napari_activeloc.detectors.hough.examples import Examples, practice
+from napari_activeloc.detectors.common.crops import OWN_BOX
+from napari_activeloc.detectors.common.dihedral import IDENTITY
+from napari_activeloc.detectors.hough import mlp
+from napari_activeloc.detectors.hough.augmentation import augmented_batch
+from napari_activeloc.detectors.hough.descriptors import BoxCrops, describe, descriptor_length, from_relative
+from napari_activeloc.detectors.hough.examples import CropExamples
 
 NETWORKS = 2
+"""Their mean is steadier than one, and on two cores they train in the time of one."""
 _STEPS_PER_BATCH = 12
 _BATCHES_AT_ONCE = 4
-_NEW_SHARE = 0.15
-_HOPELESS = -4.0
-"""A box with lower log odds gets no second look."""
+_NEWEST_SHARE = 0.15
+"""Of the windows, that are kept for the newest examples. More adapts sooner, and forgets sooner."""
+_TIGHT_CROP_SIDE = 40
+"""In pixels: just enough to describe a box where it is."""
+_LONGEST_MOVE = 0.4
+"""Of an edge in one pass, in box sides."""
+_LEAST_FOR_SECOND_PASS = -4.0
+"""In log odds. Higher is quicker, and gives up on more boxes that were only badly placed."""
+_BOXES_PER_JOB = 256
+_FEW_BOXES = 16
 
 
 @dataclass(frozen=True)
 class Verifier:
+    """An ensemble of networks that read a box's descriptor."""
+
     weights: np.ndarray
     """(NETWORKS, weight)"""
-    unit: float
+    size_unit: float
     """The size in pixels against which the networks measure boxes."""
 
     @classmethod
-    def untrained(cls, channels: int, unit: float, rng: np.random.Generator) -> Verifier:
+    def untrained(cls, channels: int, size_unit: float, rng: np.random.Generator) -> Verifier:
         inputs = descriptor_length(channels)
-        return cls(np.array([network.untrained(inputs, rng) for _ in range(NETWORKS)]), unit)
+        return cls(np.array([mlp.initial_weights(inputs, rng) for _ in range(NETWORKS)]), size_unit)
 
-    def trained(
+    def train(
         self,
-        examples: Examples,
-        new: int,
-        turns: np.ndarray,
+        examples: CropExamples,
+        newest: int,
+        transforms: np.ndarray,
         steps: int,
-        pace: float,
+        rate_factor: float,
         rng: np.random.Generator,
     ) -> Verifier:
-        """After about `steps` more steps on all `examples`, with extra attention to the last `new`."""
-        kind = examples.is_object.astype(int)
-        chances = 1 / np.bincount(kind)[kind]
-        recent = chances * (np.arange(len(kind)) >= len(kind) - max(new, 1))
-        chances = (1 - _NEW_SHARE) * chances / chances.sum() + _NEW_SHARE * recent / recent.sum()
-        inputs, weights = descriptor_length(examples.pixels.shape[3]), [row.copy() for row in self.weights]
-        moments = [network.no_moments(inputs) for _ in weights]
-        count = NETWORKS * -(-steps // (NETWORKS * _STEPS_PER_BATCH))
-        drawn = rng.choice(len(kind), (count, _STEPS_PER_BATCH * network.STEP_SIZE), p=chances)
-        # Making the windows costs more than learning from them, so the networks share them.
-        for start in range(0, count, _BATCHES_AT_ONCE):
+        """This verifier after about `steps` more steps on all `examples`, and above all the last `newest`."""
+        batch_count = NETWORKS * math.ceil(steps / (NETWORKS * _STEPS_PER_BATCH))
+        shape = batch_count, _STEPS_PER_BATCH * mlp.WINDOWS_PER_STEP
+        drawn = rng.choice(len(examples.pixels), shape, p=_sampling_probabilities(examples, newest))
+        inputs = descriptor_length(examples.pixels.shape[3])
+        steps = batch_count * _STEPS_PER_BATCH
+        optimisers = [mlp.MlpOptimiser(weights, inputs, steps, rate_factor) for weights in self.weights]
+
+        def make_batch(job: tuple[np.ndarray, np.random.Generator]) -> mlp.WindowBatch:
+            rows, own_rng = job
+            return augmented_batch(examples, rows, transforms, self.size_unit, own_rng)
+
+        for start in range(0, batch_count, _BATCHES_AT_ONCE):
             some = drawn[start : start + _BATCHES_AT_ONCE]
-            jobs = zip(some, rng.spawn(len(some)), strict=True)
-            batches = parallel_map(lambda job: practice(examples, job[0], turns, self.unit, job[1]), jobs)
-            course = network.Course(start * _STEPS_PER_BATCH, count * _STEPS_PER_BATCH, pace)
-            orders = [batches[n:] + batches[:n] for n in range(0, NETWORKS * 2, 2)]
-            parallel_map(lambda job: network.train(*job), zip(weights, moments, orders, repeat(course)))
-        return Verifier(np.array(weights), self.unit)
+            batches = parallel_map(make_batch, zip(some, rng.spawn(len(some)), strict=True))
+            # Making windows costs more than learning from them, so the networks share them, in two orders.
+            orders = [batches[2 * n :] + batches[: 2 * n] for n in range(NETWORKS)]
+            parallel_map(lambda job: job[0].train(job[1]), zip(optimisers, orders, strict=True))
+        return replace(self, weights=np.array([optimiser.weights for optimiser in optimisers]))
 
-    def refine(self, image: np.ndarray, edges: np.ndarray, looks: int = 2) -> tuple[np.ndarray, np.ndarray]:
+    def refine(self, image: np.ndarray, edges: np.ndarray, passes: int = 2) -> tuple[np.ndarray, np.ndarray]:
         """Better edges, and the log odds that they are right."""
-        pieces = np.array_split(edges, 2 * -(-len(edges) // 512) if len(edges) > 16 else 1)
-        refined, odds = zip(
-            *parallel_map(lambda piece: self._refine(image, piece, looks), pieces), strict=True
+        job_count = 2 * math.ceil(len(edges) / (2 * _BOXES_PER_JOB)) if len(edges) > _FEW_BOXES else 1
+        results = parallel_map(
+            lambda part: self._refine(image, part, passes), np.array_split(edges, job_count)
         )
-        return np.vstack(refined), np.concatenate(odds)
+        refined, log_odds = zip(*results, strict=True)
+        return np.vstack(refined), np.concatenate(log_odds)
 
-    def _refine(self, image: np.ndarray, edges: np.ndarray, looks: int) -> tuple[np.ndarray, np.ndarray]:
-        edges, odds, hopeful = edges.copy(), np.zeros(len(edges)), np.arange(len(edges))
-        for _ in range(looks):
-            boxes, count = edges[hopeful], len(hopeful)
-            windows = np.tile(OWN_BOX, (count, 1))
-            descriptors = describe(
-                cut(image, boxes, TIGHT_SIDE), np.arange(count), windows, np.zeros(count, int), self.unit
-            )
-            out = np.mean([network.predict(weights, descriptors) for weights in self.weights], axis=0)
-            edges[hopeful] = inside(placed_in(OWN_BOX + out[:, 1:].clip(-0.4, 0.4), boxes), image)
-            odds[hopeful] = out[:, 0]
-            hopeful = hopeful[out[:, 0] > _HOPELESS]
-        return edges, odds
+    def _refine(self, image: np.ndarray, edges: np.ndarray, passes: int) -> tuple[np.ndarray, np.ndarray]:
+        edges = edges.copy()
+        log_odds = np.zeros(len(edges))
+        rows = np.arange(len(edges))
+        for _ in range(passes):
+            outputs = self._predict(image, edges[rows])
+            moved = OWN_BOX + outputs[:, 1:].clip(-_LONGEST_MOVE, _LONGEST_MOVE)
+            edges[rows] = inside(from_relative(moved, edges[rows]), image)
+            log_odds[rows] = outputs[:, 0]
+            rows = rows[outputs[:, 0] > _LEAST_FOR_SECOND_PASS]
+        return edges, log_odds
+
+    def _predict(self, image: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        count = len(edges)
+        descriptors = describe(
+            BoxCrops.cut(image, edges, _TIGHT_CROP_SIDE),
+            rows=np.arange(count),
+            windows=np.tile(OWN_BOX, (count, 1)),
+            transforms=np.full(count, IDENTITY),
+            size_unit=self.size_unit,
+            gains=np.ones(count),
+        )
+        return np.mean([mlp.predict(weights, descriptors) for weights in self.weights], axis=0)
+
+
+def _sampling_probabilities(examples: CropExamples, newest: int) -> np.ndarray:
+    """Objects and background are drawn equally often."""
+    balanced = 1 / examples.class_sizes()
+    recent = balanced.copy()
+    recent[: -max(newest, 1)] = 0
+    return (1 - _NEWEST_SHARE) * balanced / balanced.sum() + _NEWEST_SHARE * recent / recent.sum()
