@@ -88,10 +88,15 @@ def test_a_draft_does_not_teach_that_unmarked_objects_are_background(name):
 
 def test_unsure_boxes_are_not_background(name):
     image, boxes = scene(8, count=15)
-    all_unsure = lesson(8, count=15, unsure=edges_of(boxes))
-    detector = learned(name).learn([replace(all_unsure, objects=NONE)], EARLIER, silent)
-    before = scores_at(learned(name), image, edges_of(boxes))
-    assert scores_at(detector, image, edges_of(boxes)).mean() > 0.85 * before.mean()
+    edges = edges_of(boxes)
+
+    def mean_score_after(unsure):
+        no_objects = replace(lesson(8, count=15, unsure=unsure), objects=NONE)
+        return scores_at(learned(name).learn([no_objects], EARLIER, silent), image, edges).mean()
+
+    as_unsure = mean_score_after(edges)
+    assert as_unsure > 0.85 * scores_at(learned(name), image, edges).mean()
+    assert as_unsure > mean_score_after(NONE) + 0.01
 
 
 def test_a_wrong_box_is_no_longer_proposed_once_corrected(name):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scenes import mistakes, scene, scenes
@@ -169,22 +171,17 @@ def best_score_on(detector, wrong):
     return found.scores[(iou(found.edges, wrong.objects) > 0.5).any(1)].max(initial=0)
 
 
-@pytest.fixture(scope="module")
-def discs():
-    lessons = [lesson("a", 0), lesson("b", 1)]
-    return HoughForest(HoughSettings(), 0).learn(lessons, [], silent), lessons
-
-
-def test_a_withdrawn_lesson_leaves_nothing_and_its_objects_are_not_proposed(discs):
-    detector, earlier = discs
-    rings = lesson("rings", 2, count=0, rings=4)
-    mistaken = detector.learn([rings], earlier, silent)
-    withdrawn = mistaken.learn([lesson("rings", 2, complete=False, marked=0)], earlier, silent)
+def test_a_withdrawn_lesson_leaves_nothing_and_its_objects_are_not_proposed():
+    earlier = [lesson("a", 0), lesson("b", 1)]
+    bright = lesson("dark", 2)
+    dark = replace(bright, image=lambda: 255 - bright.image())
+    mistaken = HoughForest(HoughSettings(), 0).learn([dark, *earlier], [], silent)
+    withdrawn = mistaken.learn([lesson("dark", 2, complete=False, marked=0)], earlier, silent)
     for table in ("sizes", "pool", "examples"):
-        assert source_of("rings") in mistaken.state()[f"{table}.sources"]
+        assert source_of("dark") in mistaken.state()[f"{table}.sources"]
         assert set(withdrawn.state()[f"{table}.sources"]) == {source_of("a"), source_of("b")}
-    assert best_score_on(mistaken, rings) > 0.7
-    assert best_score_on(withdrawn, rings) < 0.3
+    assert best_score_on(mistaken, dark) > 0.5
+    assert best_score_on(withdrawn, dark) < 0.1
 
 
 def test_replacing_the_only_lesson_is_beginning_again():
@@ -197,6 +194,7 @@ def test_replacing_the_only_lesson_is_beginning_again():
     assert not len(withdrawn.detect(lesson("a", 2, count=0, rings=4).image()))
 
 
-def test_another_projects_keys_take_nothing_from_a_shared_model(discs):
-    shared = HoughForest.restore(HoughSettings(), 0, discs[0].state(shareable=True))
+def test_another_projects_keys_take_nothing_from_a_shared_model():
+    detector = HoughForest(HoughSettings(), 0).learn([lesson("a", 0), lesson("b", 1)], [], silent)
+    shared = HoughForest.restore(HoughSettings(), 0, detector.state(shareable=True))
     assert len(shared.learn([lesson("a", 5)], [], silent).state()["sizes"]) == 12

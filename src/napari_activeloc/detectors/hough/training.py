@@ -97,7 +97,7 @@ def _forget(
         return None
     # A complete lesson shows a dropped box as background, which unteaches it. A draft cannot.
     withdrawn = sum(
-        max(np.count_nonzero(model.sizes.sources == source) - len(lesson.objects), 0)
+        max(int((model.sizes.sources == source).sum()) - len(lesson.objects), 0)
         for lesson, source in zip(lessons, sources, strict=True)
         if not lesson.complete
     )
