@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -69,10 +70,14 @@ def take(project, name, content, *args, **options):
     return project.import_boxes(path, *args, **options)
 
 
+def untracked(project):
+    return [[replace(box, track=None) for box in project.boxes(frame)] for frame in range(3)]
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_format_gives_the_same_box(project, name):
     take(project, name, SAMPLES[name], label="cell")
-    assert [project.boxes(frame) for frame in range(3)] == [[], [CELL], []]
+    assert untracked(project) == [[], [CELL], []]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -93,7 +98,7 @@ def test_typed_classes_match_in_any_case_and_a_title_hides_no_row(project):
     project.classes.add("cell")
     take(project, "table.csv", "image,label,x1,y1,x2,y2\na.png,CELL,20,10,100,40")
     take(project, "gt.txt", "My tracks\n\n\uff12,5,21,11,80,30,1,-1,-1,-1\n3,5,21,11,80,30,1,-1,-1,-1")
-    assert [project.boxes(frame) for frame in range(3)] == [[CELL]] * 3
+    assert untracked(project) == [[CELL]] * 3
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,25 @@
 """Annotations in and out of other tools' files. It knows frames and boxes, and nothing of projects.
 
-Each format's module has `read(path, found)`, and `write(path, export, pages)` if it can be written.
+Each format's module has `read(path, importer)`, and `write(path, exporter, items)` if it can be written.
 """
 
 from napari_activeloc.formats.common.atomic import atomic_file
-from napari_activeloc.formats.common.exporting import safe_name
 from napari_activeloc.formats.common.files import OptionNeededError
-from napari_activeloc.formats.common.records import FORMATS, Exported, Format, FrameBoxes, Imported
+from napari_activeloc.formats.common.marks import STRAY_CLICK
+from napari_activeloc.formats.common.names import safe_name
+from napari_activeloc.formats.common.records import (
+    FORMATS,
+    Exported,
+    Format,
+    FrameBoxes,
+    Imported,
+    PictureFormat,
+    TrainingOptions,
+)
 from napari_activeloc.formats.common.tables import Table, read_table, write_table
-from napari_activeloc.formats.exchange import format_for, is_export, read, wants_folder, write
-from napari_activeloc.formats.napari_layers import STRAY_CLICK, enclosing_shape, from_points, from_shapes
+from napari_activeloc.formats.exchange import format_for, read, wants_folder, write
+from napari_activeloc.formats.label_images import from_labels
+from napari_activeloc.formats.napari_layers import enclosing_shape, from_points, from_shapes
 
 __all__ = [
     "FORMATS",
@@ -19,13 +29,15 @@ __all__ = [
     "FrameBoxes",
     "Imported",
     "OptionNeededError",
+    "PictureFormat",
     "Table",
+    "TrainingOptions",
     "atomic_file",
     "enclosing_shape",
     "format_for",
+    "from_labels",
     "from_points",
     "from_shapes",
-    "is_export",
     "read",
     "read_table",
     "safe_name",

@@ -10,75 +10,156 @@ from collections import defaultdict
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.formats import csv_boxes, geff, label_images
 from napari_activeloc.formats.common import files
+from napari_activeloc.formats.common.importer import Importer
+from napari_activeloc.formats.common.overwriting import xml_root
 from napari_activeloc.formats.common.records import FORMATS
-from napari_activeloc.formats.common.sidecar import NOTES, notes_beside
-from napari_activeloc.formats.csv_boxes import has_boxes
+from napari_activeloc.formats.common.sidecar import SIDECAR_SUFFIX, sidecar_of
 
 CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
+YAML_SUFFIXES = (".yaml", ".yml")
 
-_XML_ROOTS = {"annotation": "voc", "annotations": "cvat", "CellCounter_Marker_File": "cellcounter"}
-_JSON_KEYS = {"shapes": "labelme", "features": "geojson", "geometry": "geojson", "coordinates": "geojson"}
-_JSON_KEY = re.compile(r'"(shapes|features|geometry|coordinates|annotations|categories|category_id)"\s*:')
-_NUMBERS = re.compile(r"[-+\d.eE]+(?:[\s,;]+[-+\d.eE]+){4,}[\s,;]*")
+_HEAD_CHARACTERS = 16_384
+_PICTURE_SIGNATURES = (b"\x89PNG", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_XML_ROOTS = {
+    "annotation": "voc",
+    "annotations": "cvat",
+    "CellCounter_Marker_File": "cellcounter",
+    "TrackMate": "trackmate",
+}
+_JSON_KEYS = {
+    "shapes": "labelme",
+    **dict.fromkeys(("features", "geometry", "coordinates"), "geojson"),
+    **dict.fromkeys(("annotations", "categories", "category_id"), "coco"),
+}
+_JSON_KEY = re.compile(rf'"({"|".join(_JSON_KEYS)})"\s*:')
+_JSON_START = re.compile(r"\{|\[\s*([\[{\]]|$)")
+_NAPARI_TITLE = re.compile(r"axis[-_ ]0", re.IGNORECASE)
+_TRACKMATE_TITLES = re.compile(
+    r"(?=.*position[-_ ]x\b)(?=.*\bframe\b).*(quality|track[-_ ]id)", re.IGNORECASE
+)
+_ROW_OF_NUMBERS = re.compile(r"[-+\d.eE]+(?:[\s,;|]+[-+\d.eE]+){4,}[\s,;|]*")
+_FRACTION = re.compile(r"[-+]?[01]?([.,]\d*)?|.*[eE]-\d+|.*[eE]\+?0+")
+_WORDS = re.compile(r"[a-zA-Z][^,;\t|]*")
 
 
-class _OtherDocument(ActiveLocError):
+class _OtherDocumentError(ActiveLocError):
     """A sound file that holds no annotations."""
 
 
-def detect(path: Path, encoding: str | None) -> str:
-    files.check_size(path)
+def detect_file(path: Path, encoding: str | None) -> str:
     if not path.is_file():
+        path.stat()  # If there is no such file, that is the thing to say.
         raise ActiveLocError(f"{path} is not an ordinary file.")
     with path.open("rb") as file:
-        head = file.read(16_384)
+        head = file.read(64)
     if head.startswith((b"Iout", b"PK")) and b"\0" in head:
         return "imagej"
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if head.startswith(_PICTURE_SIGNATURES):
+        return "labels"
+    if head.startswith((b"\x93NUMPY", b"\xff\xd8\xff")):
+        raise ActiveLocError(f"{path} cannot be read. Save the masks as a PNG or TIFF label image.")
+    if path.suffix.lower() in YAML_SUFFIXES:
         return "yolo"
-    if notes_beside(path).exists():
+    if sidecar_of(path).exists():
         return "mot"
     text = files.read_text(path, encoding).strip()
     if not text:
         raise ActiveLocError(f"{path} is empty.")
     if text.startswith("<"):
-        root = re.search(r"<([A-Za-z_][\w.:-]*)", re.sub(r"<!--.*?(-->|$)", "", text, flags=re.DOTALL))
-        if root is None or root[1] not in _XML_ROOTS:
-            raise _OtherDocument(f"{path} is XML, but not from Pascal VOC, CVAT or ImageJ's Cell Counter.")
-        return _XML_ROOTS[root[1]]
-    if re.match(r"\{|\[\s*([\[{\]]|$)", text):
-        return _json_format(path, text)
-    return _text_format(unicodedata.normalize("NFKC", text[:16_384]))
+        root = xml_root(text)
+        if root not in _XML_ROOTS:
+            raise _OtherDocumentError(
+                f"{path} is XML, but not from VOC, CVAT, the Cell Counter or TrackMate."
+            )
+        return _XML_ROOTS[root]
+    if _JSON_START.match(text):
+        key = _JSON_KEY.search(text)
+        if key is None:
+            json.loads(text)  # If it is damaged, that is the better thing to say.
+            raise _OtherDocumentError(f"{path} is JSON, but not COCO, LabelMe or GeoJSON.")
+        return _JSON_KEYS[key[1]]
+    return _table_format(unicodedata.normalize("NFKC", text[:_HEAD_CHARACTERS]))
 
 
-def _json_format(path: Path, text: str) -> str:
-    key = _JSON_KEY.search(text)
-    if key is None:
-        json.loads(text)  # If it is damaged, that is the better thing to say.
-        raise _OtherDocument(f"{path} is JSON, but not COCO, LabelMe or GeoJSON.")
-    return _JSON_KEYS.get(key[1], "coco")
-
-
-def _text_format(text: str) -> str:
-    if re.search(r"axis[-_ ]0", text, re.IGNORECASE):
+def _table_format(head: str) -> str:
+    """By the header, or else by the first row of numbers. Titles may come before either."""
+    lines = [line.strip() for line in head.replace('"', "").splitlines()]
+    if _NAPARI_TITLE.search(head):
         return "napari"
-    for line in map(str.strip, text.replace('"', "").splitlines()):
-        if _NUMBERS.fullmatch(line):
+    if any(map(_TRACKMATE_TITLES.match, lines)):
+        return "trackmate"
+    for line in lines:
+        if _ROW_OF_NUMBERS.fullmatch(line):
             cells = line.split()
-            is_fraction = [
-                bool(re.fullmatch(r"-?[01]?([.,]\d*)?|.*[eE]-\d+|.*[eE]\+?0+", cell)) for cell in cells[1:5]
-            ]
-            return "yolo" if len(cells) >= 5 and all(is_fraction) else "mot"
-        if len(re.findall(r"[a-zA-Z][^,;\t|]*", line)) > 2 and not line.startswith(
-            "#"
-        ):  # a header, not a title
+            return "yolo" if len(cells) >= 5 and all(map(_FRACTION.fullmatch, cells[1:5])) else "mot"
+        is_header = len(_WORDS.findall(line)) > 2 and not line.startswith("#")
+        if is_header:
             break
     return "csv"
 
 
-def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """All below the folder, except hidden ones, class lists and notes."""
+def detect_folder(folder: Path, wanted: str | None, importer: Importer) -> tuple[str, list[Path]]:
+    """The folder's format, and its files of that format. Read-me files and the like are passed over."""
+    if wanted in (None, "geff") and (store := geff.find_store(folder)):
+        return "geff", [store]
+    by_format = {} if wanted == "labels" else _annotation_files(folder, wanted, importer.encoding)
+    if len(by_format) > 1:
+        names = ", ".join(by_format)
+        raise ActiveLocError(f"{folder} holds several formats ({names}). Say which, or choose one file.")
+    if not by_format and wanted in (None, "labels"):
+        masks = label_images.choose_masks(_files_in(folder, FORMATS["labels"].suffixes), importer.frames)
+        by_format = {"labels": masks} if masks else {}
+    if not by_format:
+        raise ActiveLocError(f"{folder} holds no {FORMATS[wanted].title if wanted else 'annotation'} files.")
+    name, paths = by_format.popitem()
+    if name == "mot":  # A sequence's folder holds its truth beside a detector's output.
+        paths = [path for path in paths if path.name == "gt.txt"] or paths
+    if name == "trackmate":  # Its own file says more than the tables exported from it.
+        paths = [path for path in paths if path.suffix.lower() == ".xml"] or paths
+    return name, paths
+
+
+def _annotation_files(folder: Path, wanted: str | None, encoding: str | None) -> dict[str, list[Path]]:
+    """By format. A damaged file is an error if it lies among its like, or if there is nothing else."""
+    entries = [FORMATS[wanted]] if wanted else [entry for entry in FORMATS.values() if entry.name != "labels"]
+    suffixes = tuple({suffix for entry in entries for suffix in entry.suffixes} - set(YAML_SUFFIXES))
+    by_format: dict[str, list[Path]] = defaultdict(list)
+    damaged: dict[Path, ActiveLocError] = {}
+    for path in _files_in(folder, suffixes):
+        try:
+            with files.reading(path, "annotations"):
+                name = _format_among_others(path, encoding)
+        except _OtherDocumentError:
+            continue
+        except ActiveLocError as error:
+            damaged[path] = error
+            continue
+        if wanted in (None, name):
+            by_format[name].append(path)
+    company = {(path.parent, path.suffix) for paths in by_format.values() for path in paths}
+    for path, problem in damaged.items():
+        if not by_format or (path.parent, path.suffix) in company:
+            raise problem
+    return by_format
+
+
+def _format_among_others(path: Path, encoding: str | None) -> str:
+    """As `detect_file`, where a blank file is YOLO's for an empty image, and other text is no table."""
+    is_text = path.suffix.lower() == ".txt" and path.is_file() and not sidecar_of(path).exists()
+    if is_text and path.stat().st_size < 16 and not files.read_text(path, encoding).strip():
+        return "yolo"
+    name = detect_file(path, encoding)
+    if name != "csv" or csv_boxes.has_boxes(path, encoding):
+        return name
+    if is_text and re.match(r"\s*\d+\s", files.read_text(path, encoding)):
+        raise ActiveLocError(f"{path} does not start with a class number and four fractions.")
+    raise _OtherDocumentError(f"{path} holds no boxes.")
+
+
+def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """All below the folder, except hidden ones, class lists and sidecars."""
     found: list[Path] = []
     seen = 0
     for parent, folders, names in os.walk(folder):
@@ -90,49 +171,7 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
             )
         for name in sorted(names):
             lower = name.lower()
-            if lower.endswith(suffixes) and not (
-                name[0] == "." or lower.endswith(NOTES) or lower in CLASS_LISTS
-            ):
+            is_aside = lower.startswith(".") or lower.endswith(SIDECAR_SUFFIX) or lower in CLASS_LISTS
+            if lower.endswith(suffixes) and not is_aside:
                 found.append(Path(parent, name))
     return found
-
-
-def detect_folder(folder: Path, wanted: str | None, encoding: str | None) -> tuple[str, list[Path]]:
-    """The folder's format, and its files of that format. Read-me files and the like are passed over."""
-    entries = [FORMATS[wanted]] if wanted else FORMATS.values()
-    groups: dict[str, list[Path]] = defaultdict(list)
-    damaged: dict[Path, ActiveLocError] = {}
-    for path in files_in(folder, tuple({suffix for entry in entries for suffix in entry.suffixes})):
-        try:
-            with files.reading(path, "annotations"):
-                name = "yolo" if _is_blank_label_file(path) else detect(path, encoding)
-        except _OtherDocument:
-            continue
-        except ActiveLocError as error:
-            damaged[path] = error
-            continue
-        if path.suffix.lower() not in (".yaml", ".yml") and (name != "csv" or has_boxes(path, encoding)):
-            groups[name].append(path)
-        elif path.suffix.lower() == ".txt" and re.match(rb"\s*\d+\s", path.read_bytes()[:20]):
-            damaged[path] = ActiveLocError(f"{path} does not start with a class number and four fractions.")
-    names = [name for name in groups if wanted in (None, name)]
-    if len(names) > 1:
-        raise ActiveLocError(
-            f"{folder} holds several formats ({', '.join(names)}). Say which, or choose one file."
-        )
-    kinds = {(path.parent, path.suffix) for name in names for path in groups[name]}
-    for path, problem in damaged.items():
-        if not names or (path.parent, path.suffix) in kinds:
-            raise problem
-    if not names:
-        raise ActiveLocError(f"{folder} holds no {FORMATS[wanted].title if wanted else 'annotation'} files.")
-    paths = groups[names[0]]
-    if names[0] == "mot":  # A sequence's folder holds its truth beside a detector's output.
-        paths = [path for path in paths if path.name == "gt.txt"] or paths
-    return names[0], paths
-
-
-def _is_blank_label_file(path: Path) -> bool:
-    if path.suffix.lower() != ".txt" or notes_beside(path).exists() or not path.is_file():
-        return False
-    return path.stat().st_size < 16 and not path.read_bytes().strip(b"\xef\xbb\xbf \t\r\n")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -12,14 +13,29 @@ from types import ModuleType
 from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.formats.common.atomic import MANIFEST, atomic_folder
-from napari_activeloc.formats.common.exporting import MAKER, Export, Page, Tracks
+from napari_activeloc.formats.common.atomic import atomic_folder
+from napari_activeloc.formats.common.exporter import Exporter, ExportFrame, Links
 from napari_activeloc.formats.common.files import reading
-from napari_activeloc.formats.common.importing import Import
-from napari_activeloc.formats.common.records import FORMATS, Exported, Format, FrameBoxes, Imported
-from napari_activeloc.formats.common.sidecar import notes_beside
-from napari_activeloc.formats.detection import detect, detect_folder
-from napari_activeloc.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FrameKey, Frames
+from napari_activeloc.formats.common.importer import Importer
+from napari_activeloc.formats.common.overwriting import has_image_name
+from napari_activeloc.formats.common.records import (
+    FORMATS,
+    Exported,
+    Format,
+    FrameBoxes,
+    Imported,
+    Mothers,
+    PictureFormat,
+    TrainingOptions,
+)
+from napari_activeloc.formats.common.stacks import Stacks, source_file
+from napari_activeloc.formats.detection import detect_file, detect_folder
+from napari_activeloc.images import Frames
+
+log = logging.getLogger(__name__)
+
+_READING_SHARE = 0.8
+"""Of an import's progress bar. Matching the marks to frames takes the rest."""
 
 
 def read(
@@ -32,30 +48,37 @@ def read(
     known_classes: Sequence[str] = (DEFAULT_LABEL,),
     *,
     encoding: str | None = None,
+    unit: str | None = None,
 ) -> Imported:
     """The boxes in a file or folder, clipped to their frames.
 
     Points get square boxes of `point_size` pixels. `label` is the user's name for marks that have no
     class, and for a file's only class if that has just a number. Without it, the former get the first
-    of `known_classes`.
+    of `known_classes`. `encoding` is for text that is not UTF-8, and `unit` for a table that names none.
+    Raises `OptionNeededError` if one of these is needed and missing.
     """
     path = Path(path).expanduser().absolute()
     name = None if format is None else _named(format, FORMATS.values()).name
-    found = Import(frames, point_size, label, known_classes, encoding)
+    importer = Importer(frames, point_size, label, known_classes, encoding, unit)
+    importer.is_folder = path.is_dir()
     with reading(path, "annotations"):
-        if path.is_dir():
-            name, paths = detect_folder(path, name, encoding)
+        if importer.is_folder:
+            name, paths = detect_folder(path, name, importer)
         else:
-            name, paths = name or detect(path, encoding), [path]
+            name = name or detect_file(path, encoding)
+            paths = [path]
     entry = FORMATS[name]
+    reading_progress = portion(progress, 0, _READING_SHARE)
     for done, file in enumerate(paths):
-        found.progress = portion(progress, 0.8 * done / len(paths), 0.8 * (done + 1) / len(paths))
-        found.progress(0)
+        importer.progress = portion(reading_progress, done / len(paths), (done + 1) / len(paths))
+        importer.progress(0)
         with reading(file, entry.title):
-            _module(entry).read(file, found)
-    result = found.finish(path, portion(progress, 0.8, 1))
+            _module(entry).read(file, importer)
+    result = importer.finish(path, portion(progress, _READING_SHARE, 1))
     result.format = name
     progress(1)
+    counts = len(result.boxes), len(result.unmatched), len(result.skipped)
+    log.info("Read %s as %s: %d frames, %d names unmatched, %d marks skipped", path, name, *counts)
     return result
 
 
@@ -65,29 +88,57 @@ def write(
     frames: Frames,
     classes: Sequence[str],
     annotated: Iterable[FrameBoxes],
-    tracks: Tracks | None = None,
+    tracks: Links | None = None,
     progress: Progress = silent,
+    *,
+    mothers: Mothers | None = None,
+    colours: Mapping[str, str] | None = None,
+    validation: float = TrainingOptions.validation,
+    step: int = TrainingOptions.step,
+    pictures: PictureFormat = TrainingOptions.pictures,
 ) -> Exported:
-    """Writes the frames, given in order, whole or not at all. `tracks` are for MOT files."""
+    """Writes the frames, given in order, whole or not at all.
+
+    `tracks` links boxes that have no `track` of their own, for formats that must number every box.
+    `colours` are the classes', like `#56b4e9`. The last three are `TrainingOptions`.
+    """
     path = Path(path).expanduser()
     entry = format_for(path, format)
-    as_folder = entry.folder or (entry.per_image and (path.is_dir() or not path.suffix))
+    options = TrainingOptions(validation, step, pictures)
+    if not entry.pictures and options != TrainingOptions(pictures=pictures):
+        raise ActiveLocError(f"A {entry.title} export has no validation share or frame step.")
+    may_be_folder = entry.pictures or entry.file_for_each is not None
+    as_folder = entry.folder or (may_be_folder and (path.is_dir() or not path.suffix))
     _protect_images(path, frames, as_folder)
-    export = Export(frames, list(classes), tracks or {}, Exported(path), progress)
-    pages = export.pages(annotated, complete_only=entry.training)
+    exporter = Exporter(
+        frames=frames,
+        classes=list(classes),
+        format=entry,
+        result=Exported(path),
+        progress=progress,
+        options=options,
+        links=tracks or {},
+        mothers=mothers or {},
+        colours=colours or {},
+    )
+    items = exporter.items(annotated)
     module = _module(entry)
     if not as_folder:
-        module.write(path, export, pages)
+        module.write(path, exporter, items)
     else:
         with atomic_folder(path) as folder:
-            if entry.folder:
-                module.write(folder, export, pages)
+            if entry.file_for_each is None:
+                module.write_folder(folder, exporter, items)
             else:
-                export.per_image = True
-                for file, its_pages in _by_file(pages).items():
-                    name = export.stem(FrameKey(file), with_plane=False) + entry.suffix
-                    module.write(folder / name, export, its_pages)
-    return export.result
+                exporter.is_split = True
+                for its_items in _split_into_files(exporter, items):
+                    module.write(
+                        folder / (exporter.file_stem(its_items[0]) + entry.suffix), exporter, its_items
+                    )
+    result = exporter.result
+    counts = result.boxes, result.frames, len(result.left_out)
+    log.info("Wrote %s as %s: %d boxes in %d frames, %d frames left out", path, entry.name, *counts)
+    return result
 
 
 def format_for(path: str | os.PathLike[str], format: str | None = None) -> Format:
@@ -103,31 +154,22 @@ def format_for(path: str | os.PathLike[str], format: str | None = None) -> Forma
 
 
 def wants_folder(format: str, frames: Frames) -> bool:
-    """Whether the tool that reads this format needs a folder to make sense of these frames."""
+    """Whether the tool that reads this format needs a plain folder to make sense of these frames."""
     entry = _named(format, FORMATS.values())
-    if not entry.per_image:
-        return entry.folder
-    files = len({frames.key(frame).file for frame in range(len(frames))})
-    # ImageJ and trackers take a run of stills as one sequence. QuPath opens one image at a time.
-    return files > 1 and (files < len(frames) or entry.name == "geojson")
-
-
-def is_export(path: str | os.PathLike[str]) -> bool:
-    """Whether `write` made this file or folder."""
-    path = Path(path)
-    if not path.is_file():
-        return (path / MANIFEST).exists()
-    with reading(path, "annotations"), path.open("rb") as file:
-        head = file.read(200)
-        file.seek(max(path.stat().st_size - 20, 0))
-        ends = head + file.read()
-    signs = (b",origin,frame_status,", f'"{MAKER}"'.encode())
-    return any(sign in ends for sign in signs) or notes_beside(path).exists()
+    if entry.file_for_each is None:
+        return not entry.suffix
+    if entry.file_for_each == "sequence":
+        sequences = {frames.sequence(frame) for frame in range(len(frames))}
+        return 1 < len(sequences) < len(frames)
+    stacks = Stacks(frames)
+    # The ROI Manager takes a run of stills as one stack. QuPath and the Cell Counter go image by image.
+    return stacks.count > 1 and not (entry.name == "imagej" and stacks.are_stills)
 
 
 def _named(name: str, choices: Iterable[Format]) -> Format:
     by_name = {entry.name: entry for entry in choices}
-    if (key := str(name).strip().lower()) not in by_name:
+    key = str(name).strip().lower()
+    if key not in by_name:
         raise ActiveLocError(f"The format must be one of {', '.join(by_name)}, not {name!r}.")
     return by_name[key]
 
@@ -136,23 +178,24 @@ def _module(entry: Format) -> ModuleType:
     return import_module(f"{__package__}.{entry.module}")
 
 
-def _by_file(pages: Iterable[Page]) -> dict[str, list[Page]]:
+def _split_into_files(exporter: Exporter, items: Iterable[ExportFrame]) -> list[list[ExportFrame]]:
+    by_sequence = exporter.format.file_for_each == "sequence"
     groups = defaultdict(list)
-    for page in pages:
-        groups[page.key.file].append(page)
-    return groups
+    for item in items:
+        groups[item.sequence.start if by_sequence else exporter.stacks.of(item.frame).members[0]].append(item)
+    return list(groups.values())
 
 
 def _protect_images(path: Path, frames: Frames, as_folder: bool) -> None:
-    if not as_folder and path.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
-        raise ActiveLocError(f"{path} is the name of an image or a video. Choose another name.")
+    """Says at once what `atomic_file` would say after the work, and keeps folders away from the images."""
+    if not as_folder:
+        if has_image_name(path):
+            raise ActiveLocError(f"{path} is the name of an image or a video. Choose another name.")
+        return
     if frames.root is None or not path.exists():
         return
-    sources = {frames.root / frames.key(frame).file for frame in range(len(frames))}
-    if as_folder:
-        sources = {
-            parent for folder in {source.parent for source in sources} for parent in (folder, *folder.parents)
-        }
-    if any(source.exists() and source.samefile(path) for source in sources):
-        what = "holds the project's images" if as_folder else "is one of the project's images"
-        raise ActiveLocError(f"{path} {what}. Export to a new {'folder' if as_folder else 'file'}.")
+    sources = filter(None, (source_file(frames, frame) for frame in range(len(frames))))
+    folders = {source if source.is_dir() else source.parent for source in set(sources)}
+    holders = {holder for folder in folders for holder in (folder, *folder.parents)}
+    if any(holder.exists() and holder.samefile(path) for holder in holders):
+        raise ActiveLocError(f"{path} holds the project's images. Export to a new folder.")

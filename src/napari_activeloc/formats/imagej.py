@@ -7,18 +7,29 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
 from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.formats.common import files
 from napari_activeloc.formats.common.atomic import atomic_file
-from napari_activeloc.formats.common.exporting import MAKER, Export, Page, is_predicted, safe_name
-from napari_activeloc.formats.common.importing import Edges, Import, enclosing, own_name
-from napari_activeloc.formats.common.matching import Place
+from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
+from napari_activeloc.formats.common.imagej_positions import ImagejPosition, WrittenPosition
+from napari_activeloc.formats.common.importer import Importer
+from napari_activeloc.formats.common.marks import (
+    PIXEL_CENTRES,
+    Mark,
+    box_attributes,
+    enclosing,
+    flagged_name,
+    is_predicted,
+    split_flags,
+)
+from napari_activeloc.formats.common.matching import FrameRef, named_after
+from napari_activeloc.formats.common.names import safe_name
 
 MAX_ROI_BYTES = 2**25
 MAX_COORDINATE = 32_767
@@ -26,41 +37,42 @@ MAX_COORDINATE = 32_767
 
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE, ROI_TYPE.ANGLE)
 _SLICE_IN_NAME = re.compile(r"(\d{4,6})-\d{4,6}-\d{4,6}")
+_NUMBERS_IN_NAME = re.compile(r"\d{4,}-\d{4,}(?:-\d+)*\s*")
+_ROI_ENTRY = re.compile(r"(^|/)(?!\._)[^/]*\.roi$", re.IGNORECASE)
+
+_Properties = dict[str, str]
 
 
-def write(path: Path, export: Export, pages: Iterable[Page]) -> None:
+def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
     with atomic_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        archive.comment = f'"{MAKER}"'.encode()
-        for page in pages:
-            if any(max(box.edges) > MAX_COORDINATE for box in page.boxes):
-                export.leave_out(page, f"ImageJ ROIs end at {MAX_COORDINATE:,} pixels")
+        for item in items:
+            if any(max(box.edges) > MAX_COORDINATE for box in item.boxes):
+                exporter.leave_out(item, f"ImageJ ROIs end at {MAX_COORDINATE:,} pixels")
                 continue
-            position = (export.number_in_file(page) if export.per_image else page.frame) + 1
-            # The positions of a hyperstack would put the ROIs of several stacks on top of each other.
-            is_hyperstack = export.per_image or export.is_one_file
-            t = page.key.t + 1 if is_hyperstack and export.has_times(page.key.file) else 0
-            z = page.key.z + 1 if is_hyperstack and export.has_planes(page.key.file) else 0
-            for number, box in enumerate(page.boxes, 1):
-                roi = _roi(page, box, position, number)
-                roi.t_position, roi.z_position = t, z
+            for number, box in enumerate(item.boxes, 1):
+                written = WrittenPosition(
+                    ImagejPosition.of(exporter, item, box), exporter.counts_within_stack
+                )
+                roi = _roi(item, box, written, number)
                 archive.writestr(zipfile.ZipInfo(f"{roi.name}.roi"), roi.tobytes())
 
 
-def _roi(page: Page, box: Box, position: int, number: int) -> ImagejRoi:
-    marks = {"unsure": box.unsure, "predicted": is_predicted(box)}
-    said = {"label": box.label, "image": page.name, "frame_status": page.status, "score": box.score}
-    properties = said | {mark: "true" for mark, is_set in marks.items() if is_set}
+def _roi(item: ExportFrame, box: Box, written: WrittenPosition, number: int) -> ImagejRoi:
+    position = written.position
     # ImageJ's own pattern of slice, y and x, from which it can also tell the slice.
-    digits = max(4, len(str(position)), len(str(max(page.info[:2]))))
+    digits = max(4, len(str(max(position.slice, item.info.width, item.info.height))))
     x, y = box.centre
-    name = f"{position:0{digits}}-{int(y):0{digits}}-{int(x):0{digits}}-{number} {safe_name(box.label)}"
+    numbers = "-".join(f"{int(value):0{digits}}" for value in (position.slice, y, x))
+    properties = {"label": box.label, "image": item.name, "frame_status": item.status, "written_at": written}
+    properties |= box_attributes(box) | ({"unsure": "true"} if box.unsure else {})
     roi = ImagejRoi(
         roitype=ROI_TYPE.RECT,
-        name=name + "".join(f" ({mark})" for mark, is_set in marks.items() if is_set),
-        props="".join(
-            f"{key}: {_escaped(value)}\n" for key, value in properties.items() if value is not None
-        ),
-        position=position,
+        name=f"{numbers}-{number} {flagged_name(safe_name(box.label), box.unsure, is_predicted(box))}",
+        props="".join(f"{key}: {_escape(value)}\n" for key, value in properties.items()),
+        position=position.slice,
+        c_position=position.c,
+        z_position=position.z,
+        t_position=position.t,
         left=math.floor(box.x_min),
         top=math.floor(box.y_min),
         right=math.ceil(box.x_max),
@@ -68,37 +80,60 @@ def _roi(page: Page, box: Box, position: int, number: int) -> ImagejRoi:
     )
     if any(edge % 1 for edge in box.edges):
         roi.options = ROI_OPTIONS.SUB_PIXEL_RESOLUTION
-        roi.xd, roi.yd, roi.widthd, roi.heightd = box.x_min, box.y_min, box.width, box.height
+        roi.xd = box.x_min
+        roi.yd = box.y_min
+        roi.widthd = box.width
+        roi.heightd = box.height
     return roi
 
 
-def _escaped(value: object) -> str:
+def _escape(value: object) -> str:
     return quote(str(value), safe=" /=[]()", errors="replace")
 
 
-def read(path: Path, found: Import) -> None:
+def read(path: Path, importer: Importer) -> None:
     files.check_size(path)
-    image = own_name(path)
-    with path.open("rb") as file:
-        is_single = file.read(2) != b"PK"
     try:
-        if is_single:
-            _add(found, image, _parsed(path.read_bytes()), path.stem)
-            return
-        with zipfile.ZipFile(path) as archive:
-            entries = _entries(archive)
-            for done, entry in enumerate(entries):
-                found.progress(done / len(entries))
-                _add(found, image, _parsed(archive.read(entry)), entry.filename)
+        rois = [(roi, name, _properties(roi)) for roi, name in _read_rois(path, importer)]
     except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError) as error:
         raise ValueError(f"it is cut short or damaged ({error})") from error
+    exported = [properties for _, _, properties in rois if _is_exported(properties)]
+    classes = [*importer.known_classes, *(properties.get("label", "") for properties in exported)]
+    by_roi_name = {safe_name(name).casefold(): name for name in classes if name}
+    for roi, name, properties in rois:
+        position = _position(roi, name)
+        # An ROI that the user added to a set of ours is on the same images as the others.
+        origin = properties if _is_exported(properties) else next(iter(exported), {})
+        if "written_at" in origin:
+            ref = WrittenPosition.parse(origin["written_at"]).frame_ref(origin["image"], position)
+        elif origin is properties:
+            ref = FrameRef(origin["image"])
+        else:
+            ref = position.frame_ref(named_after(path))
+        if origin is properties:
+            importer.add_frame(FrameRef(origin["image"]), origin["frame_status"])
+        _add_roi(importer, ref, roi, name, _with_name(properties, name, by_roi_name))
 
 
-def _entries(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+def _read_rois(path: Path, importer: Importer) -> Iterator[tuple[ImagejRoi, str]]:
+    """Each with its name in the ROI Manager."""
+    with path.open("rb") as file:
+        is_archive = file.read(2) == b"PK"
+    if not is_archive:
+        roi = _parse_roi(path.read_bytes())
+        yield roi, roi.name or path.stem
+        return
+    with zipfile.ZipFile(path) as archive:
+        entries = _roi_entries(archive)
+        for done, entry in enumerate(entries):
+            importer.progress(done / len(entries))
+            roi = _parse_roi(archive.read(entry))
+            yield roi, roi.name or PurePosixPath(entry.filename).stem
+
+
+def _roi_entries(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     listed = archive.infolist()
-    entries = [
-        entry for entry in listed if re.search(r"(^|/)(?!\._)[^/]*\.roi$", entry.filename, re.IGNORECASE)
-    ]
+    entries = [entry for entry in listed if _ROI_ENTRY.search(entry.filename)]
     if any(entry.filename == "xl/workbook.xml" for entry in listed):
         raise ValueError("it is an Excel workbook. In Excel, save it as CSV")
     if listed and not entries:
@@ -113,52 +148,70 @@ def _entries(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return entries
 
 
-def _parsed(data: bytes) -> ImagejRoi:
+def _parse_roi(data: bytes) -> ImagejRoi:
     if len(data) < 64 or not data.startswith(b"Iout"):
         raise ValueError("an ROI is cut short, or is not an ROI")
     return ImagejRoi.frombytes(data)
 
 
-def _add(found: Import, image: Place, roi: ImagejRoi, file_name: str) -> None:
+def _properties(roi: ImagejRoi) -> _Properties:
     lines = (line.partition(":") for line in roi.props.splitlines())
-    said = {key.strip(): unquote(value.strip()) for key, _, value in lines}
-    is_ours = "frame_status" in said and "image" in said
-    place = Place(said["image"]) if is_ours else _position(image, roi, file_name)
-    label = said.get("label") or (found.numbered_class(f"group {roi.group}") if roi.group else None)
+    properties = {key.strip(): unquote(value.strip()) for key, _, value in lines}
+    if not _is_exported(properties):
+        return {"label": properties["label"]} if "label" in properties else {}
+    return properties
+
+
+def _is_exported(properties: _Properties) -> bool:
+    return "frame_status" in properties and "image" in properties
+
+
+def _position(roi: ImagejRoi, name: str) -> ImagejPosition:
+    position = ImagejPosition(max(roi.position, 0), roi.c_position, roi.z_position, roi.t_position)
+    in_name = _SLICE_IN_NAME.match(name)
+    return ImagejPosition(int(in_name[1])) if in_name and not any(position) else position
+
+
+def _with_name(properties: _Properties, name: str, classes: dict[str, str]) -> _Properties:
+    """The name is what the user sees and edits in ImageJ, so it outranks the class and flags we stored.
+
+    Any other ROI's name counts only if it is that of a class. `classes` are by their name in an ROI's.
+    """
+    numbers = _NUMBERS_IN_NAME.match(name)
+    words, unsure, predicted = split_flags(name[numbers.end() :] if numbers else name)
+    # ImageJ ends a name with -1, -2 and so on where it has that name already.
+    label = classes.get(words.casefold()) or classes.get(re.sub(r"(-\d+)+$", "", words).casefold())
+    if "label" in properties and safe_name(properties["label"]) == words:
+        label = properties["label"]
+    if label is None and not (words and _is_exported(properties)):
+        was_predicted = files.is_yes(properties.get("predicted"))  # As release 0.1.0 wrote it.
+        return properties | {"origin": "predicted"} if was_predicted else properties
+    flags = {"unsure": str(unsure), "origin": "predicted" if predicted else ""}
+    return properties | flags | {"label": label or words}
+
+
+def _add_roi(importer: Importer, ref: FrameRef, roi: ImagejRoi, name: str, properties: _Properties) -> None:
+    label = properties.get("label")
+    if not label and roi.group:
+        label = importer.numbered_class(f"group {roi.group}")
     if roi.roitype == ROI_TYPE.POINT:
-        _add_points(found, place, roi, label)
+        _add_points(importer, ref, roi, label)
     elif roi.roitype in _LINES or roi.text:
-        found.skip(place, f"the ROI {roi.name or file_name} encloses nothing")
+        importer.skip(ref, f"the ROI {name} encloses nothing")
     else:
-        found.add_frame(place, said.get("frame_status"))
-        score = files.finite(said["score"], "a score") if is_ours and "score" in said else None
-        found.add_box(
-            place,
-            _edges(roi),
-            label,
-            score,
-            *(files.is_yes(said.get(mark)) for mark in ("unsure", "predicted")),
-        )
+        importer.add_frame(ref, properties.get("frame_status"))
+        importer.add(ref, Mark.with_attributes(_edges(roi), label, properties))
 
 
-def _position(image: Place, roi: ImagejRoi, file_name: str) -> Place:
-    t, z = (position - 1 if position > 0 else None for position in (roi.t_position, roi.z_position))
-    image = image._replace(t=t, z=z)
-    in_name = _SLICE_IN_NAME.match(roi.name or file_name)
-    position = roi.position if roi.position > 0 else int(in_name[1]) if in_name else 0
-    return image._replace(slice=position - 1) if position else image
-
-
-def _add_points(found: Import, place: Place, roi: ImagejRoi, label: str | None) -> None:
+def _add_points(importer: Importer, ref: FrameRef, roi: ImagejRoi, label: str | None) -> None:
     """A multi-point ROI gives each point a slice and a counter of its own."""
     points = roi.coordinates().tolist()  # type: ignore[union-attr]
-    positions = [0] * len(points) if roi.counter_positions is None else roi.counter_positions.tolist()
+    slices = [0] * len(points) if roi.counter_positions is None else roi.counter_positions.tolist()
     counters = [0] * len(points) if roi.counters is None else roi.counters.tolist()
-    for (x, y), position, counter in zip(points, positions, counters, strict=True):
-        at = place._replace(t=None, z=None, slice=position - 1) if position else place
-        found.add_point(
-            at, x + 0.5, y + 0.5, label or (found.numbered_class(f"counter {counter}") if counter else None)
-        )
+    for (x, y), slice, counter in zip(points, slices, counters, strict=True):
+        its_ref = ImagejPosition(slice).frame_ref(ref) if slice else ref
+        its_label = importer.numbered_class(f"counter {counter}") if counter and not label else label
+        importer.add(its_ref, Mark.point(x, y, its_label, coordinates=PIXEL_CENTRES))
 
 
 def _edges(roi: ImagejRoi) -> Edges:

@@ -3,173 +3,165 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
-import numpy as np
-
-from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.boxes import Edges
 from napari_activeloc.formats.common.names import FileNames
-from napari_activeloc.images.base import Frames
+from napari_activeloc.formats.common.stacks import Located, Stack, Stacks
+from napari_activeloc.images import Frames
 
 _PLANE_IN_NAME = re.compile(r"(.+) \[(?=[tz])(?:t=(\d{1,9}))? ?(?:z=(\d{1,9}))?\]", re.DOTALL)
 # A bare number, or CVAT's name for a frame of a video.
 _FRAME_NUMBER = re.compile(r"(\d{1,9})(?:[.,]0*)?|(?:.*/)?frame_(\d{6})(?:\.\w+)?")
+_ROI_SET_ENDING = re.compile(r"[-_ ]roi(s|set)$", re.IGNORECASE)
 
 
-class Place(NamedTuple):
+class FrameRef(NamedTuple):
     """A frame as a file refers to it. Everything counts from 0, and None means that the file does not say."""
 
     image: str = ""
     t: int | None = None
     z: int | None = None
+    c: int | None = None
+    """These three are along the image file's own axes, unless `project_axes` is set."""
     number: int | None = None
-    """Among the frames of `image`, or of the whole collection."""
+    """Among the time points of `image`, or the frames of the whole collection."""
     slice: int | None = None
     """As ImageJ counts: through channels, then z, then time."""
-    hint: bool = False
+    project_axes: bool = False
+    is_hint: bool = False
     """Whether `image` is only the annotation file's own name, which need not be an image's."""
-    otherwise: str = ""
+    fallback: str = ""
     """A second name for the image, tried if the first fits none."""
+    is_anchor: bool = False
+    """Whether `image` is the frame that an export of ours wrote a mark on. The mark is now `offset` frames
+    further on, or else at the position given, in the same stack."""
+    offset: int | None = None
+    region: Edges | None = None
+    """The part of the frame that the file's picture shows, if that is a tile."""
 
     def __str__(self) -> str:
-        name = PurePosixPath(self.image).name if self.hint else self.otherwise or self.image
-        said = {"t": self.t, "z": self.z, "frame": self.number}
-        said["slice"] = None if self.slice is None else self.slice + 1
-        plane = " ".join(f"{axis}={value}" for axis, value in said.items() if value is not None)
-        return f"{name} [{plane}]".strip() if plane else name or "marks with no image or frame"
+        name = self.image
+        if self.is_hint or PureWindowsPath(name).root:
+            name = self.fallback or PurePosixPath(name).name
+        indices = {"t": self.t, "z": self.z, "frame": self.number, "moved by": self.offset or None}
+        indices["slice"] = None if self.slice is None else self.slice + 1
+        position = " ".join(f"{axis}={value}" for axis, value in indices.items() if value is not None)
+        return f"{name} [{position}]".strip() if position else name or "marks with no image or frame"
 
 
-class _Stack(NamedTuple):
-    """A file as other programs see it."""
-
-    channels: int
-    planes: int
-    times: int
+def named_after(path: Path) -> FrameRef:
+    """For a file that names no image: `a/cells_RoiSet.zip` may be meant for `cells.tif`."""
+    return FrameRef((path.parent / _ROI_SET_ENDING.sub("", path.stem)).as_posix(), is_hint=True)
 
 
-def source_file(frames: Frames, frame: int) -> Path | None:
-    return None if frames.root is None else frames.root / frames.key(frame).file
+def image_of(path: Path, named: str) -> FrameRef:
+    """For a file about one image. Its own name comes first: the one inside goes stale on renaming."""
+    inside = PureWindowsPath(named)  # It splits at either slash.
+    name = inside.name if inside.stem == path.stem else path.stem
+    return FrameRef((path.parent / name).as_posix(), fallback=named)
 
 
-class Matcher:
+class FrameMatcher:
+    """Finds frames by name first, and then by their position in the file of that name."""
+
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
+        self.stacks = Stacks(frames)
         self._by_name = {frames.name(frame): frame for frame in range(len(frames))}
-        self._members: dict[str, list[int]] = defaultdict(list)
-        for frame in range(len(frames)):
-            self._members[frames.key(frame).file].append(frame)
-        self._names = FileNames(self._members.keys(), frames.root)
-        self._stacks: dict[str, _Stack] = {}
+        self._file_names = FileNames(self.stacks.by_file.keys(), frames.root)
 
-    def match(self, places: Collection[Place]) -> dict[Place, int]:
-        """The frames of those places that have one, and only one."""
-        found = self._match(places)
-        taken = set(found.values())
-        left = {place: Place(place.otherwise) for place in places if place.otherwise and place not in found}
-        second = self._match(set(left.values()))
-        claims = Counter(second.get(other) for other in left.values())
-        for place, other in left.items():
-            if other in second and second[other] not in taken and claims[second[other]] == 1:
-                found[place] = second[other]
+    def match(self, refs: Collection[FrameRef]) -> dict[FrameRef, Located]:
+        """Those that have a frame, and only one. They go together, because names compete for files."""
+        found = self._match(refs)
+        taken = {located.frame for located in found.values()}
+        retries = {ref: FrameRef(ref.fallback) for ref in refs if ref.fallback and ref not in found}
+        second = self._match(set(retries.values()))
+        claims = Counter(second[retry].frame for retry in retries.values() if retry in second)
+        for ref, retry in retries.items():
+            if retry in second and second[retry].frame not in taken and claims[second[retry].frame] == 1:
+                found[ref] = second[retry]
         return found
 
-    def _match(self, places: Collection[Place]) -> dict[Place, int]:
-        spelled = {place: self._spelled_out(place) for place in places}
-        files = self._names.match({place.image for place in spelled.values() if place.image})
-        is_one_hint = len({place.image for place in places if place.hint}) == 1
-        folder = self._frames.root and self._frames.root.name
+    def _match(self, refs: Collection[FrameRef]) -> dict[FrameRef, Located]:
+        parsed = {ref: self._parse_name(ref) for ref in refs}
+        files = self._file_names.match({ref.image for ref in parsed.values() if ref.image})
+        # Files that are named after no image cannot all be about the same one.
+        is_one_hint = len({ref.image for ref in refs if ref.is_hint}) == 1
+        root_name = self._frames.root and self._frames.root.name
         found = {}
-        frame: int | None
-        for place, meant in spelled.items():
+        for ref, meant in parsed.items():
+            located: Located | None = None
             # A still is known by its name, whatever time point a table gives beside it.
-            if place.image in self._by_name and place.slice is None and not place.hint:
-                frame = self._by_name[place.image]
+            if ref.image in self._by_name and not ref.is_hint and (ref.slice is None or ref.is_anchor):
+                located = self._at_named_frame(self._by_name[ref.image], ref)
             elif meant.image in files:
-                frame = self._in_file(files[meant.image], meant)
-            elif meant.image in ("", folder) or (meant.hint and is_one_hint):
-                frame = self._in_collection(meant)
-            else:
-                frame = None
-            if frame is not None:
-                found[place] = frame
+                located = self._in_file(files[meant.image], meant)
+            elif meant.image in ("", root_name) or (meant.is_hint and is_one_hint):
+                located = self._in_collection(meant)
+            if located and ref.is_anchor:
+                located = self._moved(located.frame, ref)
+            if located:
+                found[ref] = located
         return found
 
-    def _spelled_out(self, place: Place) -> Place:
-        if place.hint or (place.image and place.image in self._members):
-            return place
-        if named := _PLANE_IN_NAME.fullmatch(place.image):
+    def _parse_name(self, ref: FrameRef) -> FrameRef:
+        """Takes the position out of a name such as `cells.tif [t=3]`, or a video frame's number."""
+        if ref.is_hint or (ref.image and ref.image in self.stacks.by_file):
+            return ref
+        if named := _PLANE_IN_NAME.fullmatch(ref.image):
             t, z = (None if index is None else int(index) for index in named.groups()[1:])
-            return Place(named[1], t, z)
-        numbered = _FRAME_NUMBER.fullmatch(place.image)
-        if numbered and len(self._members) == 1 < len(self._frames) and place.t is place.number is None:
-            return Place(number=int(numbered[1] or numbered[2]))
-        return place
+            return FrameRef(named[1], t, z, project_axes=True)
+        numbered = _FRAME_NUMBER.fullmatch(ref.image)
+        is_one_movie = len(self.stacks.by_file) == 1 and len(self._frames) > 1
+        if numbered and is_one_movie and ref.t is None and ref.number is None:
+            return FrameRef(number=int(numbered[1] or numbered[2]))
+        return ref
 
-    def _in_collection(self, place: Place) -> int | None:
-        if len(self._members) == 1:
-            return self._in_file(next(iter(self._members)), place)
-        if len(self._members) < len(self._frames):
+    def _at_named_frame(self, frame: int, ref: FrameRef) -> Located:
+        planes = self._frames.planes(frame)
+        return Located(frame, planes.index(frame) if len(planes) > 1 else ref.z)
+
+    def _moved(self, anchor: int, ref: FrameRef) -> Located | None:
+        if ref.offset is not None:
+            frame = anchor + ref.offset
+            return self._at_named_frame(frame, ref) if 0 <= frame < len(self._frames) else None
+        if ref.t is ref.z is ref.slice is None:
+            return self._at_named_frame(anchor, ref)
+        return self._in_stack(self.stacks.of(anchor), ref)
+
+    def _in_collection(self, ref: FrameRef) -> Located | None:
+        if len(self.stacks.by_file) == 1:
+            return self._in_file(next(iter(self.stacks.by_file)), ref)
+        if not self.stacks.are_stills:
             return None  # Each stack has a frame of that number.
         # Stills that the other program opened as one sequence.
-        index = place.slice if place.number is None else place.number
-        if index is None and not place.image and place.z is None:
-            index = place.t
-        return index if index is not None and 0 <= index < len(self._frames) else None
+        index = ref.slice if ref.number is None else ref.number
+        if index is None and (ref.project_axes or not ref.image):
+            index = ref.t
+        return Located(index, ref.z) if index is not None and 0 <= index < len(self._frames) else None
 
-    def _in_file(self, file: str, place: Place) -> int | None:
-        members = self._members[file]
-        if place.t is place.z is place.number is place.slice is None:
-            return members[0] if len(members) == 1 else None
-        channels, planes, times = self._stack(file)
-        t, z = place.t, place.z
-        if t is z is None and place.slice is not None:
-            t, z = divmod(place.slice // channels, planes)
-        elif t is z is None:
-            t = place.number
-        if planes == 1 and not t:
-            t, z = z or 0, 0  # Programs disagree on whether a lone axis is time or z.
-        elif times == 1 and not z and (t or z is not None):
-            t, z = 0, t or 0
-        t = 0 if t is None and times == 1 else t
-        if t is None or not (0 <= t < times and 0 <= (z or 0) < planes):
+    def _in_file(self, file: str, ref: FrameRef) -> Located | None:
+        stacks = self.stacks.by_file[file]
+        if len(stacks) == 1:
+            return self._in_stack(stacks[0], ref)
+        # Our own names and numbers run on through a file's positions. Other programs' begin anew in each.
+        time = ref.t if ref.project_axes and ref.t is not None else ref.number
+        if time is None:
             return None
-        if len(members) == times:
-            return members[t]  # There is one plane, or their projection.
-        return members[t * planes + (z or 0)] if z is not None or times == 1 else None
+        position, t = divmod(time, stacks[0].times)
+        return stacks[position].locate(t, ref.z) if 0 <= position < len(stacks) else None
 
-    def _stack(self, file: str) -> _Stack:
-        if file not in self._stacks:
-            first, count = self._members[file][0], len(self._members[file])
-            stack = _stored_stack(source_file(self._frames, first))
-            if stack is None or count not in (stack.planes * stack.times, stack.times):
-                stack = self._stack_as_opened(first, count)
-            self._stacks[file] = stack
-        return self._stacks[file]
-
-    def _stack_as_opened(self, first: int, count: int) -> _Stack:
-        frames = self._frames
-        planes = len(frames.planes(first))
-        times = count // planes
-        if frames.shape and "Z" in (axes := frames.layout.axes or ""):
-            planes = frames.shape[axes.index("Z")]
-        try:
-            _, _, channels, dtype = frames.pixel_format(first)
-        except UnreadableImageError:
-            return _Stack(1, planes, times)
-        return _Stack(1 if channels == 3 and dtype == np.uint8 else channels, planes, times)
-
-
-def _stored_stack(path: Path | None) -> _Stack | None:
-    if path is None or path.suffix.lower() not in (".tif", ".tiff"):
-        return None
-    import tifffile
-
-    try:
-        with tifffile.TiffFile(path) as tiff:
-            sizes = dict(zip(tiff.series[0].axes, tiff.series[0].shape, strict=True))
-    except (OSError, ValueError, IndexError):
-        return None
-    return _Stack(sizes.get("C", 1), sizes.get("Z", 1), sizes.get("T", sizes.get("I", sizes.get("Q", 1))))
+    def _in_stack(self, stack: Stack, ref: FrameRef) -> Located | None:
+        if ref.t is None and ref.z is None:
+            if ref.slice is not None:
+                return stack.locate_slice(ref.slice)
+            is_z_stack = stack.times == 1 and stack.planes > 1
+            return stack.locate(None, ref.number) if is_z_stack else stack.locate(ref.number, None)
+        if not ref.project_axes:
+            return stack.locate_position(ref.t, ref.z, ref.c)
+        # A file that was written for another layout may have the two the other way round.
+        return stack.locate(ref.t, ref.z) or stack.locate_position(ref.t, ref.z)

@@ -1,40 +1,112 @@
-"""Frames as the ordinary 8-bit pictures that trainers load."""
+"""Frames and tiles as the ordinary 8-bit pictures that trainers load, split into training and validation."""
 
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
 
-from napari_activeloc.formats.common.matching import source_file
-from napari_activeloc.images.base import Frames
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import portion
+from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
+from napari_activeloc.formats.common.stacks import source_file
+from napari_activeloc.formats.common.validation import Subset, split_for_validation
+from napari_activeloc.images import Frames
 from napari_activeloc.images.intensity import normalised
 
-_SUFFIXES = {"JPEG": ".jpg", "PNG": ".png"}
+_SUFFIXES = {"png": ".png", "jpeg": ".jpg"}
+_JPEG_QUALITY = 95
+"""Trades size for faint detail. A guess, and OpenCV's default."""
+_LISTING_SHARE = 0.05
+"""Of an export's progress bar. The pictures take the rest."""
 
 
-def save_picture(frames: Frames, frame: int, folder: Path, stem: str) -> None:
-    """A copy of the frame's file if any trainer would see just what `frames.read` gives; otherwise a PNG."""
-    pixels = frames.read(frame)
-    source = source_file(frames, frame)
-    if source is not None and (suffix := _plain_suffix(source, pixels)):
-        shutil.copyfile(source, folder / f"{stem}{suffix}")
+class TrainingPicture(NamedTuple):
+    """A frame or tile in a training set."""
+
+    item: ExportFrame
+    subset: Subset
+    stem: str
+    file_name: str
+    """Of the picture that was saved, or else the frame's name."""
+
+
+def collect_items(exporter: Exporter, items: Iterable[ExportFrame]) -> list[ExportFrame]:
+    """Runs through the frames, and leaves most of the progress bar for `save_pictures`."""
+    whole = exporter.progress
+    exporter.progress = portion(whole, 0, _LISTING_SHARE)
+    listed = list(items)
+    exporter.progress = portion(whole, _LISTING_SHARE, 1)
+    return listed
+
+
+def save_pictures(
+    exporter: Exporter,
+    items: list[ExportFrame],
+    folder_for: Callable[[ExportFrame, Subset], Path],
+    validation: float,
+    always_jpeg: bool = False,
+) -> Iterator[TrainingPicture]:
+    """Saves each picture in turn. One that cannot be read is left out of the export."""
+    subsets, notes = split_for_validation(items, validation)
+    exporter.result.notes += notes
+    wanted = exporter.options.pictures
+    if wanted == "auto" and always_jpeg:
+        wanted = "jpeg"
+    for done, (item, subset) in enumerate(zip(items, subsets, strict=True)):
+        exporter.progress(done / len(items))
+        stem = exporter.picture_stem(item)
+        if wanted == "none":
+            yield TrainingPicture(item, subset, stem, item.name)
+            continue
+        try:
+            file_name = _save_picture(exporter.frames, item, folder_for(item, subset), stem, wanted)
+        except UnreadableImageError as error:
+            exporter.leave_out(item, str(error))
+        else:
+            yield TrainingPicture(item, subset, stem, file_name)
+
+
+def is_own_file(frames: Frames, item: ExportFrame) -> bool:
+    """Whether the frame's name is that of a file which holds just this picture."""
+    source = source_file(frames, item.frame)
+    is_named_so = source is not None and source.as_posix().endswith(item.name)
+    return is_named_so and item.region is None and frames.key(item.frame).z == 0
+
+
+def _save_picture(frames: Frames, item: ExportFrame, folder: Path, stem: str, wanted: str) -> str:
+    """A copy of the frame's file, if any trainer would see in it just what `frames.read` gives."""
+    pixels = frames.read(item.frame) if item.region is None else frames.read(item.frame, item.region)
+    source = source_file(frames, item.frame) if is_own_file(frames, item) else None
+    stored_as = _plain_format(source, pixels) if source else None
+    format = (stored_as or "png") if wanted == "auto" else wanted
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / (stem + _SUFFIXES[format])
+    if source and format == stored_as:
+        shutil.copyfile(source, path)
+    elif format == "png":
+        Image.fromarray(_grey_or_colour(pixels)).save(path, compress_level=1)
     else:
-        Image.fromarray(_grey_or_colour(pixels)).save(folder / f"{stem}.png", compress_level=1)
+        Image.fromarray(_grey_or_colour(pixels)).save(path, quality=_JPEG_QUALITY)
+    return path.name
 
 
-def _plain_suffix(source: Path, pixels: np.ndarray) -> str | None:
+def _plain_format(source: Path, pixels: np.ndarray) -> str | None:
     if pixels.dtype != np.uint8 or source.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         return None
     try:
         with Image.open(source) as picture:
-            shape = {"L": picture.size[::-1], "RGB": (*picture.size[::-1], 3)}.get(picture.mode)
+            width, height = picture.size
+            shape = {"L": (height, width), "RGB": (height, width, 3)}.get(picture.mode)
             # Trainers disagree on whether to follow an EXIF orientation.
             is_upright = picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
             is_plain = shape == pixels.shape and is_upright and getattr(picture, "n_frames", 1) == 1
-            return _SUFFIXES.get(picture.format or "") if is_plain else None
+            format = (picture.format or "").lower()
+            return format if is_plain and format in _SUFFIXES else None
     except (OSError, Image.DecompressionBombError):
         return None
 

@@ -1,38 +1,76 @@
-"""What goes into an export, and what comes out of an export or an import."""
+"""What goes into an export, what comes out of an export or an import, and the list of formats."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.core.errors import ActiveLocError
 
-Status = Literal["checked", "predicted", "draft"]
-"""Of a frame: checked for every class; a model's boxes fill in the unchecked classes; or neither."""
+FrameStatus = Literal["checked", "predicted", "draft"]
+"""Checked for every class; a model's boxes fill in the unchecked classes; or neither."""
+PictureFormat = Literal["auto", "png", "jpeg", "none"]
+Mothers = Mapping[Any, int]
+"""The mother's track by the daughter's. Tracks are numbered within their sequence, so where there are
+several, a key is (the first frame of the sequence, the daughter's track)."""
 
 
 @dataclass(frozen=True, slots=True)
 class FrameBoxes:
+    """One frame's boxes, as given to an export."""
+
     frame: int
     boxes: list[Box]
     checked: frozenset[str]
-    """The classes for which the user has checked the frame."""
+    """The classes for which the user has checked the whole frame."""
     predicted: frozenset[str] = frozenset()
     """The classes for which a model's boxes are included."""
+    regions: tuple[Edges, ...] = ()
+    """The parts that are checked for every class, where the whole frame is not."""
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """How a set of pictures for training is put together."""
+
+    validation: float = 0.2
+    """The share of the checked frames to validate on."""
+    step: int = 1
+    """The least distance between two exported frames of one sequence."""
+    pictures: PictureFormat = "auto"
+    """With "auto", plain JPEG and PNG files are copied, and other frames are saved as trainers expect."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.validation < 1:
+            raise ActiveLocError(f"The validation share must be from 0 to below 1, not {self.validation}.")
+        if self.step < 1 or self.step % 1:
+            raise ActiveLocError(f"The frame step must be a whole number from 1, not {self.step}.")
+        if self.pictures not in get_args(PictureFormat):
+            choices = ", ".join(get_args(PictureFormat))
+            raise ActiveLocError(f"Pictures must be one of {choices}, not {self.pictures!r}.")
 
 
 @dataclass
 class Exported:
+    """What an export wrote."""
+
     path: Path
     frames: int = 0
+    """Each tile counts as one."""
     boxes: int = 0
     left_out: dict[str, str] = field(default_factory=dict)
     """The name of each frame that the format could not hold, and the reason."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user, such as how a training set was split."""
 
 
 @dataclass
 class Imported:
+    """What a file says of the frames."""
+
     boxes: dict[int, list[Box]] = field(default_factory=dict)
     """By frame, with those that the file lists as empty."""
     classes: list[str] = field(default_factory=list)
@@ -44,42 +82,72 @@ class Imported:
     skipped: list[str] = field(default_factory=list)
     """Marks that make no box, such as lines and boxes outside their image, each with the reason."""
     format: str = ""
+    regions: dict[int, list[Edges]] = field(default_factory=dict)
+    """Of frames among `drafts`: the parts in which the file does have all the objects."""
+    mothers: dict[tuple[int, int], int] = field(default_factory=dict)
+    """The mother's track by (the first frame of the sequence, the daughter's track)."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user about what had to be inferred."""
 
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of annotation file, and what an export of it can hold."""
+
     name: str
     title: str
     suffixes: tuple[str, ...]
-    """Of the files that are read, the usual one first."""
+    """Of the files that are read."""
     module: str
     writable: bool = False
+    suffix: str = ""
+    """What the path of an export ends in. Nothing, for a plain folder."""
     folder: bool = False
     """Whether an export is always a folder."""
     training: bool = False
     """Whether it has no way to mark a draft, so that an export holds complete frames only."""
-    per_image: bool = False
-    """Whether an export can also be a folder, with a file for each image, stack or video."""
-
-    @property
-    def suffix(self) -> str:
-        """What the path of an export ends in."""
-        return "" if self.folder else self.suffixes[0]
+    pictures: bool = False
+    """Whether an export is a set of pictures, which takes `TrainingOptions` and holds regions as tiles."""
+    file_for_each: Literal["stack", "sequence"] | None = None
+    """What gets a file of its own, when the export's path is a folder."""
 
 
+_TABLES = (".csv", ".tsv", ".txt")
+_TRAINING_SET: dict[str, Any] = {"writable": True, "training": True, "pictures": True}
+
+# Where two formats share a suffix, a path with that suffix stands for the earlier.
 FORMATS = {
     entry.name: entry
     for entry in [
-        Format("csv", "CSV table", (".csv", ".tsv", ".txt"), "csv_boxes", writable=True),
-        Format("coco", "COCO", (".json",), "coco", writable=True, training=True),
-        Format("voc", "Pascal VOC", (".xml",), "voc", writable=True, folder=True, training=True),
-        Format("yolo", "YOLO", (".txt", ".yaml", ".yml"), "yolo", writable=True, folder=True, training=True),
-        Format("mot", "MOT", (".txt", ".csv"), "mot", writable=True, training=True, per_image=True),
-        Format("imagej", "ImageJ ROIs", (".zip", ".roi"), "imagej", writable=True, per_image=True),
-        Format("geojson", "QuPath GeoJSON", (".geojson", ".json"), "geojson", writable=True, per_image=True),
-        Format("cvat", "CVAT XML", (".xml",), "cvat"),
+        Format("csv", "CSV table", _TABLES, "csv_boxes", True, ".csv"),
+        Format("coco", "COCO", (".json",), "coco", suffix=".json", **_TRAINING_SET),
+        Format("voc", "Pascal VOC", (".xml",), "voc", folder=True, **_TRAINING_SET),
+        Format("yolo", "YOLO", (".txt", ".yaml", ".yml"), "yolo", folder=True, **_TRAINING_SET),
+        Format("mot", "MOT", (".txt", ".csv"), "mot", True, ".txt", training=True, file_for_each="sequence"),
+        Format("imagej", "ImageJ ROIs", (".zip", ".roi"), "imagej", True, ".zip", file_for_each="stack"),
+        Format(
+            "geojson",
+            "QuPath GeoJSON",
+            (".geojson", ".json"),
+            "geojson",
+            True,
+            ".geojson",
+            file_for_each="stack",
+        ),
+        Format("cvat", "CVAT XML", (".xml",), "cvat", True, ".xml", file_for_each="sequence"),
+        Format(
+            "cellcounter",
+            "ImageJ Cell Counter",
+            (".xml",),
+            "cellcounter",
+            True,
+            ".xml",
+            file_for_each="stack",
+        ),
+        Format("napari", "napari Points", (".csv",), "napari_layers", True, ".csv"),
+        Format("geff", "GEFF lineage", (), "geff", True, ".geff", folder=True),
         Format("labelme", "LabelMe", (".json",), "labelme"),
-        Format("cellcounter", "ImageJ Cell Counter", (".xml",), "cellcounter"),
-        Format("napari", "napari Shapes or Points", (".csv",), "napari_layers"),
+        Format("labels", "Label images", (".tif", ".tiff", ".png"), "label_images"),
+        Format("trackmate", "TrackMate", (*_TABLES, ".xml"), "trackmate"),
     ]
 }

@@ -3,47 +3,57 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from napari_activeloc.formats.common.atomic import atomic_file
-from napari_activeloc.formats.common.files import finite, read_json, reading
+from napari_activeloc.formats.common.files import optional_number, read_json, reading, whole
 
-NOTES = ".activeloc.json"
-"""How the name of such a file ends."""
-
-
-class FrameNote(NamedTuple):
-    image: str
-    status: str
-    predicted: dict[str, float | None]
-    """Scores, by the text of the box's line, so that an edit elsewhere in the file moves no mark."""
+SIDECAR_SUFFIX = ".activeloc.json"
 
 
 @dataclass
-class Notes:
-    classes: list[str] = field(default_factory=list)
-    frames: dict[str, FrameNote] = field(default_factory=dict)
-    """By what the format calls the frame."""
+class SidecarFrame:
+    """What an export says of one frame or tile."""
 
-    def save(self, path: Path) -> None:
-        frames = {key: note._asdict() for key, note in self.frames.items()}
-        with atomic_file(path) as temporary, temporary.open("w", encoding="ascii") as file:
-            json.dump({"classes": self.classes, "frames": frames}, file, indent=1)
+    image: str = ""
+    status: str = ""
+    predicted: dict[str, float | None] = field(default_factory=dict)
+    """Scores, by the text of the box's line, so that an edit elsewhere in the file moves no mark."""
+    region: list[float] | None = None
+    """Of a tile, in its frame."""
+
+
+@dataclass
+class Sidecar:
+    """The content of such a file."""
+
+    classes: list[str] = field(default_factory=list)
+    frames: dict[str, SidecarFrame] = field(default_factory=dict)
+    """By what the format calls the frame."""
+    untracked: list[int] = field(default_factory=list)
+    """The numbers that were made up for boxes in no track."""
+
+    def write(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1), encoding="ascii")
 
     @classmethod
-    def load(cls, path: Path) -> Notes:
+    def read(cls, path: Path) -> Sidecar:
+        """An empty one if there is no such file."""
+        if not path.exists():
+            return cls()
         with reading(path, "the notes of an export"):
             content = read_json(path)
-            notes = cls([str(name) for name in content["classes"]])
-            for key, note in content["frames"].items():
+            sidecar = cls(classes=[str(name) for name in content["classes"]])
+            sidecar.untracked = [whole(track, "a track") for track in content.get("untracked", ())]
+            for key, entry in content["frames"].items():
                 scores = {
-                    line: score and finite(score, "a score") for line, score in note["predicted"].items()
+                    line: optional_number(score, "a score") for line, score in entry["predicted"].items()
                 }
-                notes.frames[key] = FrameNote(str(note["image"]), str(note["status"]), scores)
-        return notes
+                sidecar.frames[key] = SidecarFrame(
+                    str(entry["image"]), str(entry["status"]), scores, entry.get("region")
+                )
+        return sidecar
 
 
-def notes_beside(path: Path) -> Path:
-    return path.with_name(path.name + NOTES)
+def sidecar_of(path: Path) -> Path:
+    return path.with_name(path.name + SIDECAR_SUFFIX)
