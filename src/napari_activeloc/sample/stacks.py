@@ -70,7 +70,7 @@ def synthetic_stacks(stacks: int = 8, shape: tuple[int, int, int] = (24, 160, 16
 
 def _place_nuclei(shape: tuple[int, int, int], rng: np.random.Generator) -> list[_Ellipsoid]:
     """By rejection sampling: each lies wholly inside the stack, and clear of the others."""
-    extent = shape * _VOXEL_UM
+    extent = np.array(shape) * _VOXEL_UM
     count = max(1, round(rng.uniform(0.6, 1.4) * extent.prod() / _UM3_PER_NUCLEUS))
     nuclei: list[_Ellipsoid] = []
     for _ in range(count * _ATTEMPTS_PER_NUCLEUS):
