@@ -73,7 +73,7 @@ def test_hyperstacks_keep_their_axes_and_calibration(tmp_path, options):
         assert (len(frames), frames.name(7), frames.info(7)) == (
             12,
             "stack.tif [t=2 z=1]",
-            (30, 20, (0.5, 0.25), 180),
+            (30, 20, (0.5, 0.25), 180, 1, None),
         )
         assert np.array_equal(frames.read(7), stack[2, 1].transpose(1, 2, 0))
         assert (frames.sequence(7), frames.planes(7)) == (range(1, 11, 3), range(6, 9))
@@ -129,7 +129,7 @@ def test_a_broken_file_is_named(tmp_path, name, damage):
 )
 def test_input_past_the_limits_is_refused(shape, cause):
     with pytest.raises(ActiveLocError, match=cause):
-        open_frames(np.broadcast_to(np.uint8(0), shape))
+        open_frames(np.broadcast_to(np.uint8(0), shape)).read(0)
 
 
 def test_an_empty_field_is_not_stretched_into_objects():

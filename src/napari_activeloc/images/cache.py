@@ -1,39 +1,45 @@
-"""The frames read most recently."""
+"""The pixels read most recently."""
 
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 import numpy as np
+from cachetools import LRUCache
 
 _MAX_BYTES = 96 * 2**20
-_MAX_FRAMES = 64
+_MAX_ENTRIES = 512
+"""Enough for the neighbours of a frame, or the planes of a stack. More spares decoding. Both are guesses."""
 
 
-class FrameCache:
+class PixelCache:
+    """Arrays that are shared between readers, so a caller copies what it hands on."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._frames: OrderedDict[Hashable, np.ndarray] = OrderedDict()
+        self._recent = LRUCache[Hashable, np.ndarray](_MAX_BYTES, _charge)
+        self._oversize: dict[Hashable, np.ndarray] = {}
 
-    def get(self, key: Hashable, read: Callable[[], np.ndarray]) -> np.ndarray:
-        """The result is the caller's own, to change at will."""
+    def get(self, key: Hashable, read: Callable[[], np.ndarray], keep_oversize: bool = False) -> np.ndarray:
+        """`keep_oversize` holds one picture over the budget, whose every region would decode it anew."""
         with self._lock:
-            if key in self._frames:
-                self._frames.move_to_end(key)
-                return self._frames[key].copy()
+            pixels = self._recent.get(key, self._oversize.get(key))
+        if pixels is not None:
+            return pixels
         pixels = read()
-        if pixels.nbytes <= _MAX_BYTES:
-            with self._lock:
-                self._frames[key] = pixels.copy()
-                while len(self._frames) > _MAX_FRAMES or self._bytes() > _MAX_BYTES:
-                    self._frames.popitem(last=False)
+        with self._lock:
+            if pixels.nbytes <= _MAX_BYTES:
+                self._recent[key] = pixels
+            elif keep_oversize:
+                self._oversize = {key: pixels}
         return pixels
 
     def clear(self) -> None:
         with self._lock:
-            self._frames.clear()
+            self._recent.clear()
+            self._oversize.clear()
 
-    def _bytes(self) -> int:
-        return sum(frame.nbytes for frame in self._frames.values())
+
+def _charge(pixels: np.ndarray) -> int:
+    return max(pixels.nbytes, _MAX_BYTES // _MAX_ENTRIES)

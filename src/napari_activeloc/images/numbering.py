@@ -1,87 +1,138 @@
-"""Frame numbers for the pictures in a row of sources: by file, then position, time and z."""
+"""Frame numbers for groups of files: by field of view, then time, then z."""
 
 from __future__ import annotations
 
 import operator
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import NamedTuple
 
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images.base import GridIndex
+from napari_activeloc.images.grouping import FileGroup
 from napari_activeloc.images.layout import Layout
 from napari_activeloc.images.limits import check_frame_count
 from napari_activeloc.images.source import Header
 
 
-class Grid(NamedTuple):
-    """How many frames one source has along each axis."""
-
-    positions: int = 1
-    times: int = 1
-    planes: int = 1
-    projected: bool = False
-
-    @classmethod
-    def of(cls, header: Header, layout: Layout) -> Grid:
-        projected = layout.z == "max" and header.size("Z") > 1
-        return cls(header.size("P"), header.size("T"), 1 if projected else header.size("Z"), projected)
-
-
 class Address(NamedTuple):
-    source: int
+    """Where a frame's pixels are: a group of files, and the position, time and plane within it."""
+
+    group: int
     p: int
     t: int
     z: int
 
 
+class FrameBlock(NamedTuple):
+    """The frames of one position of one group of files, which have consecutive numbers."""
+
+    group: int
+    p: int
+    times: int
+    planes: int
+    """Frames at each time: 1 for a projection or a volume."""
+    depth: int
+    """Stored planes at each time."""
+
+
+class _FieldFrames(NamedTuple):
+    """The frames of one field of view: one block, or a run of blocks of one time each."""
+
+    start: int
+    times: int
+    planes: int
+
+
 class Numbering:
-    def __init__(self, names: Sequence[str], headers: Sequence[Header | None], layout: Layout) -> None:
-        self._names, self._ordered = names, layout.ordered
-        grids = {header: Grid.of(header, layout) if header else Grid() for header in set(headers)}
-        self.grids = [grids[header] for header in headers]
-        self._starts = [0, *accumulate(p * t * z for p, t, z, _ in self.grids)]
-        check_frame_count(self._starts[-1])
+    """Turns frame numbers into addresses and back, and knows which frames belong together."""
+
+    def __init__(
+        self, groups: Sequence[FileGroup], headers: Sequence[Sequence[Header]], layout: Layout
+    ) -> None:
+        """`headers` has one for each position of each group."""
+        self._is_ordered = layout.ordered is not False
+        check_frame_count(sum(map(len, headers)))
+        self._first_blocks = [0, *accumulate(map(len, headers))]
+        sizes = {header: (header.size("T"), header.size("Z")) for header in set().union(*headers)}
+        self._blocks: list[FrameBlock] = []
+        self._fields: list[_FieldFrames] = []
+        self._starts = [0]
+        last_run = None
+        for number, (group, positions) in enumerate(zip(groups, headers, strict=True)):
+            for p, header in enumerate(positions):
+                times, own_depth = sizes[header]
+                depth = len(group.planes) * own_depth
+                planes = depth if layout.z == "planes" else 1
+                self._blocks.append(FrameBlock(number, p, times, planes, depth))
+                is_one_moment = group.run is not None and len(positions) == times == 1
+                run = (group.run, planes, layout.z == "max" and depth > 1) if is_one_moment else None
+                if run is not None and run == last_run:
+                    start, earlier_times, _ = self._fields[-1]
+                    self._fields[-1] = _FieldFrames(start, earlier_times + 1, planes)
+                else:
+                    self._fields.append(_FieldFrames(self._starts[-1], times, planes))
+                last_run = run
+                self._starts.append(self._starts[-1] + times * planes)
+        check_frame_count(len(self))
+        self._field_starts = [field.start for field in self._fields]
+        self.grid_shape = GridIndex(
+            len(self._fields),
+            max(field.times for field in self._fields),
+            max(block.depth for block in self._blocks),
+        )
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def address(self, frame: int) -> Address:
-        if not hasattr(frame, "__index__") or not 0 <= frame < len(self):
-            raise ActiveLocError(f"There is no frame {frame!r}: frames are numbered 0 to {len(self) - 1}.")
-        source = bisect_right(self._starts, frame) - 1
-        grid = self.grids[source]
-        moment, z = divmod(operator.index(frame) - self._starts[source], grid.planes)
-        return Address(source, *divmod(moment, grid.times), z)
+        frame = self._checked(frame)
+        number = bisect_right(self._starts, frame) - 1
+        block = self._blocks[number]
+        t, z = divmod(frame - self._starts[number], block.planes)
+        return Address(block.group, block.p, t, z)
 
     def frame(self, address: Address) -> int | None:
-        source, p, t, z = address
-        positions, times, planes, _ = self.grids[source]
-        if 0 <= p < positions and 0 <= t < times and 0 <= z < planes:
-            return int(self._starts[source] + (p * times + t) * planes + z)
+        number = self._first_blocks[address.group] + address.p
+        if address.p < 0 or number >= self._first_blocks[address.group + 1]:
+            return None
+        block = self._blocks[number]
+        if 0 <= address.t < block.times and 0 <= address.z < block.planes:
+            return int(self._starts[number] + address.t * block.planes + address.z)
         return None
 
+    def block(self, address: Address) -> FrameBlock:
+        return self._blocks[self._first_blocks[address.group] + address.p]
+
+    def grid_index(self, frame: int) -> GridIndex:
+        frame = self._checked(frame)
+        number = bisect_right(self._field_starts, frame) - 1
+        field = self._fields[number]
+        return GridIndex(number, *divmod(frame - field.start, field.planes))
+
+    def frame_in_grid(self, index: GridIndex) -> int | None:
+        if not 0 <= index.field < len(self._fields):
+            return None
+        start, times, planes = self._fields[index.field]
+        is_inside = 0 <= index.time < times and 0 <= index.z < planes
+        return int(start + index.time * planes + index.z) if is_inside else None
+
     def planes(self, frame: int) -> range:
-        source, _, _, z = self.address(frame)
-        return range(frame - z, frame - z + self.grids[source].planes)
+        number, _, z = self.grid_index(frame)
+        return range(frame - z, frame - z + self._fields[number].planes)
+
+    def times(self, frame: int) -> range:
+        """The frames of this field and plane, whether or not they count as a sequence."""
+        number, _, z = self.grid_index(frame)
+        start, times, planes = self._fields[number]
+        return range(start + z, start + z + (times - 1) * planes + 1, planes)
 
     def sequence(self, frame: int) -> range:
-        source, _, t, z = self.address(frame)
-        positions, times, planes, _ = self.grids[source]
-        if self._ordered and positions == times == 1:
-            run = bisect_right(self._run_starts, source)
-            first, end = self._run_starts[run - 1 : run + 1]
-            return range(self._starts[first] + z, self._starts[end], planes)
-        if self._ordered is False:
-            return range(frame, frame + 1)
-        return range(frame - t * planes, frame + (times - t - 1) * planes + 1, planes)
+        times = self.times(frame)
+        return times if self._is_ordered else range(frame, frame + 1)
 
-    @cached_property
-    def _run_starts(self) -> list[int]:
-        """Where each run of like files in one folder begins. One file to a folder is one run of them all."""
-        folders = [name.rpartition("/")[0] for name in self._names]
-        if len(set(folders)) == len(folders):
-            folders = [""] * len(folders)
-        runs = groupby(zip(folders, self.grids, strict=True))
-        return [0, *accumulate(len(list(run)) for _, run in runs)]
+    def _checked(self, frame: int) -> int:
+        if not hasattr(frame, "__index__") or not 0 <= frame < len(self):
+            raise ActiveLocError(f"There is no frame {frame!r}: frames are numbered 0 to {len(self) - 1}.")
+        return operator.index(frame)

@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.images.arrays import ArraySource, Channels, LoneArray, is_array
-from napari_activeloc.images.base import Frames
-from napari_activeloc.images.files import Files
+from napari_activeloc.images.base import Frames, PassedOver
+from napari_activeloc.images.description import describe_passed_over
+from napari_activeloc.images.files import FileSelection, FileSet
+from napari_activeloc.images.layers import is_layer, layout_of_layer
 from napari_activeloc.images.layout import Layout, describe_shape
 from napari_activeloc.images.limits import check_frame_count
-from napari_activeloc.images.scan import scan_folder
-from napari_activeloc.images.source import Sources
+from napari_activeloc.images.readers import printable
+from napari_activeloc.images.scan import VENDOR_SUFFIXES, holds_image, is_zarr, scan_folder
+from napari_activeloc.images.side_files import split_side_files, unknown_formats
+from napari_activeloc.images.source import SourceSet
 from napari_activeloc.images.source_frames import SourceFrames
-from napari_activeloc.images.source_spec import Kind, Known, SourceSpec, absolute
+from napari_activeloc.images.source_spec import SourceKind, SourceSpec, Survey, absolute
+from napari_activeloc.images.vendors import install_hint
+
+logger = logging.getLogger(__name__)
 
 
 def open_frames(images: Any, layout: Layout | None = None, progress: Progress = silent) -> Frames:
-    """Frames of a folder, a list of files, one image, stack or video, an array, arrays or `Channels`.
+    """Frames of a folder, a list of files, one file, an array, arrays, `Channels` or a napari layer.
 
-    No pixels are read. `progress` follows the indexing of TIFF and video files.
+    No pixels are read. `progress` follows the indexing of stacks and videos.
     """
-    layout = layout or Layout()
-    return SourceFrames(_sources(images, layout, None, progress), layout)
+    layout = layout_of_layer(images, layout) if is_layer(images) else layout or Layout()
+    frames = SourceFrames(_open_sources(images, layout, None, progress), layout)
+    logger.info("Opened %d frames from %s.", len(frames), frames.root or "an array")
+    if frames.passed_over:
+        logger.warning("%s", describe_passed_over(frames.passed_over))
+    return frames
 
 
 def reopen_frames(source_spec: Any, base: Path, images: Any = None, progress: Progress = silent) -> Frames:
@@ -40,15 +52,18 @@ def reopen_frames(source_spec: Any, base: Path, images: Any = None, progress: Pr
                 "Open that image again and give it to the project (in a script, pass images=)."
             )
         images = spec.locate(Path(base))
-    return SourceFrames(_sources(images, spec.layout, spec, progress), spec.layout)
+    return SourceFrames(_open_sources(images, spec.layout, spec, progress), spec.layout)
 
 
-def _sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Progress) -> Sources:
-    known = Known(spec.stamps, spec.stacks) if spec else Known({}, {})
+def _open_sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Progress) -> SourceSet:
+    earlier = Survey(spec.stamps, spec.stacks) if spec else Survey({}, {})
+    format_1 = spec is not None and spec.version == 1
+    if is_layer(images):
+        images = images.data
     if isinstance(images, str | os.PathLike):
-        return Files(*_files_at(absolute(images), spec), known, progress)
+        return FileSet(_files_at(absolute(images), spec), earlier, format_1, progress)
     if isinstance(images, Channels) or is_array(images):
-        return LoneArray(ArraySource(images, layout.axes))
+        return LoneArray(ArraySource.of(images, layout.axes), format_1)
     if (
         isinstance(images, Iterable)
         and not isinstance(images, Mapping | bytes)
@@ -59,39 +74,62 @@ def _sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Pro
         if not items:
             raise ActiveLocError("The list of images is empty.")
         if all(isinstance(item, str | os.PathLike) for item in items):
-            return Files("list", *_listed(items, spec), known, progress)
+            root, names = _common_root(items, spec)
+            return FileSet(_select("list", root, names, [], spec), earlier, format_1, progress)
         if all(map(is_array, items)):
-            return LoneArray(ArraySource(items, layout.axes))
+            return LoneArray(ArraySource.of(items, layout.axes), format_1)
     raise ActiveLocError(
         "Images must be a folder, a file, a list of files, an array or a list of arrays, "
         f"not this {type(images).__name__}."
     )
 
 
-def _files_at(place: Path, spec: SourceSpec | None) -> tuple[Kind, Path, list[str]]:
-    if not os.path.isdir(place):  # noqa: PTH112  # Path.is_dir raises where access is denied
-        return "file", place, [""]
-    if spec and spec.kind == "list":
-        return "list", place, spec.names
-    if spec and spec.kind == "file" and (file := place / Path(spec.absolute).name).is_file():
-        return "file", file, [""]
-    names = scan_folder(place, spec.names if spec else ())
-    if not names and spec and place == Path(spec.absolute):
-        raise spec.moved()
+def _files_at(place: Path, spec: SourceSpec | None) -> FileSelection:
+    if not os.path.isdir(place) or is_zarr(place):  # noqa: PTH112  # Path.is_dir raises where access is denied
+        return FileSelection("file", place, [""], [""], [])
+    if spec is None:
+        return _select("folder", place, *scan_folder(place), spec)
+    if spec.kind == "list":
+        return _select("list", place, spec.names, [], spec)
+    file = place / Path(spec.absolute).name
+    if spec.kind == "file" and holds_image(file):
+        return FileSelection("file", file, [""], [""], [])
+    listing = scan_folder(place, spec.names, spec.version == 1)
+    if not listing.images and place == Path(spec.absolute):
+        raise spec.moved_error()
+    return _select("folder", place, *listing, spec)
+
+
+def _select(
+    kind: SourceKind, root: Path, listed: list[str], others: Sequence[str], spec: SourceSpec | None
+) -> FileSelection:
+    """Set aside the files that give no frames. Format 1 took every image for one."""
+    if spec and spec.version == 1:
+        names = listed
+        passed_over = unknown_formats(others)
+    else:
+        names, passed_over = split_side_files(listed, others)
+        # A file that a project has worked with keeps its frames, which then say what to install.
+        hints = {suffix: hint for suffix in VENDOR_SUFFIXES if (hint := install_hint(suffix))}
+        known = spec.stamps if spec else {}
+        unreadable = {name for name in names if name[-4:].lower() in hints and name not in known}
+        passed_over += [PassedOver(name, hints[name[-4:].lower()]) for name in sorted(unreadable)]
+        names = [name for name in names if name not in unreadable]
+    passed_over = [PassedOver(printable(name), printable(reason)) for name, reason in passed_over]
     if not names:
-        raise ActiveLocError(
-            f"There are no images or videos in {place}. For another format, such as Zarr, ND2 or CZI, "
-            "open it with a napari reader plugin and use that layer."
-        )
-    return "folder", place, names
+        advice = "For another format, open it with a napari reader plugin and use that layer."
+        causes = f"{describe_passed_over(passed_over)} {advice}".strip()
+        raise ActiveLocError(f"There are no images or videos in {root} that can be opened. {causes}")
+    return FileSelection(kind, root, listed, names, passed_over)
 
 
-def _listed(items: list[Any], spec: SourceSpec | None) -> tuple[Path, list[str]]:
+def _common_root(items: list[Any], spec: SourceSpec | None) -> tuple[Path, list[str]]:
+    """The folder that holds all the listed files, and their paths below it."""
     paths = [str(absolute(item)) for item in items]
     path, count = Counter(paths).most_common(1)[0]
     if count > 1:
         raise ActiveLocError(f"{path} is in the list of images {count} times.")
-    if not any(map(os.path.isfile, paths)):
+    if not any(map(holds_image, paths)):
         raise ActiveLocError(f"None of the listed images is a file. The first is {paths[0]}.")
     try:
         root = Path(os.path.commonpath(list({path.rpartition(os.sep)[0] + os.sep for path in paths})))

@@ -2,38 +2,63 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import stat
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from natsort import natsort_keygen, ns
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images.limits import check_frame_count
 
+logger = logging.getLogger(__name__)
+
 EXPORT_MARKER = ".activeloc-export"
 """A subfolder that holds a file of this name is an export, whose pictures are copies."""
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv"),
     *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".gif"),
 )
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".avif", ".jp2", ".pgm", ".ppm"),
-    *TIFF_SUFFIXES,
-)
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".avif", ".jp2", ".pgm", ".ppm")
+_STACK_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
+TIFF_SUFFIXES = (*_STACK_SUFFIXES, ".svs", ".ndpi", ".scn", ".bif", ".qptiff")
+VENDOR_SUFFIXES = (".nd2", ".czi", ".lif")
+IMAGE_SUFFIXES = (*_PICTURE_SUFFIXES, ".apng", *TIFF_SUFFIXES, *VENDOR_SUFFIXES, ".zarr")
+_FORMAT_1_SUFFIXES = (*_PICTURE_SUFFIXES, *_STACK_SUFFIXES, *VIDEO_SUFFIXES)
+_ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
-def scan_folder(folder: Path, earlier: Sequence[str] = ()) -> list[str]:
-    """Paths below `folder` in natural order, a folder's own files before its subfolders'.
+class FolderListing(NamedTuple):
+    """Paths below a folder, with forward slashes."""
 
-    `earlier` is the result of the last scan, which saves sorting what has not changed.
+    images: list[str]
+    others: list[str]
+
+
+def is_zarr(path: str | os.PathLike[str]) -> bool:
+    """Whether this is the folder of a Zarr array or group, which is opened as one file."""
+    return any(os.path.isfile(Path(path, marker)) for marker in _ZARR_MARKERS)  # noqa: PTH113  # never raises
+
+
+def holds_image(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(path) or is_zarr(path)  # noqa: PTH113  # Path.is_file raises where access is denied
+
+
+def scan_folder(folder: Path, earlier: Sequence[str] = (), format_1: bool = False) -> FolderListing:
+    """Images are in natural order, a folder's own files before its subfolders'.
+
+    `earlier` is the images of the last scan, which saves sorting what has not changed.
     """
-    names: list[str] = []
-    waiting, seen = [""], set()
+    suffixes = _FORMAT_1_SUFFIXES if format_1 else IMAGE_SUFFIXES + VIDEO_SUFFIXES
+    images: list[str] = []
+    others: list[str] = []
+    waiting = [""]
+    seen = set()
     while waiting:
         prefix = waiting.pop()
         place = (folder / prefix).resolve()
@@ -45,18 +70,19 @@ def scan_folder(folder: Path, earlier: Sequence[str] = ()) -> list[str]:
         except OSError as error:
             if not prefix:
                 raise ActiveLocError(f"Cannot list {folder}: {error.strerror}.") from error
+            logger.warning("Cannot list %s: %s.", place, error.strerror)
             continue
-        names += files
+        for name in files:
+            (images if name.lower().endswith(suffixes) else others).append(name)
         waiting += sorted(subfolders, key=lambda name: ((folder / name).is_symlink(), name), reverse=True)
-        check_frame_count(len(names))
-    if len(names) == len(earlier) and set(names) == set(earlier):
-        return list(earlier)
-    return _in_natural_order(names)
+        check_frame_count(len(images))
+    is_unchanged = len(images) == len(earlier) and set(images) == set(earlier)
+    return FolderListing(list(earlier) if is_unchanged else _in_natural_order(images), sorted(others))
 
 
 def _list_folder(place: Path, prefix: str) -> tuple[list[str], list[str]]:
-    files, subfolders = [], []
-    suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES
+    files = []
+    subfolders = []
     with os.scandir(place) as entries:
         for entry in entries:
             name = entry.name
@@ -64,11 +90,10 @@ def _list_folder(place: Path, prefix: str) -> tuple[list[str], list[str]]:
                 return [], []
             if name.startswith(".") or (os.name == "nt" and _hidden_on_windows(entry)):
                 continue
-            if entry.is_dir():
-                if name not in _SYSTEM_FOLDERS and not name.endswith(".zarr"):
-                    subfolders.append(f"{prefix}{name}/")
-            elif name.lower().endswith(suffixes):
+            if not entry.is_dir() or name.endswith(".zarr"):
                 files.append(prefix + name)
+            elif name not in _SYSTEM_FOLDERS:
+                subfolders.append(f"{prefix}{name}/")
     return files, subfolders
 
 

@@ -10,15 +10,18 @@ from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images.layout import Layout, first_problem, valid_axes
+from napari_activeloc.images.scan import holds_image
+from napari_activeloc.images.source import Header, StagePosition
 from napari_activeloc.images.video_index import VideoIndex
 
-Kind = Literal["array", "file", "folder", "list"]
+SourceKind = Literal["array", "file", "folder", "list"]
 Stamp = tuple[int, int]
 """A file's size, and its time of change in nanoseconds."""
 _PROBES = 32
+"""How many files are looked for, to tell which of two folders holds the images."""
 
 
-class Stack(BaseModel):
+class StackHeader(BaseModel):
     """The header of a file that holds more than one picture."""
 
     axes: str
@@ -26,25 +29,39 @@ class Stack(BaseModel):
     video: VideoIndex | None = None
     companions: list[str] = []
     """Other files whose pictures are read through this one."""
+    time_is_guessed: bool = False
+    positions: list[StagePosition] | None = None
+    """None in format 1, which did not record them."""
+
+    @property
+    def header(self) -> Header:
+        return Header(self.axes, self.shape, self.time_is_guessed)
 
     @model_validator(mode="after")
     def _check_axes(self) -> Self:
         if not valid_axes(self.axes) or len(self.axes) != len(self.shape):
             raise ValueError("the axes do not fit the shape")
+        for position in self.positions or ():
+            if position.shape and (len(position.shape) != len(self.shape) or min(position.shape) < 1):
+                raise ValueError("a position does not fit the shape")
         if self.video and len(self.video.packets) != self.shape[0]:
             raise ValueError("a video's index does not fit its shape")
         return self
 
 
-class Known(NamedTuple):
-    """What was learned from the TIFF and video files, which holds while their stamps do."""
+class Survey(NamedTuple):
+    """What was learned by looking into files, which holds while their stamps do."""
 
     stamps: dict[str, Stamp]
-    stacks: dict[str, Stack]
+    stacks: dict[str, StackHeader]
 
 
 class SourceSpec(BaseModel):
-    kind: Kind
+    """Where the images are, how they are cut into frames, and what is known of their files."""
+
+    version: Literal[1, 2] = 1
+    """Format 1 stored no version. Its images go on being read as they were then, so no box moves."""
+    kind: SourceKind
     layout: Layout
     absolute: str = ""
     relative: str | None = None
@@ -52,7 +69,7 @@ class SourceSpec(BaseModel):
     """Of an array."""
     names: list[str] = []
     stamps: dict[str, Stamp] = {}
-    stacks: dict[str, Stack] = {}
+    stacks: dict[str, StackHeader] = {}
 
     @model_validator(mode="after")
     def _check_paths(self) -> Self:
@@ -82,15 +99,17 @@ class SourceSpec(BaseModel):
         if self.relative is not None:
             places.insert(0, absolute(base / self.relative))
         probes = self.names[:: len(self.names) // _PROBES + 1]
-        exists = os.path.isfile if self.kind == "file" else os.path.isdir
-        files = {place: [place / name for name in probes] for place in places if exists(place)}
-        found = {place: sum(map(os.path.isfile, paths)) for place, paths in files.items()}
+        found = {
+            place: sum(holds_image(place / name) for name in probes)
+            for place in places
+            if (holds_image(place) if self.kind == "file" else os.path.isdir(place))  # noqa: PTH112
+        }
         best = max(found, key=found.__getitem__, default=None)
         if best is None or not (found[best] or best == Path(self.absolute)):
-            raise self.moved()
+            raise self.moved_error()
         return best
 
-    def moved(self) -> ActiveLocError:
+    def moved_error(self) -> ActiveLocError:
         return ActiveLocError(
             f"The images are no longer at {self.absolute}. Say where they are (in a script, pass images=)."
         )

@@ -1,75 +1,144 @@
-"""Pixel size, times and channel names from OME, ImageJ and plain TIFF files."""
+"""Pixel size, times, channel names and positions, as each maker's TIFF files state them."""
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
 
 import tifffile
-from defusedxml import ElementTree
 
-_MICROMETRES = {"nm": 1e-3, "um": 1.0, "micron": 1.0, "micrometer": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_SECONDS = {"us": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1.0, "sec": 1.0, "second": 1.0, "min": 60.0}
-_SECONDS |= {"minute": 60.0, "h": 3600.0, "hr": 3600.0, "hour": 3600.0, "d": 86400.0, "day": 86400.0}
+from napari_activeloc.images import ome_xml
+from napari_activeloc.images.source import SourceMetadata, StagePosition
+from napari_activeloc.images.stage_positions import with_wells
+from napari_activeloc.images.units import MICROMETRES, SECONDS, convert, pixel_size
+
 _FINEST_PRINT_UM = 20
 """A plain TIFF's coarser resolution is a screen's or printer's, not the specimen's."""
+_RESOLUTION_UNITS: dict[int, str] = {
+    tifffile.RESUNIT.CENTIMETER: "cm",
+    tifffile.RESUNIT.MILLIMETER: "mm",
+    tifffile.RESUNIT.MICROMETER: "um",
+}
+_MICRO_MANAGER_TAG = 51123
 
 
-class Calibration(NamedTuple):
-    pixel_um: tuple[float, float] | None = None
-    interval_s: float | None = None
-    times_s: tuple[float, ...] = ()
-    """When each time point was taken, if the file says so for all."""
-    channel_names: tuple[str, ...] = ()
+def read_metadata(tiff: tifffile.TiffFile, series: Sequence[Any]) -> list[SourceMetadata]:
+    """One for each position, or one for the whole file. `series` are those of its images that are used."""
+    images = _ome_images(tiff, series)
+    if images:
+        return [image.metadata for image in images]
+    if _MICRO_MANAGER_TAG in tiff.pages.first.tags:
+        return [_from_micro_manager(tiff)]
+    if tiff.is_metaseries:
+        return [_from_metaseries((tiff.metaseries_metadata or {}).get("PlaneInfo", {}))]
+    if tiff.is_lsm:
+        return [_from_lsm(tiff.lsm_metadata or {})]
+    if tiff.imagej_metadata is not None:
+        return [_from_imagej(tiff.imagej_metadata, tiff.pages.first)]
+    return [_from_tags(tiff, series[0].keyframe)]
 
 
-def calibrations(tiff: tifffile.TiffFile) -> list[Calibration]:
-    """One for each OME image, or one for the whole file."""
-    page = tiff.pages.first
-    if tiff.series[0].kind == "ome":
-        return [
-            _from_ome(pixels) for pixels in ElementTree.fromstring(tiff.ome_metadata).findall("*/{*}Pixels")
-        ]
-    sizes = [1 / resolution if resolution else None for resolution in page.resolution]
-    if (imagej := tiff.imagej_metadata) is not None:
-        units = imagej.get("unit"), imagej.get("yunit", imagej.get("unit"))
-        x, y = (_convert(size, unit, _MICROMETRES) for size, unit in zip(sizes, units, strict=True))
-        interval = _convert(imagej.get("finterval"), imagej.get("tunit", "s"), _SECONDS)
-        return [Calibration((x, y) if x and y else None, interval or None)]
-    known: dict[int, str] = {tifffile.RESUNIT.CENTIMETER: "cm", tifffile.RESUNIT.MICROMETER: "um"}
-    unit = known.get(page.resolutionunit)
-    x, y = (_convert(size, unit, _MICROMETRES) for size in sizes)
-    names = (tiff.shaped_metadata or [{}])[0].get("channel_names", ())
-    pixel_um = (x, y) if x and y and x < _FINEST_PRINT_UM else None
-    return [Calibration(pixel_um, channel_names=tuple(map(str, names)))]
+def read_positions(tiff: tifffile.TiffFile, series: Sequence[Any], count: int) -> list[StagePosition]:
+    """What the file says of each of its `count` positions. Empty if it says nothing."""
+    if series[0].kind == "mmstack":
+        names = _micro_manager_positions(tiff, series[0], count)
+        if len(names) == count:
+            return with_wells([StagePosition(name) for name in names])
+    positions = with_wells([image.position for image in _ome_images(tiff, series)])
+    files = [Path(one.keyframe.parent.filehandle.path).stem for one in series]
+    if len(set(files)) == len(positions) > 1 and not any(position.well for position in positions):
+        return with_wells([StagePosition(name) for name in files])
+    return positions if len(positions) == count else []
 
 
-def _from_ome(pixels: Any) -> Calibration:
-    def quantity(element: Any, name: str, usual_unit: str, units: dict[str, float]) -> float | None:
-        return _convert(element.get(name), element.get(f"{name}Unit", usual_unit), units)
+def _ome_images(tiff: tifffile.TiffFile, series: Sequence[Any]) -> list[ome_xml.OmeImage]:
+    if series[0].kind not in ("ome", "mmstack") or not tiff.ome_metadata:
+        return []
+    images = ome_xml.read_images(tiff.ome_metadata)
+    if series[0].kind == "ome" and len(images) == len(tiff.series):
+        used = set(map(id, series))
+        return [image for image, one in zip(images, tiff.series, strict=True) if id(one) in used]
+    return images
 
-    x, y = (quantity(pixels, f"PhysicalSize{axis}", "um", _MICROMETRES) for axis in "XY")
-    taken: dict[int, float] = {}
-    for plane in pixels.findall("{*}Plane"):
-        if (time := quantity(plane, "DeltaT", "s", _SECONDS)) is not None:
-            taken.setdefault(int(plane.get("TheT", 0)), time)
-    complete = len(set(taken.values())) == int(pixels.get("SizeT", 1)) and 0 in taken
-    names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
-    return Calibration(
-        (x, y) if x and y else None,
-        quantity(pixels, "TimeIncrement", "s", _SECONDS) or None,
-        tuple(time - taken[0] for _, time in sorted(taken.items())) if complete else (),
-        names if all(names) else (),
+
+def _micro_manager_positions(tiff: tifffile.TiffFile, series: Any, count: int) -> list[str]:
+    settings = tiff.micromanager_metadata or {}
+    summary = settings["Summary"]
+    listed = summary.get("StagePositions") or summary.get("InitialPositionList") or []
+    names = [str(entry.get("Label") or entry.get("label") or "") for entry in listed]
+    # Without the other files of the run, the series starts at this file's own position.
+    first = 0 if series.is_multifile else int(settings["IndexMap"][:, 3].min())
+    return names[first : first + count]
+
+
+def _from_micro_manager(tiff: tifffile.TiffFile) -> SourceMetadata:
+    """Its ImageJ note says micrometres while its resolution tags count centimetres, so neither is used."""
+    plane = tiff.pages.first.tags[_MICRO_MANAGER_TAG].value
+    plane = plane if isinstance(plane, dict) else {}
+    summary = (tiff.micromanager_metadata or {}).get("Summary") or plane.get("Summary") or {}
+    size = plane.get("PixelSizeUm") or plane.get("PixelSize_um") or summary.get("PixelSize_um")
+    is_stack = tiff.series[0].kind == "mmstack"
+    names = summary.get("ChNames", ()) if is_stack else [plane.get("Channel")]
+    z_step = summary.get("z-step_um")
+    return SourceMetadata(
+        pixel_um=pixel_size(size, size, "um"),
+        z_step_um=abs(z_step) or None if isinstance(z_step, int | float) else None,
+        interval_s=convert(summary.get("Interval_ms") or summary.get("WaitInterval"), "ms", SECONDS) or None,
+        acquired_s=convert(plane.get("ElapsedTime-ms"), "ms", SECONDS),
+        channel_names=tuple(map(str, names)) if all(names) else (),
     )
 
 
-def _convert(value: Any, unit: object, units: dict[str, float]) -> float | None:
-    """None for a value or unit that is absent or makes no sense."""
-    name = str(unit).lower()
-    for micro in ("\\u00b5", "\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}"):  # ImageJ writes the escape
-        name = name.replace(micro, "u")
-    try:
-        converted = float(value) * (units.get(name) or units[name.removesuffix("s")])
-    except (KeyError, TypeError, ValueError):
-        return None
-    return converted if 0 <= converted < math.inf else None
+def _from_metaseries(plane: dict[str, Any]) -> SourceMetadata:
+    """MetaMorph and ImageXpress."""
+    size = pixel_size(*(plane.get(f"spatial-calibration-{part}") for part in ("x", "y", "units")))
+    taken = plane.get("acquisition-time-local")
+    channel = plane.get("_IllumSetting_")
+    return SourceMetadata(
+        pixel_um=size if plane.get("spatial-calibration-state") else None,
+        acquired_s=(taken - datetime(2000, 1, 1)).total_seconds() if isinstance(taken, datetime) else None,
+        channel_names=(str(channel),) if channel else (),
+    )
+
+
+def _from_lsm(lsm: dict[str, Any]) -> SourceMetadata:
+    return SourceMetadata(
+        pixel_um=pixel_size(lsm.get("VoxelSizeX"), lsm.get("VoxelSizeY"), "m"),
+        z_step_um=convert(lsm.get("VoxelSizeZ"), "m", MICROMETRES) or None,
+        interval_s=convert(lsm.get("TimeIntervall"), "s", SECONDS) or None,
+    )
+
+
+def _from_imagej(imagej: dict[str, Any], page: Any) -> SourceMetadata:
+    unit = imagej.get("unit")
+    width, height = _pixel_in_tags(page)
+    x_um = convert(width, unit, MICROMETRES)
+    y_um = convert(height, imagej.get("yunit", unit), MICROMETRES)
+    return SourceMetadata(
+        pixel_um=(x_um, y_um) if x_um and y_um else None,
+        z_step_um=convert(imagej.get("spacing"), imagej.get("zunit", unit), MICROMETRES) or None,
+        interval_s=convert(imagej.get("finterval"), imagej.get("tunit", "s"), SECONDS) or None,
+    )
+
+
+def _from_tags(tiff: tifffile.TiffFile, page: Any) -> SourceMetadata:
+    """Plain files, and slides: Aperio notes its pixel size, and other scanners use the resolution tags."""
+    aperio = re.search(r"\|\s*MPP\s*=\s*([\d.,]+)", page.description)
+    if aperio:
+        size = aperio[1].replace(",", ".")
+        return SourceMetadata(pixel_size(size, size, "um"))
+    pixel_um = pixel_size(*_pixel_in_tags(page), _RESOLUTION_UNITS.get(page.resolutionunit))
+    names = (tiff.shaped_metadata or [{}])[0].get("channel_names", ())
+    return SourceMetadata(
+        pixel_um=pixel_um if pixel_um and pixel_um[0] < _FINEST_PRINT_UM else None,
+        channel_names=tuple(map(str, names)),
+    )
+
+
+def _pixel_in_tags(page: Any) -> tuple[float, float]:
+    """(x, y) in the file's unit. 0 where it is not given."""
+    x, y = (1 / resolution if resolution else 0.0 for resolution in page.resolution)
+    return x, y

@@ -14,49 +14,62 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.images.source import RGB, Header, Index, Source
-from napari_activeloc.images.video_index import Keyframe, VideoIndex, open_video, packets_of, pictures
+from napari_activeloc.images.source import RGB, Header, Index, PixelSource, SourceMetadata
+from napari_activeloc.images.video_index import SeekPoint, VideoIndex, decode_pictures, open_video, packets_of
 
 _KEPT_PICTURES = 16
 """Enough for a frame's neighbours on both sides."""
 _FURTHEST_RETRY = 600
 """How many frames back to look for a true keyframe, before a frame counts as damaged."""
-_DIGEST_SAMPLES, _SAMPLE_BYTES = 64, 16384
+_DIGEST_SAMPLES = 64
+_SAMPLE_BYTES = 16384
+"""A video's fingerprint is made of that many samples of this size. Stored fingerprints depend on both."""
 
 
-class Video(Source):
-    def __init__(self, path: Path, index: VideoIndex) -> None:
-        self._path, self._index = path, index
+class Video(PixelSource):
+    """A video as a player shows it. Format 1 ignored mirroring and pixel shape, and cut colour to 8 bits."""
+
+    def __init__(self, path: Path, index: VideoIndex, format_1: bool) -> None:
+        self._path = path
+        self._index = index
         self._frame_of_packet = {packet: frame for frame, packet in enumerate(index.packets)}
         self._recent: dict[int, av.VideoFrame] = {}
         self._container, self._stream = open_video(path)
-        self._decoding = pictures(self._stream, packets_of(self._container, self._stream))
+        self._decoding = decode_pictures(self._stream, packets_of(self._container, self._stream))
         self._last = -1
         self._converter = VideoReformatter()  # setting one up takes far longer than converting a picture
+        self._metadata = SourceMetadata(times_s=index.times_s, channel_names=RGB)
         try:
             first = self._picture(0)
         except BaseException:
             self.close()
             raise
-        self._size, self._quarter_turns = (first.width, first.height), round(first.rotation / 90) % 4
-        shape = (len(index.packets), *(self._size if self._quarter_turns % 2 else self._size[::-1]))
-        grey, deep = first.format.name.startswith("gray"), first.format.components[0].bits > 8
-        self._format = ("gray16le" if deep else "gray") if grey else "rgb24"
-        self.header = Header("TYX", shape) if grey else Header("TYXC", (*shape, 3))
-        self.dtype = np.dtype(np.uint16 if grey and deep else np.uint8)
+        pixel_aspect = 1 if format_1 else self._stream.sample_aspect_ratio or 1
+        self._size = max(1, round(first.width * pixel_aspect)), first.height
+        self._quarter_turns = round(first.rotation / 90) % 4
+        self._is_mirrored = not format_1 and _is_mirrored(first)
+        height, width = self._size if self._quarter_turns % 2 else self._size[::-1]
+        is_grey = first.format.name.startswith("gray")
+        is_deep = first.format.components[0].bits > 8 and (is_grey or not format_1)
+        self.dtype = np.dtype(np.uint16 if is_deep else np.uint8)
+        if is_grey:
+            self._format = "gray16le" if is_deep else "gray"
+            self.header = Header("TYX", (len(index.packets), height, width))
+        else:
+            self._format = "rgb48le" if is_deep else "rgb24"
+            self.header = Header("TYXC", (len(index.packets), height, width, 3))
 
-    @property
-    def channel_names(self) -> tuple[str, ...]:
-        return RGB
-
-    def read(self, index: Index) -> np.ndarray:
+    def read(self, index: Index, level: int = 0) -> np.ndarray:
         if isinstance(index[0], slice):
-            return np.stack([self.read((frame, *index[1:])) for frame in range(self.header.shape[0])])
+            frames = range(self.header.shape[0])[index[0]]
+            return np.stack([self.read((frame, *index[1:])) for frame in frames])
         pixels = self._converter.reformat(self._picture(index[0]), *self._size, self._format).to_ndarray()
-        return np.rot90(pixels, self._quarter_turns)[index[1:]]
+        # FFmpeg's angle is that of the x axis, so what a mirror leaves to flip is y.
+        upright = np.rot90(pixels[::-1] if self._is_mirrored else pixels, self._quarter_turns)
+        return upright[index[1:]]
 
-    def time_s(self, index: Index, t: int) -> float | None:
-        return self._index.times_s[t] if index[0] == t else None
+    def metadata(self, index: Index) -> SourceMetadata:
+        return self._metadata
 
     def digest(self, index: Index) -> str:
         """Not of the pixels, whose last bit depends on the FFmpeg build."""
@@ -86,7 +99,8 @@ class Video(Source):
             return self._recent[frame]
         # Some files mark keyframes that still depend on earlier ones.
         for back in (0, 1, 4, 16, 64, 256, _FURTHEST_RETRY):
-            self._decoding, self._last = self._start_at(nearest - back), -1
+            self._decoding = self._start_at(nearest - back)
+            self._last = -1
             if self._decode_until(frame):
                 return self._recent[frame]
             if back >= nearest or (back and frame - keyframes[nearest - back].frame > _FURTHEST_RETRY):
@@ -108,7 +122,7 @@ class Video(Source):
     def _start_at(self, number: int) -> Iterator[tuple[int, av.VideoFrame]]:
         """Pictures from the keyframe of this number on."""
         if number <= 0:
-            return pictures(self._stream_from_start(), packets_of(self._container, self._stream))
+            return decode_pictures(self._stream_from_start(), packets_of(self._container, self._stream))
         keyframe = self._index.keyframes[number]
         # A seek may land late, above all in MPEG-TS.
         earlier = (self._index.keyframes[max(0, number - back)] for back in (0, 1, 8))
@@ -116,10 +130,10 @@ class Video(Source):
         if packets is None:
             self._stream_from_start()
             packets = islice(packets_of(self._container, self._stream), keyframe.packet, None)
-        return self._trusted(pictures(self._stream, packets, keyframe.packet), keyframe)
+        return self._from_true_keyframe(decode_pictures(self._stream, packets, keyframe.packet), keyframe)
 
-    def _trusted(
-        self, decoded: Iterator[tuple[int, av.VideoFrame]], keyframe: Keyframe
+    def _from_true_keyframe(
+        self, decoded: Iterator[tuple[int, av.VideoFrame]], keyframe: SeekPoint
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         """Skips pictures shown before the keyframe, which lean on earlier ones. Nothing if it is false."""
         for packet, picture in decoded:
@@ -129,7 +143,7 @@ class Video(Source):
                     yield from decoded
                 return
 
-    def _seek(self, timestamp: int, keyframe: Keyframe) -> Iterator[av.Packet] | None:
+    def _seek(self, timestamp: int, keyframe: SeekPoint) -> Iterator[av.Packet] | None:
         try:
             self._container.seek(timestamp, stream=self._stream)
         except av.FFmpegError:
@@ -146,3 +160,12 @@ class Video(Source):
         self.close()
         self._container, self._stream = open_video(self._path)
         return self._stream
+
+
+def _is_mirrored(picture: av.VideoFrame) -> bool:
+    """A display matrix that mirrors has a negative determinant."""
+    stored = picture.side_data.get("DISPLAYMATRIX")
+    if stored is None:
+        return False
+    matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)
+    return bool(np.linalg.det(matrix[:2, :2]) < 0)

@@ -24,12 +24,16 @@ _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,gif"
 _MAX_REORDERING = 32
 """No codec shows a picture further than this from where it stores it."""
 _CHECKED_FRAMES = 24
+"""How many pictures are decoded to confirm the timestamps' order. More is surer and slower. A guess."""
 _EMPTY_MPEG4_BYTES = 8
+"""An MPEG-4 packet this small only says that the last picture stays."""
 
 Int64 = Annotated[int, Field(gt=-(2**63), lt=2**63)]
 
 
-class Keyframe(NamedTuple):
+class SeekPoint(NamedTuple):
+    """A frame at which decoding can start."""
+
     frame: NonNegativeInt
     packet: NonNegativeInt
     timestamp: Int64
@@ -40,10 +44,12 @@ class Keyframe(NamedTuple):
 
 
 class VideoIndex(BaseModel):
+    """The frames of a video in the order shown, and the ways into it."""
+
     packets: list[NonNegativeInt] = Field(min_length=1)
     """For each frame, the number of its packet."""
     times_s: list[float]
-    keyframes: list[Keyframe]
+    keyframes: list[SeekPoint]
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -53,6 +59,8 @@ class VideoIndex(BaseModel):
 
 
 class _Packet(NamedTuple):
+    """What the container says of one packet, without its data."""
+
     pts: int | None
     dts: int | None
     byte: int | None
@@ -77,7 +85,7 @@ def packets_of(container: InputContainer, stream: av.VideoStream) -> Iterator[av
     return (packet for packet in container.demux(stream) if packet.size)
 
 
-def pictures(
+def decode_pictures(
     stream: av.VideoStream, packets: Iterable[av.Packet], first: int = 0
 ) -> Iterator[tuple[int, av.VideoFrame]]:
     """Decoded pictures in the order shown, each with its packet's number. Damaged packets give none."""
@@ -99,7 +107,7 @@ def index_video(path: Path, progress: Progress) -> VideoIndex:
     container, stream = open_video(path)
     with container:
         packets = []
-        for packet in _reporting(container, stream, portion(progress, 0, 0.2)):
+        for packet in _packets_with_progress(container, stream, portion(progress, 0, 0.2)):
             packets.append(
                 _Packet(
                     packet.pts, packet.dts, packet.pos, packet.size, packet.is_keyframe, packet.is_discard
@@ -107,8 +115,9 @@ def index_video(path: Path, progress: Progress) -> VideoIndex:
             )
             check_frame_count(len(packets))
         order = _order_by_timestamps(packets, stream)
-        tick_s, rate = float(stream.time_base or 1), float(stream.guessed_rate or 25)
-    order = _confirmed(path, order) or _order_by_decoding(path, portion(progress, 0.2, 1))
+        tick_s = float(stream.time_base or 1)
+        rate = float(stream.guessed_rate or 25)
+    order = _confirm_order(path, order) or _order_by_decoding(path, portion(progress, 0.2, 1))
     if not order:
         raise ActiveLocError("None of its frames can be decoded.")
     keyframes = []
@@ -116,11 +125,13 @@ def index_video(path: Path, progress: Progress) -> VideoIndex:
         pts, dts, byte, size, key, _ = packets[number]
         timestamp = pts if dts is None else dts
         if key and byte is not None and timestamp is not None:
-            keyframes.append(Keyframe(frame, number, timestamp, byte, size))
+            keyframes.append(SeekPoint(frame, number, timestamp, byte, size))
     return VideoIndex(packets=order, times_s=_times(packets, order, tick_s, rate), keyframes=keyframes)
 
 
-def _reporting(container: InputContainer, stream: av.VideoStream, progress: Progress) -> Iterator[av.Packet]:
+def _packets_with_progress(
+    container: InputContainer, stream: av.VideoStream, progress: Progress
+) -> Iterator[av.Packet]:
     for number, packet in enumerate(packets_of(container, stream)):
         if number % 50 == 0 and packet.pos is not None:
             progress(min(1, packet.pos / (container.size or 1)))
@@ -143,11 +154,13 @@ def _order_by_timestamps(packets: list[_Packet], stream: av.VideoStream) -> list
     return [number for number in order if not packets[number].hidden]
 
 
-def _confirmed(path: Path, order: list[int]) -> list[int]:
+def _confirm_order(path: Path, order: list[int]) -> list[int]:
     """`order` from the first picture that decodes, if the first pictures agree with it. Otherwise empty."""
     container, stream = open_video(path)
     with container:
-        decoded = islice(pictures(stream, packets_of(container, stream)), _CHECKED_FRAMES if order else 0)
+        decoded = islice(
+            decode_pictures(stream, packets_of(container, stream)), _CHECKED_FRAMES if order else 0
+        )
         first = [number for number, _ in decoded]
     if not first or first[0] not in order:
         return []
@@ -159,11 +172,9 @@ def _order_by_decoding(path: Path, progress: Progress) -> list[int]:
     container, stream = open_video(path)
     with container:
         stream.codec_context.thread_type = "AUTO"
-        stream.codec_context.options = {
-            "skip_loop_filter": "all",
-            "skip_idct": "all",
-        }  # pixels are not needed
-        decoded = pictures(stream, _reporting(container, stream, progress))
+        # Only the order is needed, not the pixels.
+        stream.codec_context.options = {"skip_loop_filter": "all", "skip_idct": "all"}
+        decoded = decode_pictures(stream, _packets_with_progress(container, stream, progress))
         return list(dict.fromkeys(number for number, _ in decoded))
 
 

@@ -1,0 +1,108 @@
+"""Nikon ND2, Zeiss CZI and Leica LIF files, through bioio's readers."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import logging
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.images.joined import JoinedImages
+from napari_activeloc.images.source import RGB, Header, Index, PixelSource, SourceMetadata, StagePosition
+from napari_activeloc.images.stage_positions import with_wells
+from napari_activeloc.images.units import MICROMETRES, convert, pixel_size
+
+logger = logging.getLogger(__name__)
+
+_IMAGE_AXES = "TZCYXS"
+
+
+def install_hint(suffix: str) -> str | None:
+    """What to install for `.nd2`, `.czi` or `.lif` files. None if their reader is there."""
+    kind = suffix.lower().lstrip(".")
+    if importlib.util.find_spec(f"bioio_{kind}"):
+        return None
+    return f"{kind.upper()} files need a reader: pip install bioio-{kind}"
+
+
+def open_vendor_file(path: Path) -> PixelSource:
+    """Each scene is a position, and so is each tile of a mosaic that the reader does not stitch."""
+    suffix = path.suffix.lower()
+    hint = install_hint(suffix)
+    if hint:
+        raise ActiveLocError(hint)
+    options = {"chunk_dims": ["Y", "X", "S"]} if suffix == ".lif" else {}
+    reader = importlib.import_module(f"bioio_{suffix[1:]}").Reader(path, **options)
+    images = []
+    positions = []
+    for number, name in enumerate(reader.scenes):
+        reader.set_scene(number)
+        sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
+        other_axes = [axis for axis in sizes if axis not in _IMAGE_AXES]
+        for tile in np.ndindex(*(sizes[axis] for axis in other_axes)):
+            images.append(_Scene(reader, suffix, number, dict(zip(other_axes, tile, strict=True))))
+            positions.append(StagePosition(str(name)))
+    if not images:
+        raise ActiveLocError("It holds no image.")
+    return JoinedImages(images, with_wells(positions))
+
+
+class _Scene(PixelSource):
+    """One scene of a reader, which all the scenes of a file share. Axes of length 1 are left out."""
+
+    def __init__(self, reader: Any, suffix: str, number: int, tile: dict[str, int]) -> None:
+        self._reader = reader
+        self._number = number
+        sizes = dict(zip(reader.dims.order, map(int, reader.dims.shape), strict=True))
+        self._axes = "".join(axis for axis in _IMAGE_AXES if axis in "YX" or sizes.get(axis, 1) > 1)
+        self._fixed = {axis: tile.get(axis, 0) for axis in sizes if axis not in self._axes}
+        self.header = Header(self._axes.replace("S", "C"), tuple(sizes[axis] for axis in self._axes))
+        self.dtype = np.dtype(reader.dtype)
+        self._suffix = suffix
+        self.reads_regions = suffix == ".czi"
+
+    def read(self, index: Index, level: int = 0) -> np.ndarray:
+        self._reader.set_scene(self._number)
+        chosen = {
+            axis: slice(*at.indices(size)) if isinstance(at, slice) else at
+            for axis, at, size in zip(self._axes, index, self.header.shape, strict=True)
+        }
+        kept = "".join(axis for axis, at in chosen.items() if isinstance(at, slice))
+        # The Leica reader would load the whole scene to give one plane, except through dask.
+        get = self._reader.get_image_dask_data if self._suffix == ".lif" else self._reader.get_image_data
+        pixels = np.asarray(get(kept, **self._fixed, **chosen))
+        is_blue_first = self._suffix == ".czi" and kept.endswith("S")
+        return pixels[..., ::-1] if is_blue_first else pixels
+
+    def metadata(self, index: Index) -> SourceMetadata:
+        return self._metadata
+
+    @cached_property
+    def _metadata(self) -> SourceMetadata:
+        self._reader.set_scene(self._number)
+        z_um, y_um, x_um = self._optional("physical_pixel_sizes") or (None, None, None)
+        interval = None
+        if "T" in self._axes:
+            interval = self._optional("time_interval") or self._optional("timelapse_interval")
+        return SourceMetadata(
+            pixel_um=pixel_size(x_um, y_um, "um"),
+            z_step_um=convert(z_um and abs(z_um), "um", MICROMETRES) or None,
+            interval_s=interval.total_seconds() if isinstance(interval, timedelta) else None,
+            channel_names=RGB
+            if "S" in self._axes
+            else tuple(map(str, self._optional("channel_names") or ())),
+        )
+
+    def _optional(self, name: str) -> Any:
+        """A reader raises where a file lacks a piece of metadata. Its pixels are good all the same."""
+        try:
+            return getattr(self._reader, name, None)
+        except Exception as error:
+            logger.info("The reader gives no %s: %s", name, error)
+            return None
