@@ -4,29 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from napari_activeloc.boxes import Detections
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson
+from napari_activeloc.detectors.base import DetectorSettings, Lesson
+from napari_activeloc.detectors.common.shell import DetectorShell
+from napari_activeloc.detectors.common.stored import State
 from napari_activeloc.detectors.pretrained import download
 from napari_activeloc.detectors.pretrained.settings import PretrainedSettings
 
 if TYPE_CHECKING:
-    from napari_activeloc.detectors.pretrained.model import Model
+    from napari_activeloc.detectors.pretrained.format1 import Format1Network
+    from napari_activeloc.detectors.pretrained.model import CenterNet
+    from napari_activeloc.detectors.pretrained.scanning import CellMaps
+
+AnyNetwork: TypeAlias = "CenterNet | Format1Network"
 
 
-class Pretrained(Detector):
+class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
+    """CenterNet on a pretrained backbone. The package's docstring gives the method."""
+
     title = "Pretrained network"
-    suits = "The most accurate on crowded cells and on photographs, but takes a few seconds for each frame."
+    suits = "The most accurate on tissue, crowded cells and photographs, but learns a frame in ten seconds."
     Settings = PretrainedSettings
-
-    def __init__(self, settings: DetectorSettings, seed: int) -> None:
-        self._settings = PretrainedSettings.model_validate(settings.model_dump())
-        self._seed = seed
-        self._model: Model | None = None
+    state_version = 2
 
     @classmethod
     def unavailable(cls) -> str | None:
@@ -41,36 +45,69 @@ class Pretrained(Detector):
     def download_notice(cls, settings: DetectorSettings) -> str | None:
         return download.notice(PretrainedSettings.model_validate(settings.model_dump()).backbone)
 
-    def learn(self, lessons: Sequence[Lesson], earlier: Sequence[Lesson], progress: Progress) -> Self:
-        from napari_activeloc.detectors.pretrained.training import taught
-
-        start = 0.5 if self.download_notice(self._settings) else 0
-        backbone = download.weights_file(self._settings.backbone, portion(progress, 0, start))
-        learned, effort = type(self)(self._settings, self._seed), self._settings.effort
-        learned._model = taught(
-            self._model, backbone, lessons, earlier, effort, self._seed, portion(progress, start, 1)
-        )
-        return learned
-
-    def detect(self, image: np.ndarray) -> Detections:
-        return self._model.detect(image) if self._model else Detections.none()
-
-    def boxes_at(self, image: np.ndarray, x: float, y: float) -> Detections:
-        return self._model.around(image, np.array([x, y], float)) if self._model else Detections.none()
-
-    def confidence(self, image: np.ndarray) -> np.ndarray:
-        return (self._model.look(image)[0] if self._model else np.zeros((1, 1))).astype(np.float32)
-
-    def state(self, shareable: bool = False) -> dict[str, np.ndarray]:
-        return self._model.to_arrays() if self._model else {"blank": np.ones(1, bool)}
-
     @classmethod
-    def restore(cls, settings: DetectorSettings, seed: int, state: Mapping[str, np.ndarray]) -> Self:
-        from napari_activeloc.detectors.pretrained.model import Model
+    def upgrade_state(cls, state: Mapping[str, np.ndarray], version: int) -> Mapping[str, np.ndarray]:
+        """Version 1 stays as it is until it learns again: see `format1`."""
+        return state if version == 1 else super().upgrade_state(state, version)
 
-        restored = cls(settings, seed)
-        if "blank" not in state:
-            restored._model = Model.from_arrays(
-                state, download.weights_file(restored._settings.backbone, silent)
-            )
-        return restored
+    def _train(
+        self,
+        model: AnyNetwork | None,
+        lessons: Sequence[Lesson],
+        earlier: Sequence[Lesson],
+        progress: Progress,
+    ) -> AnyNetwork | None:
+        from napari_activeloc.detectors.pretrained import format1, training
+
+        if isinstance(model, format1.Format1Network):
+            model = model.first
+        if model is None:
+            downloading = 0.3 if self.download_notice(self._settings) else 0
+            backbone = download.weights_file(self._settings.backbone, portion(progress, 0, downloading))
+            progress = portion(progress, downloading, 1)
+            lessons = [*lessons, *earlier]
+            earlier = []
+            model = training.untrained_network(backbone, lessons, self._seed)
+            if model is None:
+                return None
+        return training.train(model, lessons, earlier, self._settings.effort, self._seed, progress)
+
+    def _detect(self, model: AnyNetwork, image: np.ndarray) -> Detections:
+        from napari_activeloc.detectors.pretrained import decoding, format1
+
+        if isinstance(model, format1.Format1Network):
+            return model.detect(image)
+        return decoding.decode(_scan(model, image), model.cell, image)
+
+    def _boxes_at(self, model: AnyNetwork, image: np.ndarray, point: np.ndarray) -> Detections:
+        from napari_activeloc.detectors.pretrained import decoding, format1
+
+        network = model.first if isinstance(model, format1.Format1Network) else model
+        return decoding.boxes_at(_scan(model, image), image, point, network.typical_side * network.cell)
+
+    def _confidence(self, model: AnyNetwork, image: np.ndarray) -> np.ndarray:
+        return _scan(model, image).scores.copy()
+
+    def _to_arrays(self, model: AnyNetwork, shareable: bool) -> dict[str, np.ndarray]:
+        from napari_activeloc.detectors.pretrained import format1
+
+        return dict(model.state) if isinstance(model, format1.Format1Network) else model.to_arrays(shareable)
+
+    def _from_arrays(self, state: State) -> AnyNetwork:
+        from napari_activeloc.detectors.pretrained import format1, model
+
+        backbone = self._settings.backbone
+        is_format1 = format1.is_format1(state)
+        if backbone == download.CONVNEXT_ATTO and (is_format1 or model.has_frozen_backbone(state)):
+            # Settings that name no backbone meant ResNet-18 in release 0.1, and its networks go on with that.
+            backbone = download.RESNET_18
+        kind = format1.Format1Network if is_format1 else model.CenterNet
+        return kind.from_arrays(state, download.weights_file(backbone, silent))
+
+
+def _scan(model: AnyNetwork, image: np.ndarray) -> CellMaps:
+    from napari_activeloc.detectors.pretrained import format1, scanning
+
+    return (
+        model.scan(image) if isinstance(model, format1.Format1Network) else scanning.scan_image(model, image)
+    )

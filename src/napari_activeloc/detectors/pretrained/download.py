@@ -13,7 +13,14 @@ from napari_activeloc.core.errors import ActiveLocError, Cancelled
 from napari_activeloc.core.progress import Progress
 
 WEIGHTS = "model.safetensors"
-MEGABYTES = {"timm/resnet18.a1_in1k": 47, "timm/resnet50.a1_in1k": 102, "facebook/dinov2-small": 88}
+CONVNEXT_ATTO = "timm/convnext_atto.d2_in1k"
+RESNET_18 = "timm/resnet18.a1_in1k"
+MEGABYTES = {CONVNEXT_ATTO: 15, RESNET_18: 47, "timm/resnet50.a1_in1k": 102, "facebook/dinov2-small": 88}
+_REVISIONS = {
+    CONVNEXT_ATTO: "435c0a8d02d5b872e90c8cde36887465982cb399",
+    RESNET_18: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+}
+"""A stored model holds only the weights that it changed, so the others must stay as they were."""
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -22,11 +29,14 @@ def on_this_machine(backbone: str) -> Path | None:
 
     if (local := Path(backbone).expanduser() / WEIGHTS).is_file():
         return local
-    cached = try_to_load_from_cache(backbone, WEIGHTS) if _HUB_NAME.fullmatch(backbone) else None
+    if not _HUB_NAME.fullmatch(backbone):
+        return None
+    cached = try_to_load_from_cache(backbone, WEIGHTS, revision=_REVISIONS.get(backbone))
     return Path(cached) if isinstance(cached, str) else None
 
 
 def notice(backbone: str) -> str | None:
+    """What `weights_file` would download, or None."""
     if on_this_machine(backbone) or not _HUB_NAME.fullmatch(backbone):
         return None
     size = f"{MEGABYTES[backbone]} MB" if backbone in MEGABYTES else "its page there gives the size"
@@ -34,6 +44,7 @@ def notice(backbone: str) -> str | None:
 
 
 def weights_file(backbone: str, progress: Progress) -> Path:
+    """The backbone's weights, which are downloaded first if need be."""
     from huggingface_hub import hf_hub_download
 
     if found := on_this_machine(backbone):
@@ -44,6 +55,8 @@ def weights_file(backbone: str, progress: Progress) -> Path:
         )
 
     class Reporter(tqdm):
+        """The hub client's progress bar, turned into calls of `progress`."""
+
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(
                 total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO()
@@ -54,7 +67,8 @@ def weights_file(backbone: str, progress: Progress) -> Path:
             progress(min(self.n / (self.total or 1), 1))
 
     try:
-        return Path(hf_hub_download(backbone, WEIGHTS, tqdm_class=Reporter))
+        revision = _REVISIONS.get(backbone)
+        return Path(hf_hub_download(backbone, WEIGHTS, revision=revision, tqdm_class=Reporter))
     except Cancelled:
         raise
     except Exception as error:  # the hub's client lets its transports' own errors through

@@ -6,15 +6,18 @@ from typing import Self
 from pydantic import Field
 
 from napari_activeloc.detectors.base import DetectorSettings
+from napari_activeloc.detectors.pretrained.download import CONVNEXT_ATTO
 
 
 class PretrainedSettings(DetectorSettings):
+    """Which backbone the network starts from, and how long it trains."""
+
     backbone: str = Field(
-        default="timm/resnet18.a1_in1k",
+        default=CONVNEXT_ATTO,
         min_length=1,
         max_length=1000,
         title="Backbone",
-        description="A ResNet or DINOv2: its Hugging Face name, or a folder with model.safetensors.",
+        description="A ConvNeXt, ResNet or DINOv2: a Hugging Face name, or a folder with model.safetensors.",
     )
     effort: float = Field(
         default=1.0,

@@ -1,154 +1,219 @@
-"""One update: choosing the scale, the views to practise on, and the crops for each step."""
+"""One update of the network: a fixed amount of work, in rounds that each hold a few images in memory."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from napari_activeloc.boxes import areas
+from napari_activeloc.boxes import areas, centres
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
+from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.pretrained import head
-from napari_activeloc.detectors.pretrained.features import Grid, device, features_of, side_by_side
-from napari_activeloc.detectors.pretrained.flips import Flip, have_an_up
-from napari_activeloc.detectors.pretrained.model import HEADS, Model
-from napari_activeloc.detectors.pretrained.views import Sampler, View, view_of
+from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, Levels, load_backbone
+from napari_activeloc.detectors.pretrained.mining import mine
+from napari_activeloc.detectors.pretrained.model import LARGEST_SCALE, SMALLEST_SCALE, CenterNet, storable
+from napari_activeloc.detectors.pretrained.mosaics import MosaicSampler
+from napari_activeloc.detectors.pretrained.optimiser import FineTuner
+from napari_activeloc.detectors.pretrained.pixels import TRUE_COLOURS, CropSource, cut_crop
+from napari_activeloc.detectors.pretrained.runtime import CPU, call_on, on_best_device
+from napari_activeloc.detectors.pretrained.training_image import TrainingImage, key_number
 
-_SMALL_OBJECT = 32
-"""The side, in the backbone's pixels, to which the smaller objects are brought."""
-_CHEAP_PIXELS = 200_000
-"""Images are not shrunk below this: more detail costs little."""
-_STEPS, _USUAL_CELLS = 80, 4000
-"""Larger frames get up to twice the steps."""
-_RATE = 3e-3
-_REVISITED = 9
-"""Earlier lessons that are practised with each new one."""
-_VIEW_BYTES = 1300 * 2**20
-_UNDECIDED = 8
-"""Updates during which it is asked again whether the objects have an "up"."""
-_ZOOMS = (0.6, 0.8, 1.2, 1.5)
-_MATURE = 64
-_MOST_LESSONS = 2000
+_log = logging.getLogger(__name__)
+
+_OBJECT_SIDE = 36
+"""In the network's pixels: images are resized so that the median object has this side. Larger shows more
+detail, and fewer objects in the same time."""
+_LARGEST_FIRST_SCALE = 3.0
+_SCALE_DRIFT_OCTAVES = 0.2
+"""The scale follows the objects' size once that has moved this far."""
+_LARGE_OBJECT = 2.5
+"""If a tenth of the objects are this many times the median's side, the backbone's last stage is used too."""
+_STEPS = 64
+_MINED_PIXELS = 4e6
+"""The work of one round. It takes about ten seconds of two cores."""
+_MOSAIC_SIDE = 256
+_SMALLEST_MOSAIC_SIDE = 128
+_PIXELS_PER_ROUND = 80_000
+"""Lessons with fewer pixels than this in all hold little to learn, and get smaller mosaics."""
+_MOST_ROUNDS = 40
+_IMAGES_PER_ROUND = 24
+_MOST_GUESSED_DRAFTS = 4
+"""Guessing a draft's background takes about as long as two steps."""
+_NEW_SHARE = 0.2
+"""Of the crops, those that go to the new lessons over and above their equal part."""
+_UNDECIDED_UPDATES = 8
+"""During so many updates it is asked anew whether the objects are upright."""
 
 
-def taught(
-    model: Model | None,
-    backbone: Path,
+def untrained_network(backbone_path: Path, lessons: Sequence[Lesson], seed: int) -> CenterNet | None:
+    """A network that suits the lessons' objects, or None if they have none."""
+    sides = _object_sides(lessons)
+    if not len(sides):
+        return None
+    backbone = load_backbone(backbone_path, CPU)
+    median, large = np.percentile(sides, [50, 90]).tolist()
+    scale = float(np.clip(_OBJECT_SIDE / median, SMALLEST_SCALE, _LARGEST_FIRST_SCALE))
+    levels = Levels(backbone.strides[0], deep=large > _LARGE_OBJECT * median)
+
+    lesson = next(lesson for lesson in lessons if len(lesson.objects))
+    source = CropSource.of(lesson.image(), scale)
+    width, height = (np.minimum(source.size * scale, 384) // SIDE_MULTIPLE).clip(2).astype(
+        int
+    ) * SIDE_MULTIPLE
+    half = np.minimum(np.array([width, height]) / scale, source.size) / 2
+    centre = centres(lesson.objects)[0].clip(half, source.size - half)
+    sample = np.empty((height, width, 3), np.float32)
+    cut_crop(source, centre, np.eye(2) / scale, TRUE_COLOURS, sample)
+    pixels = torch.tensor(sample)[None].permute(0, 3, 1, 2)
+    features = call_on(CPU, lambda: backbone.features(pixels, levels, {}))
+
+    channels = [level.shape[1] for level in features]
+    weights = backbone.tunable(levels) | call_on(CPU, lambda: head.standardisation_for(features))
+    weights |= head.untrained_head(channels, levels.stride, np.random.default_rng(seed))
+    return CenterNet(backbone_path, levels, scale, median * scale / levels.stride, weights)
+
+
+def train(
+    network: CenterNet,
     lessons: Sequence[Lesson],
     earlier: Sequence[Lesson],
     effort: float,
     seed: int,
     progress: Progress,
-) -> Model | None:
-    rng = np.random.default_rng([seed, model.updates if model else 0])
+) -> CenterNet:
+    """The network after `lessons`, with `earlier` ones mixed in. The work grows with the new lessons."""
     known = [*lessons, *earlier]
-    sides = np.sqrt(np.concatenate([areas(lesson.objects) for lesson in known]))
-    if len(sides):
-        image = next(lesson for lesson in known if len(lesson.objects)).image()
-        scale = _scale_for(sides, image)
-        # A shared model has only its weights, so it is never begun again.
-        if model is None or (
-            earlier and len(earlier) >= model.updates / 4 and abs(np.log2(scale / model.grid.scale)) > 0.5
-        ):
-            model, lessons, earlier = _untrained(backbone, image, scale, sides, rng), known, []
-    if model is None:
-        return None
-    if model.updates < _UNDECIDED:
-        model = replace(model, upright=have_an_up(known))
-    new = [lessons[n] for n in rng.permutation(len(lessons))[:_MOST_LESSONS]]
-    old = [earlier[n] for n in rng.permutation(len(earlier))[: _REVISITED * len(new)]]
-    guess_background = not any(lesson.complete for lesson in known)
-    views, fresh = _views(model, new, old, guess_background, portion(progress, 0, 0.3))
-    shares = np.where(np.arange(len(views)) < fresh, 1 + (len(views) - fresh) / fresh / 4, 1)
-    crop = int(
-        np.clip(
-            4 * round(np.percentile(np.r_[sides / model.cell, model.unit], 90) / 3),
-            12,
-            384 // model.grid.stride,
-        )
-    )
-    cells = np.mean([view.targets.heat.size for view in views])
-    effort *= float(np.clip((cells / _USUAL_CELLS) ** 0.5, 1, 2))
-    steps = max(round(effort * _STEPS * (len(new) ** 0.52 + (model.updates == 0))), 1)
+    network = _adapted(network, known, lambda _: progress(0))
+    unchanged = set(map(key_number, earlier))
+    hard = {key: rows for key, rows in network.hard_examples.items() if key in unchanged}
+    network = replace(network, hard_examples=hard)
 
-    # A few new frames must not undo what many have taught.
-    rate = _RATE * min(3 * len(new) / len(known), 1) ** (0.5 if len(known) < _MATURE else 1)
+    # A lesson that only says "unsure" teaches nothing.
+    new = [lesson for lesson in lessons if _is_instructive(lesson)]
+    old = [lesson for lesson in earlier if _is_instructive(lesson)]
+    if not new + old:
+        return network
+    typical_pixels = np.prod((new + old)[0].image().shape[:2])
+    # An answer about a crop says far less than a checked frame.
+    news = sum(1 if lesson.complete else 0.1 for lesson in new)
+    rounds = int(np.clip(round(min(news**0.85, news * typical_pixels / _PIXELS_PER_ROUND)), 1, _MOST_ROUNDS))
+    plentiful = typical_pixels * len(known) >= _PIXELS_PER_ROUND
+    side = _MOSAIC_SIDE if plentiful else _SMALLEST_MOSAIC_SIDE
+    _log.debug("Training for %d rounds on %d new and %d earlier lessons.", rounds, len(new), len(old))
 
-    def train(job: tuple[head.Weights, np.random.Generator]) -> head.Weights:
-        report = portion(progress, 0.3, 1)
-        return _trained(
-            job[0], Sampler(model, views, shares / shares.sum(), crop, job[1]), steps, rate, report
-        )
+    def train_on(device: torch.device) -> CenterNet:
+        rng = np.random.default_rng([seed, network.updates])
+        steps = max(round(effort * _STEPS), 3)
+        tuner = FineTuner(network, device, rounds * steps)
+        current = network
+        for number, (fresh, revisited) in enumerate(_lessons_by_round(new, old, rounds, rng)):
+            report = portion(progress, number / rounds, (number + 1) / rounds)
+            images = _load([*fresh, *revisited], current, known, rng, portion(report, 0, 0.1))
+            emphasis = np.ones(len(images))
+            emphasis[: len(fresh)] += _NEW_SHARE * len(revisited) / max(len(fresh), 1)
+            current = _train_round(
+                current, tuner, images, emphasis, side, steps, rng, portion(report, 0.1, 1)
+            )
+        return replace(current, weights=storable(tuner.weights), updates=network.updates + rounds)
 
-    heads = side_by_side(train, zip(model.heads, rng.spawn(HEADS), strict=True))
-    return replace(model, heads=heads, updates=model.updates + 1)
+    return on_best_device(train_on)
 
 
-def _scale_for(sides: np.ndarray, image: np.ndarray) -> float:
-    cheap = min(1, (_CHEAP_PIXELS / image[..., 0].size) ** 0.5)
-    return float(np.clip(_SMALL_OBJECT / max(np.percentile(sides, 25), 1), cheap, 2))
-
-
-def _untrained(
-    backbone: Path, image: np.ndarray, scale: float, sides: np.ndarray, rng: np.random.Generator
-) -> Model:
-    typical, large = np.percentile(sides, [50, 90]) * scale / _SMALL_OBJECT
-    grid = Grid(scale, 16 if typical > 2 else 8, bool(typical > 2 or large > 3))
-
-    def measure(grid: Grid) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
-        levels = features_of(backbone, image, grid).whole()
-        spreads = [level.std((0, 1), correction=0) for level in levels]
-        gains = [
-            1 / (spread + level.square().mean().sqrt() + 1e-3)
-            for spread, level in zip(spreads, levels, strict=True)
-        ]
-        return [level.mean((0, 1)) for level in levels], gains
-
-    ((means, gains),) = side_by_side(measure, [grid])
-    heads = [head.untrained([len(mean) for mean in means], grid.stride, rng) for _ in range(HEADS)]
-    return Model(backbone, grid, max(float(np.median(sides)) / grid.cell, 0.5), means, gains, heads)
-
-
-def _views(
-    model: Model, new: list[Lesson], old: list[Lesson], guess_background: bool, progress: Progress
-) -> tuple[list[View], int]:
-    """As many as fit in memory, and how many of them are of new lessons. Those come first."""
-    views: list[View] = []
-    fresh = 0
-    for done, lesson in enumerate(new + old):
-        progress(done / len(new + old))
-        look = partial(view_of, model, lesson, lesson.image(), guess_background)
-        views += side_by_side(look, _poses(model, lesson))
-        fresh = len(views) if done < len(new) else fresh
-        if sum(view.features.nbytes for view in views) > _VIEW_BYTES:
-            break
-    return views, fresh
-
-
-def _poses(model: Model, lesson: Lesson) -> list[tuple[Flip, float]]:
-    """Flips and zooms. Objects in photographs come at any distance."""
-    poses = [(flip, 1.0) for flip in model.flips]
-    if model.photographic and len(lesson.objects):
-        return poses + list(zip(cycle(model.flips), _ZOOMS))
-    return poses
-
-
-def _trained(
-    weights: head.Weights, sampler: Sampler, steps: int, rate: float, progress: Progress
-) -> head.Weights:
-    weights = {name: tensor.to(device(), copy=True).requires_grad_() for name, tensor in weights.items()}
-    optimiser = torch.optim.AdamW(weights.values(), betas=(0.9, 0.99), weight_decay=0.05, fused=True)
+def _train_round(
+    network: CenterNet,
+    tuner: FineTuner,
+    images: list[TrainingImage],
+    emphasis: np.ndarray,
+    side: int,
+    steps: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> CenterNet:
+    """Takes `steps` with `tuner`, and returns the network with its hard examples renewed."""
+    # Before its first steps a network is wrong everywhere alike.
+    mining_step = 0 if network.updates or tuner.steps_taken else steps // 3
+    sampler = MosaicSampler(network, images, emphasis, side, rng)
     for step in range(steps):
-        progress(step / steps)
-        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 10, 1 - step / steps)
-        levels, (heat, weight, boxes) = sampler.batch()
-        optimiser.zero_grad()
-        head.loss(head.forward(weights, levels), heat, weight, boxes, sampler.model.unit).backward()
-        optimiser.step()
-    return {name: tensor.detach().cpu() for name, tensor in weights.items()}
+        start = 0.8 * step / steps
+        if step == mining_step:
+            pixels = _MINED_PIXELS * (side / _MOSAIC_SIDE) ** 2
+            hard = mine(network, tuner.weights, images, pixels, rng, portion(progress, start, start + 0.2))
+            network = replace(network, hard_examples=hard)
+            sampler = MosaicSampler(network, images, emphasis, side, rng)
+        progress(start + 0.2 * (step >= mining_step))
+        tuner.step(sampler, rng)
+    return network
+
+
+def _adapted(network: CenterNet, known: Sequence[Lesson], progress: Progress) -> CenterNet:
+    """With the scale and the orientation that the lessons now show."""
+    sides = _object_sides(known)
+    # A shared network has learned from lessons that are not here, and a few new ones must not overrule them.
+    if not len(sides) or len(known) < network.updates / 4:
+        return network
+    fitting = network.typical_side * network.levels.stride / np.median(sides)
+    if abs(np.log2(fitting / network.scale)) > _SCALE_DRIFT_OCTAVES:
+        network = replace(network, scale=float(np.clip(fitting, SMALLEST_SCALE, LARGEST_SCALE)))
+    if network.updates < _UNDECIDED_UPDATES:
+        network = replace(network, upright=is_upright([_reporting(lesson, progress) for lesson in known]))
+    return network
+
+
+def _reporting(lesson: Lesson, progress: Progress) -> Lesson:
+    """The same lesson, which gives way before its image is read."""
+
+    def read() -> np.ndarray:
+        progress(0)
+        return lesson.image()
+
+    return replace(lesson, image=read)
+
+
+def _object_sides(lessons: Sequence[Lesson]) -> np.ndarray:
+    return np.sqrt(np.concatenate([[], *(areas(lesson.objects) for lesson in lessons)])).clip(1)
+
+
+def _is_instructive(lesson: Lesson) -> bool:
+    return lesson.complete or len(lesson.objects) > 0 or len(lesson.rejected) > 0
+
+
+def _lessons_by_round(
+    new: list[Lesson], old: list[Lesson], rounds: int, rng: np.random.Generator
+) -> list[tuple[list[Lesson], list[Lesson]]]:
+    """For each round, its part of the new lessons, and a sample of the others.
+
+    Lessons with objects are the likelier to be sampled, since in a search for rare ones most have none.
+    """
+    known = new + old
+    odds = np.array([4.0 if len(lesson.objects) else 1.0 for lesson in known])
+    plan = []
+    for part in np.array_split(rng.permutation(len(new)), rounds):
+        fresh = part[: 2 * _IMAGES_PER_ROUND].tolist()
+        order = rng.choice(len(known), len(known), replace=False, p=odds / odds.sum())
+        others = [place for place in order.tolist() if place not in fresh]
+        count = max(_IMAGES_PER_ROUND - len(fresh), _IMAGES_PER_ROUND // 2)
+        plan.append(([known[place] for place in fresh], [known[place] for place in others[:count]]))
+    return plan
+
+
+def _load(
+    lessons: list[Lesson],
+    network: CenterNet,
+    known: Sequence[Lesson],
+    rng: np.random.Generator,
+    progress: Progress,
+) -> list[TrainingImage]:
+    # A checked frame shows true background, which makes guesses needless.
+    guesses_left = 0 if any(lesson.complete for lesson in known) else _MOST_GUESSED_DRAFTS
+    images = []
+    for done, lesson in enumerate(lessons):
+        progress(done / len(lessons))
+        images.append(TrainingImage.load(lesson, network, guesses_left > 0, rng))
+        guesses_left -= len(lesson.objects) > 0
+    return images

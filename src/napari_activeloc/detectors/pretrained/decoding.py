@@ -1,0 +1,94 @@
+"""From a score and a box in every cell to detections, by box voting (Gidaris and Komodakis, ICCV 2015)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from napari_activeloc.boxes import Detections, boxes_around, inside
+from napari_activeloc.core.compute import kernel
+from napari_activeloc.detectors.common.clicks import best_offers, click_likelihood
+from napari_activeloc.detectors.pretrained.scanning import CellMaps
+
+_WEAKEST = 0.04
+"""Cells that score less neither lead nor vote. It stands for a probability of about 0.003."""
+_RELATED = 0.3
+_DUPLICATE = 0.5
+_ALIKE = 0.6
+"""Overlaps (IoU) with a leader from which a box counts toward agreement, is suppressed, is averaged in."""
+_FINAL_DUPLICATE = 0.45
+_CLICK_SPREAD = 0.2
+_EVEN_ODDS = 0.4
+_SHARPNESS = 2.0
+
+
+def decode(maps: CellMaps, cell: float, image: np.ndarray) -> Detections:
+    """`cell` is a cell's side in pixels. Not only peaks lead, since objects that overlap may share one."""
+    voted = _vote(maps.scores, inside(maps.edges.reshape(-1, 4), image).reshape(maps.edges.shape), cell)
+    scores = voted[:, 4] * np.sqrt(voted[:, 5])
+    return Detections(inside(voted[:, :4], image), _probabilities(scores)).suppressed(_FINAL_DUPLICATE)
+
+
+def boxes_at(maps: CellMaps, image: np.ndarray, point: np.ndarray, typical_side: float) -> Detections:
+    """The boxes that a click could mean. A square of `typical_side` pixels is the last resort."""
+    square = boxes_around(point[None], np.full((1, 2), typical_side))
+    edges = inside(np.vstack([maps.edges.reshape(-1, 4), square]), image)
+    scores = np.r_[maps.scores.ravel(), 1e-4] * click_likelihood(edges, point, _CLICK_SPREAD)
+    return best_offers(Detections(edges, _probabilities(scores)), point)
+
+
+def _probabilities(scores: np.ndarray) -> np.ndarray:
+    """The focal loss pulls scores toward the middle. This spreads them out again."""
+    odds = (scores / (1 - scores).clip(1e-6) * (1 - _EVEN_ODDS) / _EVEN_ODDS) ** _SHARPNESS
+    return (odds / (1 + odds)).clip(1e-30, 1 - 1e-9)
+
+
+@kernel
+def _vote(scores: np.ndarray, edges: np.ndarray, cell: float) -> np.ndarray:
+    """Greedy suppression, in which each leading cell's box is averaged with the like boxes around it.
+
+    Rows are the averaged edges, the leader's score, and the mean overlap of the related boxes with its own.
+    """
+    height, width = scores.shape
+    flat = scores.ravel()
+    candidates = np.nonzero(flat > _WEAKEST)[0]
+    candidates = candidates[np.argsort(-flat[candidates], kind="mergesort")]
+    suppressed = np.zeros(scores.shape, np.bool_)
+    rows = np.zeros((len(candidates), 6))
+    count = 0
+    for candidate in candidates:
+        y, x = divmod(candidate, width)
+        if suppressed[y, x]:
+            continue
+        box = edges[y, x]
+        reach_x = int(0.4 * (box[2] - box[0]) / cell) + 1
+        reach_y = int(0.4 * (box[3] - box[1]) / cell) + 1
+        related = 0.0
+        agreement = 0.0
+        alike = 0.0
+        for other_y in range(max(y - reach_y, 0), min(y + reach_y + 1, height)):
+            for other_x in range(max(x - reach_x, 0), min(x + reach_x + 1, width)):
+                if scores[other_y, other_x] <= _WEAKEST:
+                    continue
+                other = edges[other_y, other_x]
+                overlap = _overlap(box, other)
+                weight = scores[other_y, other_x] ** 2
+                if overlap > _RELATED:
+                    related += weight
+                    agreement += weight * overlap
+                if overlap > _DUPLICATE:
+                    suppressed[other_y, other_x] = True
+                if overlap > _ALIKE:
+                    alike += weight
+                    for edge in range(4):
+                        rows[count, edge] += weight * other[edge]
+        rows[count, :4] /= alike
+        rows[count, 4] = scores[y, x]
+        rows[count, 5] = agreement / related
+        count += 1
+    return rows[:count]
+
+
+@kernel
+def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+    common = max(min(a[2], b[2]) - max(a[0], b[0]), 0.0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0.0)
+    return float(common / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - common))
