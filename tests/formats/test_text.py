@@ -2,7 +2,6 @@ import pytest
 
 from napari_activeloc import formats
 from napari_activeloc.formats import OptionNeededError, read_table
-from napari_activeloc.images import open_frames
 
 TEXTS = {
     "a.csv": "label,x_min,y_min,x_max,y_max\n{},1,2,30,40\n",
@@ -13,11 +12,8 @@ TEXTS = {
 
 
 @pytest.fixture
-def frames(tmp_path):
-    from PIL import Image
-
-    Image.new("L", (90, 60)).save(tmp_path / "a.png")
-    return open_frames(tmp_path / "a.png")
+def frames(stills):
+    return stills("a.png")
 
 
 @pytest.mark.parametrize("name", TEXTS)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
 from napari_activeloc.cli.terminal import EXISTING, NEW, echo_list, progress_bar
-from napari_activeloc.formats import FORMATS
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.formats import FORMATS, OptionNeededError, PictureFormat, TrainingOptions
 from napari_activeloc.project import Project
 from napari_activeloc.project.exchange import Treatment
 
+READABLE = click.Choice(list(FORMATS), case_sensitive=False)
 WRITABLE = click.Choice([name for name, entry in FORMATS.items() if entry.writable], case_sensitive=False)
 
 
@@ -27,31 +29,33 @@ WRITABLE = click.Choice([name for name, entry in FORMATS.items() if entry.writab
     show_default=True,
     help="Whether the frames may lack objects, are fully boxed, or hold a model's boxes to review.",
 )
-@click.option(
-    "--format", type=click.Choice(list(FORMATS), case_sensitive=False), help="Default: from the content."
-)
+@click.option("--format", type=READABLE, help="Default: from the content.")
 @click.option("--point-size", type=float, help="The side, in pixels, of the boxes that points get.")
 @click.option("--label", help="The class of marks that name none.")
+@click.option("--unit", help="Of a table that does not give its own: pixels, um, nm or mm.")
+@click.option("--encoding", help="Of text that is not UTF-8, such as windows-1252.")
 def import_command(
-    project: Path,
-    annotations: Path,
-    images: Path | None,
-    treat_as: Treatment,
-    format: str | None,
-    point_size: float | None,
-    label: str | None,
+    project: Path, annotations: Path, images: Path | None, treat_as: Treatment, **options: Any
 ) -> None:
     """Add another tool's boxes to a project."""
-    opened = (
-        Project.create(project, images) if images and not project.exists() else Project.open(project, images)
-    )
+    if images and not project.exists():
+        opened = Project.create(project, images)
+    else:
+        opened = Project.open(project, images)
     with opened, progress_bar("Importing") as progress:
-        found = opened.import_boxes(
-            annotations, treat_as, format=format, point_size=point_size, label=label, progress=progress
-        )
-    click.echo(f"Imported {sum(map(len, found.boxes.values()))} boxes in {len(found.boxes)} frames.")
+        passed_over = [f"{name}: {reason}" for name, reason in opened.frames.passed_over] if images else []
+        echo_list("file(s) among the images were passed over", passed_over)
+        try:
+            found = opened.import_boxes(annotations, treat_as, progress=progress, **_given(options))
+        except OptionNeededError as error:
+            raise ActiveLocError(f"{error} The option is --{error.option.replace('_', '-')}.") from error
+        example = opened.name(0)
     echo_list("name(s) match no image", found.unmatched)
     echo_list("mark(s) make no box", found.skipped)
+    if not found.boxes:
+        raise ActiveLocError(f"Nothing in {annotations} is on the project's images, such as {example}.")
+    box_count = sum(map(len, found.boxes.values()))
+    click.echo("\n".join([f"Imported {box_count} boxes in {len(found.boxes)} frames.", *found.notes]))
 
 
 @click.command()
@@ -61,13 +65,25 @@ def import_command(
 @click.option(
     "--predictions", is_flag=True, help="Add the model's boxes for unchecked frames, marked as such."
 )
-def export_command(project: Path, out: Path, format: str | None, predictions: bool) -> None:
+@click.option(
+    "--validation",
+    type=float,
+    help=f"The share of a training set to validate on. Default: {TrainingOptions.validation}.",
+)
+@click.option("--step", type=int, help="Put only every so many frames of a sequence in a training set.")
+@click.option(
+    "--pictures",
+    type=click.Choice(get_args(PictureFormat), case_sensitive=False),
+    help="How a training set's pictures are saved. Default: auto.",
+)
+def export_command(project: Path, out: Path, format: str | None, predictions: bool, **options: Any) -> None:
     """Write a project's boxes for another tool."""
     with Project.open(project, read_only=True) as opened, progress_bar("Exporting") as progress:
         if predictions and opened.has_model():
             opened.predict(progress)
-        result = opened.export(out, format, predictions, progress)
-    click.echo(f"Wrote {result.boxes} boxes in {result.frames} frames to {result.path}.")
+        result = opened.export(out, format, predictions, progress, **_given(options))
+    summary = f"Wrote {result.boxes} boxes in {result.frames} frames to {result.path}."
+    click.echo("\n".join([summary, *result.notes]))
     echo_list("frame(s) were left out", [f"{name}: {cause}" for name, cause in result.left_out.items()])
 
 
@@ -79,3 +95,7 @@ def export_model_command(project: Path, out: Path) -> None:
     with Project.open(project, read_only=True) as opened, progress_bar("Learning") as progress:
         opened.export_model(out, progress)
     click.echo(f"Wrote {out}.")
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

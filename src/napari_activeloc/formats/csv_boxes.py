@@ -78,13 +78,12 @@ def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
 
 def _rows(exporter: Exporter, item: ExportFrame) -> Iterator[dict[str, object]]:
     key = exporter.frames.key(item.frame)
-    joins_planes = exporter.frames.layout.z != "planes" and exporter.stacks.of(item.frame).planes > 1
     of_frame = {
         "image": item.name,
         "frame_status": item.status,
         "frame": item.frame,
         "t": key.t,
-        "z": None if joins_planes else key.z,
+        "z": key.z if key.z >= 0 else None,  # A projection or a volume is in no one plane.
         "time_s": _optional(item.info.time_s),
     }
     if not item.boxes:

@@ -60,6 +60,8 @@ def detect_file(path: Path, encoding: str | None) -> str:
         return "labels"
     if head.startswith((b"\x93NUMPY", b"\xff\xd8\xff")):
         raise ActiveLocError(f"{path} cannot be read. Save the masks as a PNG or TIFF label image.")
+    if path.name.endswith("_cp_outlines.txt"):  # Its rows of numbers would pass for MOT's.
+        raise _OtherDocumentError(f"{path} holds Cellpose's outlines. Import its masks instead.")
     if path.suffix.lower() in YAML_SUFFIXES:
         return "yolo"
     if sidecar_of(path).exists():
@@ -74,7 +76,7 @@ def detect_file(path: Path, encoding: str | None) -> str:
                 f"{path} is XML, but not from VOC, CVAT, the Cell Counter or TrackMate."
             )
         return _XML_ROOTS[root]
-    if _JSON_START.match(text):
+    if _JSON_START.match(text) or path.suffix.lower() in (".json", ".geojson"):
         key = _JSON_KEY.search(text)
         if key is None:
             json.loads(text)  # If it is damaged, that is the better thing to say.
@@ -138,6 +140,8 @@ def _annotation_files(folder: Path, wanted: str | None, encoding: str | None) ->
             continue
         if wanted in (None, name):
             by_format[name].append(path)
+    if len(by_format) > 1 and not any(path.stat().st_size for path in by_format.get("yolo", ())):
+        by_format.pop("yolo", None)  # Blank files alone are no format.
     company = {(path.parent, path.suffix) for paths in by_format.values() for path in paths}
     for path, problem in damaged.items():
         if not by_format or (path.parent, path.suffix) in company:

@@ -32,7 +32,7 @@ from napari_activeloc.formats.common.stacks import Stacks, source_file
 from napari_activeloc.formats.detection import detect_file, detect_folder
 from napari_activeloc.images import Frames
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _READING_SHARE = 0.8
 """Of an import's progress bar. Matching the marks to frames takes the rest."""
@@ -74,11 +74,12 @@ def read(
         importer.progress(0)
         with reading(file, entry.title):
             _module(entry).read(file, importer)
-    result = importer.finish(path, portion(progress, _READING_SHARE, 1))
+    with reading(path, entry.title):
+        result = importer.finish(path, portion(progress, _READING_SHARE, 1))
     result.format = name
     progress(1)
     counts = len(result.boxes), len(result.unmatched), len(result.skipped)
-    log.info("Read %s as %s: %d frames, %d names unmatched, %d marks skipped", path, name, *counts)
+    logger.info("Read %s as %s: %d frames, %d names unmatched, %d marks skipped", path, name, *counts)
     return result
 
 
@@ -137,7 +138,7 @@ def write(
                     )
     result = exporter.result
     counts = result.boxes, result.frames, len(result.left_out)
-    log.info("Wrote %s as %s: %d boxes in %d frames, %d frames left out", path, entry.name, *counts)
+    logger.info("Wrote %s as %s: %d boxes in %d frames, %d frames left out", path, entry.name, *counts)
     return result
 
 
@@ -163,7 +164,9 @@ def wants_folder(format: str, frames: Frames) -> bool:
         return 1 < len(sequences) < len(frames)
     stacks = Stacks(frames)
     # The ROI Manager takes a run of stills as one stack. QuPath and the Cell Counter go image by image.
-    return stacks.count > 1 and not (entry.name == "imagej" and stacks.are_stills)
+    return stacks.count > 1 and not (
+        entry.name == "imagej" and stacks.are_stills and len(stacks.by_file) == stacks.count
+    )
 
 
 def _named(name: str, choices: Iterable[Format]) -> Format:

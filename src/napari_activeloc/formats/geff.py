@@ -117,7 +117,10 @@ def find_store(folder: Path) -> Path | None:
 
 
 def read(path: Path, importer: Importer) -> None:
-    metadata, nodes, edges = _read_store(path)
+    try:
+        metadata, nodes, edges = _read_store(path)
+    except RuntimeError as error:  # What Zarr's codecs raise.
+        raise ValueError(f"it is damaged ({error})") from error
     axes = metadata["axes"] or []
     time_axes = [axis for axis in axes if axis.get("type") == "time" or axis["name"].lower() in ("t", "time")]
     space_axes = {axis["name"].lower()[-1]: axis for axis in axes if axis not in time_axes}
@@ -163,7 +166,10 @@ def _read_store(path: Path) -> tuple[Any, dict[Hashable, _Node], list[tuple[Hash
     files.check_box_count(path, max(group["nodes/ids"].shape[0], group["edges/ids"].shape[0] // 2))
     ids = group["nodes/ids"][:].tolist()
     nodes: dict[Hashable, _Node] = {id: {} for id in ids}
-    for name, arrays in group["nodes/props"].groups():
+    properties = group["nodes/props"]
+    # Zarr passes over a damaged array, so the metadata's list comes first.
+    for name in metadata.get("node_props_metadata") or properties.group_keys():
+        arrays = properties[name]
         if arrays["values"].shape != (len(ids),):
             continue  # An outline, a covariance or the like.
         values = arrays["values"][:].tolist()

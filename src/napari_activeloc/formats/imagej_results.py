@@ -13,6 +13,8 @@ _RECTANGLE = ("bx", "by", "width", "height")
 _LAYOUTS = (_RECTANGLE, ("x", "y"), ("xm", "ym"))
 _COLUMNS = dict.fromkeys(("label", "ch", "slice", "frame", *_RECTANGLE, "x", "y", "xm", "ym"), ())
 _OWN_TITLES = {"Area", "Mean", "StdDev", "Perim.", "IntDen", "Feret", "Circ.", "Slice", "Counter"}
+_SUMMARY_ROWS = {"Mean", "SD", "Min", "Max"}
+"""What Results > Summarize adds at the end."""
 
 
 def has_positions(columns: list[str]) -> bool:
@@ -34,6 +36,8 @@ def read(path: Path, importer: Importer) -> None:
     reason = "is an ImageJ Results table, which does not say whether it is in pixels or in calibrated units"
     coordinates = Coordinates(importer.ask_unit(path, reason).um)
     for row in table.box_rows(importer.progress):
+        if _SUMMARY_ROWS & {row.get("label"), row[table.columns[0]]}:
+            continue
         numbers = [table.number(row, column) for column in layout]
         mark = Mark(from_corner(*numbers)) if layout == _RECTANGLE else Mark.point(numbers[0], numbers[1])
         mark.coordinates = coordinates

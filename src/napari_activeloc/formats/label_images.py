@@ -18,8 +18,7 @@ from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.marks import STRAY_CLICK, Mark, enclosing
 from napari_activeloc.formats.common.matching import FrameRef
 from napari_activeloc.formats.common.records import Imported
-from napari_activeloc.formats.common.stacks import source_file
-from napari_activeloc.formats.napari_layers import frame_ref_at
+from napari_activeloc.formats.napari_layers import frame_ref_at, image_or_layer
 from napari_activeloc.images import Frames
 
 MAX_VOXELS = 2**29
@@ -48,19 +47,17 @@ def from_labels(
 
 
 def choose_masks(pictures: list[Path], frames: Frames) -> list[Path]:
-    """Of a folder's pictures: those that are named as masks, or else all that are not the project's own."""
-    named = [path for path in pictures if _MASK_IN_NAME.search(path.stem)]
-    if named:
-        return named
-    sources = filter(None, {source_file(frames, frame) for frame in range(len(frames))})
-    own = {source.resolve() for source in sources}
-    return [path for path in pictures if path.resolve() not in own]
+    """Of a folder's pictures other than the project's own: those that are named as masks, or else all."""
+    if frames.root is not None:
+        own = {(frames.root / file).resolve() for frame in range(len(frames)) for file in frames.files(frame)}
+        pictures = [path for path in pictures if path.resolve() not in own]
+    return [path for path in pictures if _MASK_IN_NAME.search(path.stem)] or pictures
 
 
 def read(path: Path, importer: Importer) -> None:
     image = path.with_name(_MASK_IN_NAME.sub("", path.stem) or path.stem)
     ref = FrameRef(image.as_posix(), is_hint=True, fallback=path.name)
-    _add_objects(importer, ref, _read_array(path))
+    _add_objects(importer, image_or_layer(importer, ref), _read_array(path))
 
 
 def _check_size(shape: tuple[int, ...]) -> None:
@@ -100,12 +97,10 @@ def _add_objects(importer: Importer, image: FrameRef, array: np.ndarray) -> None
 
     if array.dtype.kind == "f" and not np.array_equal(array, np.floor(array)):
         raise ValueError("its pixels are not whole numbers")
-    array = array.reshape([size for size in array.shape[:-2] if size > 1] + list(array.shape[-2:]))
     is_binary = not np.any((array != 0) & (array != array.max()))
     if is_binary:
         # Touching pixels are one object: within a plane, and through z where frames join the planes.
-        layout = importer.frames.layout
-        joins_planes = array.ndim > 2 and layout.z != "planes" and "Z" in (layout.axes or "")
+        joins_planes = array.ndim > 2 and importer.frames.key(0).z < 0
         touching = np.zeros((3,) * array.ndim, bool)
         touching[(1,) * (array.ndim - 2 - joins_planes)] = True
         array, _ = ndimage.label(array, touching)
@@ -113,7 +108,7 @@ def _add_objects(importer: Importer, image: FrameRef, array: np.ndarray) -> None
     leading = array.shape[:-2]
     for done, index in enumerate(np.ndindex(leading)):
         importer.progress(done / math.prod(leading))
-        ref = frame_ref_at(importer.frames, image, index, has_channels=False)
+        ref = frame_ref_at(importer.frames, image, index)
         importer.add_frame(ref, size=(width, height))
         for number, (rows, columns) in _objects(importer, array[index]):
             group = None if number is None else (image, number)

@@ -31,6 +31,7 @@ from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.records import Imported
 from napari_activeloc.formats.common.tables import Row, Table, read_table, write_table
 from napari_activeloc.images import Frames
+from napari_activeloc.images.sliders import FrameSlider, GridSliders
 
 _AXES = [f"axis-{axis}" for axis in range(6)]
 _NUMERIC_FEATURES = ("score", "track_id", "z_min", "z_max")
@@ -100,41 +101,64 @@ def _label(labels: Sequence[object] | None, index: int) -> object:
     return None if is_nan else label
 
 
-def _leading_axes(frames: Frames) -> str:
-    """Those of the image layer before y and x, as File > Open gives them. A collection has the one, T."""
-    if frames.shape is None:
-        return "T" * (len(frames) > 1) + "Z" * (frames.layout.z == "volume")
-    return (frames.layout.axes or "").partition("Y")[0]
+def image_or_layer(importer: Importer, image: FrameRef) -> FrameRef:
+    """Whether a saved layer is about one image of several, as its name says, or else about them all."""
+    is_named = importer.matcher.names_an_image(image.image)
+    if is_named and importer.frames.shape is not None:
+        return FrameRef()
+    return image if is_named or importer.is_folder else FrameRef()
 
 
-def frame_ref_at(frames: Frames, image: FrameRef, leading: Vertex, has_channels: bool = True) -> FrameRef:
-    """The frame at these coordinates before y and x. The image's own axes say what they are."""
+def frame_ref_at(frames: Frames, image: FrameRef, leading: Vertex) -> FrameRef:
+    """The frame at these coordinates before y and x: within `image` if that is named, or among all."""
     indices = [round(value) for value in leading]
     if not indices:
         return image
-    with_channels = (frames.layout.axes or "").partition("Y")[0]
-    # A layer has no channel axis where the channels are shown as layers of their own.
-    without_channels = with_channels.replace("C", "")
-    choices = [with_channels] * has_channels + [without_channels, with_channels, "T", "TZ"]
-    if frames.layout.z == "max":
-        choices.insert(-2, without_channels.replace("Z", ""))
-    axes = next((axes for axes in choices if len(axes) == len(indices)), None)
-    if axes is None:
+    if image.image:
+        position = _by_axis(frames, indices)
+        if position.keys() == {"T"}:
+            return image._replace(number=position["T"])
+        return image._replace(t=position.get("T"), z=position.get("Z"), project_axes=True)
+    frame, plane = _locate(frames, indices)
+    return FrameRef(f"the layer at {indices}") if frame is None else FrameRef(frames.name(frame), z=plane)
+
+
+def _stack_axes(frames: Frames) -> str:
+    """Those before y and x, as File > Open gives them to the layer of one file."""
+    return (frames.layout.axes or "").partition("Y")[0]
+
+
+def _by_axis(frames: Frames, indices: list[int]) -> dict[str, int]:
+    """Names the coordinates by the image's own axes. A layer lacks those that are not shown as sliders."""
+    own = _stack_axes(frames)
+    without_channels = own.replace("C", "")
+    for axes in (own, without_channels, without_channels.replace("Z", ""), "T", "TZ"):
+        if len(axes) == len(indices):
+            return dict(zip(axes, indices, strict=True))
+    raise ValueError(f"it has {len(indices) + 2} axes, unlike the images")
+
+
+def _locate(frames: Frames, indices: list[int]) -> tuple[int | None, int | None]:
+    """The frame, and the plane of a volume, that a layer over all the images shows at these coordinates."""
+    if frames.shape is not None and len(indices) == len(_stack_axes(frames)):
+        position = _by_axis(frames, indices)
+        return frames.frame_at(position), position.get("Z")
+    # The plugin shows a slider each for position, time and z. A folder opened by napari has just one.
+    for sliders in (GridSliders(frames, projected=False), FrameSlider(frames)):
+        if len(sliders.shape) == len(indices):
+            return sliders.frame_at(indices), sliders.plane_at(indices)
+    position = _by_axis(frames, indices)
+    if frames.shape is None or not position.keys() <= set(_stack_axes(frames)):
         raise ValueError(f"it has {len(indices) + 2} axes, unlike the images")
-    position = dict(zip(axes, indices, strict=True))
-    if frames.shape is not None and set(axes) <= set(with_channels):
-        frame = frames.frame_at(position)
-        if frame is not None:
-            key = frames.key(frame)
-            return image._replace(t=key.t, z=position.get("Z"), project_axes=True)
-        return image._replace(number=-1)
-    if len(indices) == 1 and not image.image:
-        # The plugin shows a collection as one run of frames.
-        is_frame = 0 <= indices[0] < len(frames)
-        return FrameRef(frames.name(indices[0])) if is_frame else FrameRef(number=-1)
-    if axes == "T":
-        return image._replace(number=indices[0])
-    return image._replace(t=position.get("T"), z=position.get("Z"), project_axes=True)
+    return frames.frame_at(position), position.get("Z")
+
+
+def _coordinates_of(frames: Frames, frame: int, plane: int) -> Sequence[int]:
+    """The inverse of `_locate`."""
+    if frames.shape is None:
+        return GridSliders(frames, projected=False).index_of(frame, plane)
+    position = {"Z": plane, **frames.position(frame)}
+    return [position.get(axis, 0) for axis in _stack_axes(frames)]
 
 
 def enclosing_shape(corners: Sequence[Vertex], kind: str) -> Edges:
@@ -166,7 +190,7 @@ def _add_shape(importer: Importer, image: FrameRef, vertices: list[Vertex], kind
 def read(path: Path, importer: Importer) -> None:
     table = read_table(path, _AXES[:2], _ALIASES, encoding=importer.encoding)
     axes = [axis for axis in _AXES if axis in table.columns]
-    image = named_after(path)
+    image = image_or_layer(importer, named_after(path))
     if "shape-type" not in table.columns:
         for row in table.box_rows(importer.progress):
             *leading, y, x = (table.number(row, axis) for axis in axes)
@@ -192,12 +216,9 @@ def _add_exported_point(
     importer: Importer, table: Table, row: Row, leading: Vertex, x: float, y: float
 ) -> None:
     """Its features give back the box. Where the point now lies counts, if it has been moved."""
-    frames = importer.frames
-    position = dict(zip(_leading_axes(frames), map(round, leading), strict=False))
-    written_on = table.whole_number(row, "frame")
-    frame = position.get("T", 0) if frames.shape is None else frames.frame_at(position)
-    offset = -1 - written_on if frame is None else frame - written_on
-    ref = FrameRef(row["image"], z=position.get("Z"), is_anchor=True, offset=offset)
+    frame, plane = _locate(importer.frames, [round(value) for value in leading])
+    offset = (-1 if frame is None else frame) - table.whole_number(row, "frame")
+    ref = FrameRef(row["image"], z=plane, is_anchor=True, offset=offset)
     edges = from_centre(x + 0.5, y + 0.5, table.number(row, "width"), table.number(row, "height"))
     numbers = {name: table.optional_number(row, name) for name in _NUMERIC_FEATURES}
     mark = Mark.with_attributes(edges, row.get("label"), row | numbers)
@@ -207,18 +228,18 @@ def _add_exported_point(
 
 def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
     """A point at the centre of each box, with the rest of the box as its features."""
-    axes = _leading_axes(exporter.frames)
-    points = (row for item in items for row in _point_rows(exporter.frames, item, axes))
+    axes = _AXES[: len(_coordinates_of(exporter.frames, 0, 0)) + 2]
+    points = (row for item in items for row in _point_rows(exporter.frames, item))
     rows = ([index, *point] for index, point in enumerate(points))
-    write_table(path, ["index", *_AXES[: len(axes) + 2], *_FEATURES], rows, for_excel=False)
+    write_table(path, ["index", *axes, *_FEATURES], rows, for_excel=False)
 
 
-def _point_rows(frames: Frames, item: ExportFrame, axes: str) -> Iterator[list[object]]:
+def _point_rows(frames: Frames, item: ExportFrame) -> Iterator[list[object]]:
     for box in item.boxes:
-        position = {"Z": middle_plane(box) or 0, **frames.position(item.frame)}
+        leading = _coordinates_of(frames, item.frame, middle_plane(box) or 0)
         x, y = box.centre
         features = _features(box) | {"image": item.name, "frame": item.frame, "frame_status": item.status}
-        coordinates = [*(position.get(axis, 0) for axis in axes), rounded(y - 0.5), rounded(x - 0.5)]
+        coordinates = [*leading, rounded(y - 0.5), rounded(x - 0.5)]
         yield [*coordinates, *map(features.get, _FEATURES)]
 
 

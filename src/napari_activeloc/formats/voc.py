@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,6 +34,8 @@ def write_folder(folder: Path, exporter: Exporter, items: Iterable[ExportFrame])
         stems.setdefault(picture.subset, []).append(picture.stem)
         stems.setdefault("trainval", []).append(picture.stem)
     stems.pop("gap", None)
+    # CVAT and Datumaro take no class but the challenge's own without this list.
+    (folder / "dataset_meta.json").write_text(json.dumps({"labels": exporter.classes}), encoding="ascii")
     for subset, its_stems in stems.items():
         (lists / f"{subset}.txt").write_bytes("".join(f"{stem}\n" for stem in its_stems).encode())
 

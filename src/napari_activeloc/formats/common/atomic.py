@@ -17,7 +17,7 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats.common.overwriting import check_destination, check_replacement
 from napari_activeloc.images import EXPORT_MARKER
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MANIFEST = EXPORT_MARKER
 """Lists the files that an export wrote in its folder, with their digests."""
@@ -94,7 +94,7 @@ def _replace(target: Path, temporary: Path) -> None:
         try:
             shutil.copymode(target, temporary)
         except OSError as error:
-            log.info("The permissions of %s cannot be kept: %s", target, error)
+            logger.info("The permissions of %s cannot be kept: %s", target, error)
     temporary.replace(target)
 
 

@@ -127,7 +127,7 @@ class Exporter:
         key = self.frames.key(item.frame)
         stacks = self.stacks.by_file[key.file]
         ending = f"_t{key.t:06}" if len(stacks) > 1 or stacks[0].times > 1 else ""
-        if len(self.frames.planes(item.frame)) > 1:
+        if len(self.frames.planes(item.frame)) > 1 and key.file not in self.stacks.plane_of_file:
             ending += f"_z{key.z:03}"
         if item.region:
             ending += "_x{}_y{}".format(*item.region)
@@ -182,8 +182,7 @@ class Exporter:
                 boxes.append(with_edges(box, inside))
                 links.append(self.links.get((work.frame, box)) if self.links else None)
         status: FrameStatus = "draft" if unfinished else "predicted" if unchecked else "checked"
-        first_plane = self.frames.planes(work.frame).start
-        field = self.frames.sequence(first_plane).start
+        field = self.frames.grid_index(work.frame).field
         return ExportFrame(
             work.frame, name, info, status, boxes, self.frames.sequence(work.frame), field, links
         )

@@ -25,6 +25,8 @@ class ImagejPosition(NamedTuple):
             return cls(item.frame + 1)
         stack = exporter.stacks.of(item.frame)
         position = stack.position(item.frame, middle_plane(box))
+        if stack.is_plain:
+            return cls(stack.slice_number(position) + 1)
         # With no channel, or no plane of a projection, ImageJ shows an ROI in all of them.
         is_projected = exporter.frames.layout.z == "max"
         shown = {stack.time_axis: stack.times > 1, stack.plane_axis: stack.planes > 1 and not is_projected}
@@ -59,9 +61,7 @@ class WrittenPosition(NamedTuple):
             index = now.slice or max(now.z, now.t)
             return anchor._replace(offset=index - written.slice) if index else anchor
         # ImageJ keeps either a slice or the other three, whichever suits the image.
-        is_moved_on_axes = (now.z or now.t) and any(
-            before and before != after for before, after in zip(written[1:], now[1:], strict=True)
-        )
+        is_moved_on_axes = now.z not in (0, written.z) or now.t not in (0, written.t)
         if not is_moved_on_axes and now.slice:
             return ImagejPosition(now.slice).frame_ref(anchor)
         return now._replace(slice=0).frame_ref(anchor)

@@ -6,6 +6,7 @@ import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,10 @@ class Importer:
         self._result = Imported()
         self._mark_count = 0
         self._has_unsized_points = False
+
+    @cached_property
+    def matcher(self) -> FrameMatcher:
+        return FrameMatcher(self.frames)
 
     def add_class(self, label: object) -> str:
         """Returns the one string that all boxes of the class share."""
@@ -151,9 +156,8 @@ class Importer:
             )
         result = self._result
         self._settle_classes()
-        matcher = FrameMatcher(self.frames)
-        matches = matcher.match(self._marks)
-        placement = Placement(self.frames, matcher.stacks, self.point_size, result)
+        matches = self.matcher.match(self._marks)
+        placement = Placement(self.frames, self.matcher.stacks, self.point_size, result)
         for done, (ref, listed) in enumerate(self._marks.items()):
             progress(done / len(self._marks))
             problem = placement.place(ref, listed, matches[ref]) if ref in matches else ""

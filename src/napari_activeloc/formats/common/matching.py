@@ -11,7 +11,7 @@ from typing import NamedTuple
 from napari_activeloc.boxes import Edges
 from napari_activeloc.formats.common.names import FileNames
 from napari_activeloc.formats.common.stacks import Located, Stack, Stacks
-from napari_activeloc.images import Frames
+from napari_activeloc.images import Frames, GridIndex
 
 _PLANE_IN_NAME = re.compile(r"(.+) \[(?=[tz])(?:t=(\d{1,9}))? ?(?:z=(\d{1,9}))?\]", re.DOTALL)
 # A bare number, or CVAT's name for a frame of a video.
@@ -71,8 +71,12 @@ class FrameMatcher:
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
         self.stacks = Stacks(frames)
+        self._is_one_file = self.stacks.of(0).file == self.stacks.of(len(frames) - 1).file
         self._by_name = {frames.name(frame): frame for frame in range(len(frames))}
         self._file_names = FileNames(self.stacks.by_file.keys(), frames.root)
+
+    def names_an_image(self, name: str) -> bool:
+        return bool(self._file_names.match([name]))
 
     def match(self, refs: Collection[FrameRef]) -> dict[FrameRef, Located]:
         """Those that have a frame, and only one. They go together, because names compete for files."""
@@ -116,7 +120,7 @@ class FrameMatcher:
             t, z = (None if index is None else int(index) for index in named.groups()[1:])
             return FrameRef(named[1], t, z, project_axes=True)
         numbered = _FRAME_NUMBER.fullmatch(ref.image)
-        is_one_movie = len(self.stacks.by_file) == 1 and len(self._frames) > 1
+        is_one_movie = self._is_one_file and len(self._frames) > 1
         if numbered and is_one_movie and ref.t is None and ref.number is None:
             return FrameRef(number=int(numbered[1] or numbered[2]))
         return ref
@@ -129,23 +133,35 @@ class FrameMatcher:
         if ref.offset is not None:
             frame = anchor + ref.offset
             return self._at_named_frame(frame, ref) if 0 <= frame < len(self._frames) else None
-        if ref.t is ref.z is ref.slice is None:
+        if ref.t is ref.z is ref.c is ref.slice is None:
             return self._at_named_frame(anchor, ref)
         return self._in_stack(self.stacks.of(anchor), ref)
 
     def _in_collection(self, ref: FrameRef) -> Located | None:
-        if len(self.stacks.by_file) == 1:
-            return self._in_file(next(iter(self.stacks.by_file)), ref)
+        if self._is_one_file:
+            return self._in_stacks(self.stacks.by_file[self.stacks.of(0).file], ref)
+        if self._frames.grid_shape.field == 1 and not self.stacks.are_stills:
+            # A file for each time point, which the other program opened as one hyperstack.
+            t = ref.number if ref.t is None else ref.t
+            frame = None if t is None else self._frames.frame_in_grid(GridIndex(0, t, 0))
+            return None if frame is None else self.stacks.of(frame).locate(None, ref.z)
         if not self.stacks.are_stills:
             return None  # Each stack has a frame of that number.
         # Stills that the other program opened as one sequence.
         index = ref.slice if ref.number is None else ref.number
-        if index is None and (ref.project_axes or not ref.image):
+        if index is None and not ref.z and (ref.project_axes or not ref.image):
             index = ref.t
         return Located(index, ref.z) if index is not None and 0 <= index < len(self._frames) else None
 
     def _in_file(self, file: str, ref: FrameRef) -> Located | None:
         stacks = self.stacks.by_file[file]
+        if file in self.stacks.plane_of_file:
+            t = ref.number if ref.t is None else ref.t
+            return stacks[0].locate(t if stacks[0].times > 1 else None, self.stacks.plane_of_file[file])
+        return self._in_stacks(stacks, ref)
+
+    def _in_stacks(self, stacks: list[Stack], ref: FrameRef) -> Located | None:
+        """Among the positions of one file."""
         if len(stacks) == 1:
             return self._in_stack(stacks[0], ref)
         # Our own names and numbers run on through a file's positions. Other programs' begin anew in each.
@@ -159,6 +175,8 @@ class FrameMatcher:
         if ref.t is None and ref.z is None:
             if ref.slice is not None:
                 return stack.locate_slice(ref.slice)
+            if ref.c is not None:  # The project may take the file's channels for time.
+                return stack.locate_position(None, None, ref.c)
             is_z_stack = stack.times == 1 and stack.planes > 1
             return stack.locate(None, ref.number) if is_z_stack else stack.locate(ref.number, None)
         if not ref.project_axes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,12 +76,13 @@ def is_own_file(frames: Frames, item: ExportFrame) -> bool:
     """Whether the frame's name is that of a file which holds just this picture."""
     source = source_file(frames, item.frame)
     is_named_so = source is not None and source.as_posix().endswith(item.name)
-    return is_named_so and item.region is None and frames.key(item.frame).z == 0
+    is_whole = item.region is None and frames.key(item.frame).z == 0 and len(frames.files(item.frame)) == 1
+    return is_named_so and is_whole
 
 
 def _save_picture(frames: Frames, item: ExportFrame, folder: Path, stem: str, wanted: str) -> str:
     """A copy of the frame's file, if any trainer would see in it just what `frames.read` gives."""
-    pixels = frames.read(item.frame) if item.region is None else frames.read(item.frame, item.region)
+    pixels = _read_flat(frames, item)
     source = source_file(frames, item.frame) if is_own_file(frames, item) else None
     stored_as = _plain_format(source, pixels) if source else None
     format = (stored_as or "png") if wanted == "auto" else wanted
@@ -93,6 +95,12 @@ def _save_picture(frames: Frames, item: ExportFrame, folder: Path, stem: str, wa
     else:
         Image.fromarray(_grey_or_colour(pixels)).save(path, quality=_JPEG_QUALITY)
     return path.name
+
+
+def _read_flat(frames: Frames, item: ExportFrame) -> np.ndarray:
+    """Trainers take flat pictures, so a volume is given as its maximum projection."""
+    planes = (frames.read_plane(item.frame, z, item.region) for z in range(item.info.depth))
+    return reduce(np.fmax, planes)
 
 
 def _plain_format(source: Path, pixels: np.ndarray) -> str | None:

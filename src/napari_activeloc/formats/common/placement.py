@@ -121,7 +121,7 @@ class Placement:
         if not is_volume and (len(planes) == 1 or plane is not None):
             return [(frame, None)]  # A flat image, a projection, or the one plane that the file names.
 
-        if mark.z_extent is not None:
+        if mark.z_extent is not None and depth > 1:
             z_min, z_max = _plane_edges(mark, mark.z_extent, info)
             if mark.z_follows_plane and plane is not None:
                 shift = plane - int((z_min + z_max) / 2)
@@ -192,13 +192,12 @@ def _plane_edges(mark: Mark, z_extent: ZExtent, info: FrameInfo) -> ZExtent:
     """A mark's z extent in planes. A point fills the plane that it lies in."""
     scale = 1.0
     if mark.coordinates.unit_um is not None:
-        z_um = getattr(info, "z_um", None)
-        if z_um is None:
+        if info.z_step_um is None:
             raise ActiveLocError(
                 "The file gives depths in a unit of length, and the images have no distance between planes "
                 "to convert them by. Give that distance, and import again."
             )
-        scale = mark.coordinates.unit_um / z_um
+        scale = mark.coordinates.unit_um / info.z_step_um
     z_min, z_max = (round(edge * scale + mark.coordinates.origin, 6) for edge in z_extent)
     return (z_min, z_max) if z_min < z_max else (math.floor(z_min), math.floor(z_min) + 1)
 

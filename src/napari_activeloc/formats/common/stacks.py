@@ -6,7 +6,9 @@ ImageJ and QuPath know nothing of that, so positions are translated on the way o
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +17,9 @@ import numpy as np
 
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images import Frames
+
+_UNNAMED = "iq"
+"""tifffile's letters, in lower case, for an axis of unknown meaning."""
 
 
 class StackPosition(NamedTuple):
@@ -61,11 +66,17 @@ class Stack:
     @cached_property
     def planes(self) -> int:
         """Of each time point, also where the project joins them into one frame."""
-        if self._frames_at_a_time > 1 or self._frames.layout.z == "planes":
+        frames = self._frames
+        is_joined = frames.key(self.members[0]).z < 0
+        if not is_joined:
             return self._frames_at_a_time
-        axes = self._frames.layout.axes or ""
-        shape = self._frames.shape or tuple(self._stored_axes.values())
-        return shape[axes.index("Z")] if "Z" in axes and len(shape) == len(axes) else 1
+        if frames.layout.z == "volume":
+            with suppress(UnreadableImageError):
+                return frames.info(self.members[0]).depth
+        # A projection does not say how deep it is. A TIFF file does, and no stack is deeper than the grid.
+        axes = frames.layout.axes or ""
+        shape = tuple(self._stored_axes.values())
+        return shape[axes.index("Z")] if "Z" in axes and len(shape) == len(axes) else frames.grid_shape.z
 
     @property
     def sizes(self) -> StackPosition:
@@ -79,6 +90,13 @@ class Stack:
     @property
     def plane_axis(self) -> str:
         return self._own_axes.plane_axis
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is a video or a run of pages, which ImageJ counts in slices whatever they stand for."""
+        is_file = self._frames.root is not None
+        names_its_axes = bool(self._stored_axes) and self._stored_axes.keys().isdisjoint(_UNNAMED)
+        return is_file and not names_its_axes and self.sizes.c == 1 and 1 in (self.sizes.z, self.sizes.t)
 
     def position(self, frame: int, plane: int | None = None) -> StackPosition:
         """Where the file has this frame. `plane` counts only in a frame that joins several."""
@@ -121,7 +139,8 @@ class Stack:
 
     @cached_property
     def _own_axes(self) -> _OwnAxes:
-        stored = self._stored_axes
+        # A plain run of pages is time to Bio-Formats, and so to QuPath.
+        stored = {"t" if axis in _UNNAMED else axis: size for axis, size in self._stored_axes.items()}
         sizes = StackPosition(*(stored.get(axis, 1) for axis in "czt"))
         # The project's letters stand for the file's axes, one for one.
         letters = self._frames.layout.axes or ""
@@ -153,12 +172,8 @@ class Stack:
                 shape = series.shape
         except (OSError, ValueError, IndexError):
             return {}
-        unnamed = [axis for axis in axes if axis not in "cztyxs"]
-        if len(unnamed) == 1 and "t" not in axes:
-            axes = axes.replace(unnamed[0], "t")  # As Bio-Formats takes a plain run of pages.
-        elif unnamed:
-            return {}
-        return dict(zip(axes, shape, strict=True))
+        is_understood = re.fullmatch(f"[cztyxs]+|[{_UNNAMED}]yxs?", axes)
+        return dict(zip(axes, shape, strict=True)) if is_understood else {}
 
     def _channels(self) -> int:
         try:
@@ -175,26 +190,24 @@ class Stacks:
     def __init__(self, frames: Frames) -> None:
         members: dict[tuple[str, int], list[int]] = defaultdict(list)
         for frame in range(len(frames)):
-            members[frames.key(frame).file, _position_in_file(frames, frame)].append(frame)
-        self.by_file: dict[str, list[Stack]] = defaultdict(list)
-        self._by_frame: dict[int, Stack] = {}
-        for (file, number), its_frames in members.items():
-            stack = Stack(frames, its_frames, number)
-            self.by_file[file].append(stack)
-            self._by_frame |= dict.fromkeys(its_frames, stack)
+            first_file = frames.key(frames.planes(frame).start).file
+            members[first_file, frames.grid_index(frame).field].append(frame)
         self.count = len(members)
+        self.by_file: dict[str, list[Stack]] = defaultdict(list)
+        """Also by the files of further channels and planes. A file with positions has a stack for each."""
+        self.plane_of_file: dict[str, int] = {}
+        """For stacks that are joined from a file for each plane."""
+        self._by_frame: dict[int, Stack] = {}
+        for (first_file, _), its_frames in members.items():
+            stack = Stack(frames, its_frames, len(self.by_file[first_file]))
+            self._by_frame |= dict.fromkeys(its_frames, stack)
+            planes = frames.planes(its_frames[0])
+            files = {file: z for z, frame in enumerate(planes) for file in frames.files(frame)}
+            for file in files:
+                self.by_file[file].append(stack)
+            if frames.key(planes[-1]).file != first_file:
+                self.plane_of_file |= files
+        self.are_stills = self.count == len(frames) and frames.grid_shape.z == 1
 
     def of(self, frame: int) -> Stack:
         return self._by_frame[frame]
-
-    @property
-    def are_stills(self) -> bool:
-        return self.count == len(self._by_frame)
-
-
-def _position_in_file(frames: Frames, frame: int) -> int:
-    if frames.shape is not None:
-        return frames.position(frame).get("P", 0)
-    # A key's time runs on through the positions of a file.
-    times = len(frames.sequence(frame))
-    return frames.key(frame).t // times if times > 1 else 0

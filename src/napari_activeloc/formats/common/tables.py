@@ -31,6 +31,8 @@ Row = dict[str, str]
 Aliases = Mapping[str, Sequence[str]]
 """Other titles for each column, best first."""
 
+_SUM_ROWS = ("total", "totals", "grand total", "sum")
+"""What the first cell says in a row that only adds up the others."""
 _HEAD_CHARACTERS = 1_000_000
 """How far into a file its header is looked for."""
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
@@ -239,7 +241,8 @@ class Table:
         for done, row in enumerate(self):
             if not done % 1024:
                 progress(self.line / line_count)
-            yield row
+            if row[self.columns[0]].casefold() not in _SUM_ROWS:
+                yield row
 
     def error(self, cause: str) -> ActiveLocError:
         return ActiveLocError(f"{self.path}, line {self.line}: {cause}.")

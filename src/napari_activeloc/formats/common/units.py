@@ -6,6 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from napari_activeloc.images.units import MICROMETRES, convert
+
 
 class Unit(NamedTuple):
     """A unit of length."""
@@ -16,24 +18,16 @@ class Unit(NamedTuple):
 
 PIXEL = Unit(None)
 
-_SPELLINGS = {
-    PIXEL: ("px", "pix", "pixel"),
-    Unit(1e-3): ("nm", "nanometer", "nanometre"),
-    Unit(1.0): ("um", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer", "micrometre"),
-    Unit(1e3): ("mm", "millimeter", "millimetre"),
-    Unit(1e4): ("cm", "centimeter", "centimetre"),
-    Unit(25_400.0): ("inch", "inches"),
-    Unit(1e6): ("meter", "metre"),
-}
-_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings}
 _LAST_WORD = re.compile(r"(.+?)[\s_/(\[]+(?:in\s+)?([^\s_/(\[\])]+)[)\]\s]*")
 
 
 def parse_unit(text: object) -> Unit | None:
     """None for anything but a unit of length, which may stand in brackets."""
-    # NFKC turns the micro sign into the Greek letter.
     name = unicodedata.normalize("NFKC", str(text)).casefold().strip("()[] ")
-    return _UNITS.get(name) or _UNITS.get(name.removesuffix("s"))
+    if name.removesuffix("s") in ("px", "pix", "pixel"):
+        return PIXEL
+    um = convert(1, name, MICROMETRES) if name != "ms" else None  # which is no plural of m
+    return None if um is None else Unit(um)
 
 
 def split_title(title: str) -> tuple[str, Unit | None]:
