@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.detectors import DetectorSettings, detector_class
+from napari_activeloc.detectors import DetectorSettings, detector_class, detector_names
 
-Checked = TypeVar("Checked", bound=BaseModel)
+Validated = TypeVar("Validated", bound=BaseModel)
 Score = Annotated[float, Field(ge=0, le=1)]
 ThresholdModel = Literal["logistic", "gamma", "fixed"]
 QueryMode = Literal["costliest", "uncertain", "spaced", "in-order", "random"]
 Border = Literal["all", "two-sides"]
 """Whether all objects on the image's border count, or only those that avoid its right and bottom sides."""
 
+AUTO = "auto"
+AUTO_DETECTORS = ("hough", "pretrained")
+"""The forest, which answers at once, and the network, which learns for as long as it may help."""
 MODEL_SETTINGS = ("detector", "parameters", "seed", "channels")
 """Those on which a model depends."""
 
 
 class Settings(BaseModel):
+    """The user's choices of method. They are stored in the project, and are no part of undo."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    detector: str = "hough"
+    detector: str = AUTO
     threshold: ThresholdModel = "logistic"
     query: QueryMode = "costliest"
     cost: Literal["study", "equal", "measured"] = "study"
@@ -47,30 +53,52 @@ class Settings(BaseModel):
     own_thresholds: dict[int, Score] = {}
     """Set by hand, by class id."""
 
-    def detector_settings(self) -> DetectorSettings:
-        return checked(detector_class(self.detector).Settings, self.parameters.get(self.detector, {}))
+    @property
+    def detectors(self) -> tuple[str, ...]:
+        """Those that the choice of `detector` stands for. The first is the one that always learns."""
+        return detectors_of(self.detector)
+
+    def detector_settings(self, detector: str | None = None) -> DetectorSettings:
+        """The advanced parameters of this detector, or of the first."""
+        detector = detector or self.detectors[0]
+        return validate(detector_class(detector).Settings, self.parameters.get(detector, {}))
+
+    def model_key(self, detector: str) -> str:
+        """Names all the settings on which this detector's models depend."""
+        about = f"{self.detector_settings(detector).model_dump_json()} {self.seed} {self.channels}"
+        return f"{detector} {hashlib.sha256(about.encode()).hexdigest()[:12]}"
 
     def changed(self, **changes: Any) -> Settings:
-        """Here `parameters` are those of the chosen detector alone."""
+        """Here `parameters` are those of the chosen detector alone. Those of `auto` are the forest's."""
+        detector = changes.get("detector", self.detector)
         if "parameters" in changes:
-            changes["parameters"] = self.parameters | {
-                changes.get("detector", self.detector): changes["parameters"]
-            }
-        elif changes.get("detector", self.detector) != self.detector:
+            changes["parameters"] = self.parameters | {detectors_of(detector)[0]: changes["parameters"]}
+        elif detector != self.detector:
             changes.setdefault("own_thresholds", {})  # they were set on another detector's scores
-        settings = checked(Settings, self.model_dump() | changes)
+        settings = validate(Settings, self.model_dump() | changes)
         if changes.keys() & {"detector", "parameters"}:
             settings.detector_settings()
-            if reason := detector_class(settings.detector).unavailable():
+            if reason := detector_class(settings.detectors[0]).unavailable():
                 raise ActiveLocError(reason)
         return settings
 
 
-def checked(kind: type[Checked], values: Any) -> Checked:
+def detector_choices() -> list[str]:
+    """All that the setting `detector` can be."""
+    return [AUTO, *detector_names()]
+
+
+def detectors_of(choice: str) -> tuple[str, ...]:
+    return AUTO_DETECTORS if choice == AUTO else (choice,)
+
+
+def validate(schema: type[Validated], values: Any) -> Validated:
+    """Settings from plain values, with pydantic's complaints in a user's words."""
     try:
-        return kind.model_validate(values)
+        return schema.model_validate(values)
     except ValidationError as error:
         problems = [
-            f"{'.'.join(map(str, e['loc']))} = {e['input']!r:.60}: {e['msg']}" for e in error.errors()[:5]
+            f"{'.'.join(map(str, each['loc']))} = {each['input']!r:.60}: {each['msg']}"
+            for each in error.errors()[:5]
         ]
         raise ActiveLocError(f"Bad setting. {'; '.join(problems)}.") from error

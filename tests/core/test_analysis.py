@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from napari_activeloc.boxes import Detections, as_edges, iou
-from napari_activeloc.inference.neighbours import NOTHING_CHECKED, Checked, with_neighbours
+from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
 from napari_activeloc.measure.counting import Weighted, area_within, once_each, within
 from napari_activeloc.measure.evaluation import Corrections, Curve, Truth
 from napari_activeloc.measure.intervals import Sample, across
@@ -139,7 +139,10 @@ def test_debris_that_the_user_passed_over_is_doubted_next_door():
         )
 
     found = with_neighbours(
-        10, range(21), each(detections), Checked(lambda f: detections(f).edges[1:] if f == 9 else None, [])
+        10,
+        range(21),
+        each(detections),
+        CheckedFrames(lambda f: detections(f).edges[1:] if f == 9 else None, []),
     )
     assert (found.scores > 0.5).tolist() == (found.edges[:, 0] > 0).tolist() == [True] * 4 + [False]
 
@@ -150,5 +153,5 @@ def test_a_fixture_that_the_user_passed_over_is_doubted_in_far_frames(boxed):
         seen = walkers(frame)
         return Detections(np.vstack([seen.edges, square(900)]), np.r_[seen.scores, 0.5])
 
-    checked = Checked(lambda f: detections(f).edges[:boxed] if f == 90 else None, [90])
+    checked = CheckedFrames(lambda f: detections(f).edges[:boxed] if f == 90 else None, [90])
     assert (with_neighbours(10, range(99), each(detections), checked).scores > 0.3).sum() == boxed

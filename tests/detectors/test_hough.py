@@ -139,7 +139,7 @@ def test_objects_of_very_different_sizes(tmp_path):
 def test_tiles_lose_and_double_nothing_at_their_seams(tmp_path, monkeypatch):
     monkeypatch.setattr("napari_activeloc.inference.tiling.TILE", 170)
     images, truth = scenes(2, count=120, shape=(350, 500))
-    assert len(Tiling(20).tiles(500, 350)) == 9
+    assert len(Tiling(20).tiles((500, 350))) == 12
     with Project.create(tmp_path / "p", images, ordered=False) as project:
         project.commit(0, truth[0])
         assert mistakes(project.propose(1), truth[1]) == 0

@@ -81,11 +81,11 @@ def test_an_unusable_file_is_named_and_left_alone(trained, spoil, cause):
 
 def test_a_full_disk_refuses_the_edit_and_harms_nothing(trained):
     before, database = everything(trained), trained._store.database
-    database.rows(f"PRAGMA max_page_count = {database.value('PRAGMA page_count')}")
+    database.run(f"PRAGMA max_page_count = {database.value('PRAGMA page_count')}")
     with pytest.raises(ActiveLocError, match="disk is full"):
         trained.commit(2, [Box(x / 100, 0, 50, 50) for x in range(2000)])
     assert everything(trained) == before
-    database.rows("PRAGMA max_page_count = 1000000")
+    database.run("PRAGMA max_page_count = 1000000")
     trained.commit(2, [])
     assert trained.checked_frames() == [0, 1, 2]
 

@@ -11,7 +11,8 @@ import pytest
 from scenes import mistakes, saved, scene, scenes
 
 from napari_activeloc import ActiveLocError, Box, Cancelled, Project
-from napari_activeloc.core.costs import STUDY, Effort
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.learning.effort import Effort
 from napari_activeloc.simulate import compare_detectors, correct
 
 

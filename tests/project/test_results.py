@@ -11,7 +11,7 @@ from scenes import mistakes, saved, scenes
 from napari_activeloc import ActiveLocError, Box, Layout, Project
 from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.core.scan import Scan
-from napari_activeloc.inference.predictor import one_class_each
+from napari_activeloc.inference.proposals import one_class_each
 from napari_activeloc.report import write_report
 from napari_activeloc.sample import MITOTIC, synthetic_timelapse
 
@@ -35,15 +35,19 @@ def test_each_object_gets_one_class_and_each_class_its_threshold(tmp_path):
 
 
 def test_a_cell_that_rounds_up_is_not_also_counted_as_flat():
-    def scan(edges, chance):
-        return Scan("", 0.3, 0, False, Detections(as_edges(edges), np.array([chance])), np.array([chance]))
+    def scan(edges, probability):
+        scores = np.array([probability])
+        return Scan(Detections(as_edges(edges), scores, probabilities=scores), 0.3, 0)
 
     scans = {
         "flat": scan([0, 0, 50, 50], 0.7),
         "round": scan([10, 10, 40, 40], 0.9),
         "speck": scan([20, 20, 26, 26], 0.8),
     }
-    assert [label for label, kept in one_class_each(scans).items() if len(kept.chances)] == ["round", "speck"]
+    assert [label for label, kept in one_class_each(scans, frozenset()).items() if len(kept.found)] == [
+        "round",
+        "speck",
+    ]
 
 
 def test_a_later_class_is_not_taken_to_be_absent(trained):

@@ -80,7 +80,13 @@ class Edits(RuleBasedStateMachine):
             "frame,label,x_min,y_min,x_max,y_max\n{},{},{},{},{},{}".format(frame, box.label, *box.edges)
         )
         self.project.import_boxes(table, "complete" if complete else "partial")
-        work.boxes[frame] += [box] * all(replace(other, unsure=False) != box for other in work.boxes[frame])
+        if complete:  # the file's boxes take the place of the class's, but for unsure ones elsewhere
+            others = [
+                b for b in work.boxes[frame] if b.label != box.label or (b.unsure and b.edges != box.edges)
+            ]
+            work.boxes[frame] = [*others, box]
+        elif all(replace(other, unsure=False) != box for other in work.boxes[frame]):
+            work.boxes[frame].append(box)
         work.checked[frame] |= {box.label} if complete else set()
 
     @rule()

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images import FrameKey, reopen_frames
 from napari_activeloc.inference.model import ModelSet
-from napari_activeloc.inference.predictor import Predictor, judges_of
-from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.inference.model_file import decode_models
+from napari_activeloc.inference.predictor import Predictor
 
 
 class Outcome(NamedTuple):
-    """Of one frame, in plain values."""
+    """What was found in one frame, in plain values."""
 
     frame: int
     boxes: list[list[Any]]
@@ -25,34 +25,40 @@ class Outcome(NamedTuple):
 
 
 class Job:
-    def __init__(self, model: bytes, recipe: dict[str, Any]) -> None:
-        self._model, self._recipe = model, recipe
+    """A model file and a source of images. Both are opened on first use, in the process that runs it."""
+
+    def __init__(self, model: bytes, source_spec: dict[str, Any]) -> None:
+        self._model = model
+        self._source_spec = source_spec
 
     @property
     def digest(self) -> str:
         """Equal for jobs that do the same to a frame."""
-        return hashlib.sha256(self._model + json.dumps(self._recipe["layout"]).encode()).hexdigest()
-
-    @cached_property
-    def _tools(self) -> tuple[Predictor, ModelSet, dict[str, ScoreCalibration]]:
-        models = ModelSet.from_bytes(self._model)
-        frames = reopen_frames(self._recipe | {"relative": None}, Path())
-        return Predictor(frames, models.settings.channels), models, judges_of(models)
+        return hashlib.sha256(self._model + json.dumps(self._source_spec["layout"]).encode()).hexdigest()
 
     def run(self, frames: list[tuple[int, FrameKey]]) -> list[Outcome]:
         """Frames go by their keys too, since a worker may see files that came or went meanwhile."""
-        scanner, models, judges = self._tools
         outcomes = []
         for number, key in frames:
             try:
-                if (frame := scanner.frames.find(key)) is None:
+                frame = self._predictor.frames.find(key)
+                if frame is None:
                     raise UnreadableImageError(f"Cannot read {key.file}. A worker cannot find it.")
-                boxes = scanner.predict(models, judges, frame)
+                boxes = self._predictor.propose(self._models, frame)
                 outcomes.append(Outcome(number, [[*box.edges, box.label, box.score] for box in boxes]))
             except UnreadableImageError as error:
                 outcomes.append(Outcome(number, [], str(error)))
         return outcomes
 
     def close(self) -> None:
-        if "_tools" in vars(self):
-            self._tools[0].frames.close()
+        if "_predictor" in vars(self):
+            self._predictor.frames.close()
+
+    @cached_property
+    def _models(self) -> ModelSet:
+        return decode_models(self._model)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        frames = reopen_frames(self._source_spec | {"relative": None}, Path())
+        return Predictor(frames, self._models.settings.channels)

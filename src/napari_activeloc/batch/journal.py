@@ -11,8 +11,8 @@ from pathlib import Path
 from napari_activeloc.batch.job import Outcome
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images import Frames
-from napari_activeloc.store.database import only_writer
 from napari_activeloc.store.frame_index import file_stamp
+from napari_activeloc.store.writer_lock import only_writer
 
 
 class Journal:

@@ -19,6 +19,7 @@ from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.images import FrameKey, Frames, Layout, open_frames
+from napari_activeloc.inference.model_file import encode_models
 from napari_activeloc.project import Project
 
 logger = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ def detect_all(
         frames = resources.enter_context(open_frames(images, layout, preparing))
         if frames.root is None:
             raise ActiveLocError("A batch run reads files. For an array, use Project.detect.")
-        job = resources.enter_context(closing(Job(models.to_bytes(), frames.source_spec(out.parent))))
+        job = resources.enter_context(closing(Job(encode_models(models), frames.source_spec(out.parent))))
         journal = resources.enter_context(open_journal(journal_path, frames, job.digest))
         problems = _fill_journal(journal, frames, job, options, portion(progress, 0, _DETECTING_SHARE))
         predictions = _predictions(journal, len(frames), frozenset(labels))

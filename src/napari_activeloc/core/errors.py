@@ -9,5 +9,9 @@ class UnreadableImageError(ActiveLocError):
     """One image cannot be read. A run over many reports it and goes on."""
 
 
+class ChannelMismatchError(UnreadableImageError):
+    """An image has other channels than those that the model learned from."""
+
+
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work that called it."""

@@ -1,6 +1,6 @@
-"""From a detector's score to the chance that a candidate is an object.
+"""From a detector's score to the probability that a candidate is an object.
 
-Everything is fitted on trials: scores that frames got before the detector learned from them. Later
+Everything is fitted on held-out scores: those that frames got before the detector learned from them. Later
 scores would be too confident.
 """
 
@@ -17,8 +17,13 @@ from napari_activeloc.boxes import Detections, match, overlaps_any
 WEAK = 0.05
 """The many candidates below this score would swamp the fit of the wrong ones, and are left out."""
 HALF_LIFE = 4
-"""In frames. Scores drift as a detector grows, so old trials count for less."""
-_SURE_DOUBT = 0.02
+"""In frames. Scores drift as a detector grows, so old ones count for less."""
+OLDEST = 40
+"""In frames. Older scores weigh too little to be worth keeping."""
+_ANSWERS_PER_FRAME = 10
+"""A detector changes about as much with this many answered drafts as with one checked frame. A guess."""
+_LEAST_DOUBT = 0.02
+"""Even a frame of certain candidates may hide an object."""
 
 # Imagined candidates that give a sensible fit from the first frame, and when scores are few or all equal.
 _PRIOR_OBJECTS = np.array([0.35, 0.6, 0.8, 0.9, 0.97])
@@ -26,45 +31,64 @@ _PRIOR_WRONG = np.array([0.06, 0.1, 0.15, 0.25, 0.5])
 
 
 class HeldOutScores(NamedTuple):
-    """How the candidates in one frame compared with the user's boxes."""
+    """How the candidates in one frame or region compared with the user's boxes."""
 
     objects: list[float]
     """Scores of the candidates that were objects."""
     wrong: list[float]
     missed: int
     """Objects with no candidate, or only a weak one."""
+    complete: bool = True
+    """False for a draft, where only the candidates that the user answered are known."""
 
 
-def trial(found: Detections, objects: np.ndarray, unsure: np.ndarray) -> HeldOutScores:
+def score_frame(found: Detections, objects: np.ndarray, unsure: np.ndarray) -> HeldOutScores:
+    """Candidates against all the objects of a checked frame or region."""
     found = found.take(found.scores >= WEAK)
     right = match(found.edges, objects) >= 0
     wrong = ~right & ~overlaps_any(found.edges, unsure)
-    return HeldOutScores(
-        found.scores[right].tolist(), found.scores[wrong].tolist(), len(objects) - int(right.sum())
-    )
+    missed = len(objects) - int(right.sum())
+    return HeldOutScores(found.scores[right].tolist(), found.scores[wrong].tolist(), missed)
 
 
-def recency(trials: Sequence[HeldOutScores]) -> np.ndarray:
-    return 0.5 ** (np.arange(len(trials))[::-1] / HALF_LIFE)
+def score_answers(found: Detections, objects: np.ndarray, rejected: np.ndarray) -> HeldOutScores:
+    """Candidates against the accepted and rejected boxes of a draft."""
+    found = found.take(found.scores >= WEAK)
+    right = match(found.edges, objects) >= 0
+    wrong = ~right & (match(found.edges, rejected) >= 0)
+    return HeldOutScores(found.scores[right].tolist(), found.scores[wrong].tolist(), 0, complete=False)
 
 
-def _pooled(
-    scores: Sequence[list[float]], weights: np.ndarray, prior: np.ndarray
+def ages(held_out: Sequence[HeldOutScores]) -> np.ndarray:
+    """How many frames' worth of learning has come after each."""
+    durations = np.array([1 if each.complete else 1 / _ANSWERS_PER_FRAME for each in held_out])
+    return durations.sum() - durations.cumsum()
+
+
+def recency(held_out: Sequence[HeldOutScores]) -> np.ndarray:
+    return 0.5 ** (ages(held_out) / HALF_LIFE)
+
+
+def _pool(
+    scores: Sequence[list[float]], frame_weights: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    each = np.repeat(weights, [len(frame) for frame in scores])
-    return np.concatenate([prior, *scores]), np.concatenate([np.ones(len(prior)), each])
+    """The scores of all frames after those of the prior, and the weight of each."""
+    weights = np.repeat(frame_weights, [len(frame) for frame in scores])
+    return np.concatenate([prior, *scores]), np.concatenate([np.ones(len(prior)), weights])
 
 
-def _inside(scores: np.ndarray) -> np.ndarray:
-    return np.clip(scores, 1e-6, 1 - 1e-6)
+def log_odds(scores: np.ndarray) -> np.ndarray:
+    return logit(np.clip(scores, 1e-6, 1 - 1e-6))
 
 
-def strength(scores: np.ndarray) -> np.ndarray:
+def unbounded(scores: np.ndarray) -> np.ndarray:
     """Scores in (0, 1) spread over the positive numbers, where a Gamma distribution lives."""
-    return -np.log1p(-_inside(scores))
+    return -np.log1p(-np.clip(scores, 1e-6, 1 - 1e-6))
 
 
 class Gamma(NamedTuple):
+    """A Gamma distribution."""
+
     shape: float
     scale: float
 
@@ -78,7 +102,7 @@ class Gamma(NamedTuple):
         scaled = values / self.scale
         return (self.shape - 1) * np.log(scaled) - scaled - gammaln(self.shape) - np.log(self.scale)
 
-    def below(self, values: np.ndarray) -> np.ndarray:
+    def cdf(self, values: np.ndarray) -> np.ndarray:
         return gammainc(self.shape, values / self.scale)
 
 
@@ -90,56 +114,59 @@ class GammaScores(NamedTuple):
     object_share: float
 
     @classmethod
-    def fit(cls, trials: Sequence[HeldOutScores]) -> GammaScores:
-        objects, object_weights = _pooled([t.objects for t in trials], recency(trials), _PRIOR_OBJECTS)
-        wrong, wrong_weights = _pooled([t.wrong for t in trials], recency(trials), _PRIOR_WRONG)
+    def fit(cls, held_out: Sequence[HeldOutScores]) -> GammaScores:
+        weights = recency(held_out)
+        objects, object_weights = _pool([each.objects for each in held_out], weights, _PRIOR_OBJECTS)
+        wrong, wrong_weights = _pool([each.wrong for each in held_out], weights, _PRIOR_WRONG)
         return cls(
-            Gamma.by_moments(strength(objects), object_weights),
-            Gamma.by_moments(strength(wrong), wrong_weights),
+            Gamma.by_moments(unbounded(objects), object_weights),
+            Gamma.by_moments(unbounded(wrong), wrong_weights),
             float(object_weights.sum() / (object_weights.sum() + wrong_weights.sum())),
         )
 
-    def chance(self, scores: np.ndarray) -> np.ndarray:
+    def probability(self, scores: np.ndarray) -> np.ndarray:
         """Eq. 11."""
-        values = strength(scores)
-        return expit(
-            self.objects.log_density(values) - self.wrong.log_density(values) + logit(self.object_share)
-        )
+        values = unbounded(scores)
+        likelihood_ratio = self.objects.log_density(values) - self.wrong.log_density(values)
+        return expit(likelihood_ratio + logit(self.object_share))
 
 
 class LogisticScores(NamedTuple):
-    """The chance as a logistic function of the score's log odds, with no assumption on how scores spread."""
+    """Platt scaling of the score's log odds, which makes no assumption on how scores spread."""
 
     slope: float
     offset: float
 
     @classmethod
-    def fit(cls, trials: Sequence[HeldOutScores]) -> LogisticScores:
+    def fit(cls, held_out: Sequence[HeldOutScores]) -> LogisticScores:
         from scipy.optimize import minimize
 
-        objects, object_weights = _pooled([t.objects for t in trials], recency(trials), np.empty(0))
-        wrong, wrong_weights = _pooled([t.wrong for t in trials], recency(trials), np.empty(0))
-        odds = logit(_inside(np.concatenate([objects, wrong])))
+        frame_weights = recency(held_out)
+        objects, object_weights = _pool([each.objects for each in held_out], frame_weights, np.empty(0))
+        wrong, wrong_weights = _pool([each.wrong for each in held_out], frame_weights, np.empty(0))
+        odds = log_odds(np.concatenate([objects, wrong]))
         sign = np.repeat([1, -1], [len(objects), len(wrong)])
         weights = np.concatenate([object_weights, wrong_weights])
 
-        def loss(fit: np.ndarray) -> float:
-            trust_in_scores = 2 * (fit[0] - 1) ** 2 + fit[1] ** 2
-            return weights @ np.logaddexp(0, -sign * (fit[0] * odds + fit[1])) + trust_in_scores
+        def loss(parameters: np.ndarray) -> float:
+            slope, offset = parameters
+            pull_toward_own_scores = 2 * (slope - 1) ** 2 + offset**2
+            return weights @ np.logaddexp(0, -sign * (slope * odds + offset)) + pull_toward_own_scores
 
         return cls(*minimize(loss, [1.0, 0.0], bounds=[(0.2, None), (None, None)]).x.tolist())
 
-    def chance(self, scores: np.ndarray) -> np.ndarray:
-        return expit(self.slope * logit(_inside(scores)) + self.offset)
+    def probability(self, scores: np.ndarray) -> np.ndarray:
+        return expit(self.slope * log_odds(scores) + self.offset)
 
 
-def doubt(chances: np.ndarray) -> float:
+def doubt(probabilities: np.ndarray) -> float:
     """How hard a frame is. Objects with no candidate at all are commoner where candidates are doubtful."""
-    return float(chances @ (1 + _SURE_DOUBT - chances))
+    return float(probabilities @ (1 + _LEAST_DOUBT - probabilities))
 
 
-def missed_rate(trials: Sequence[HeldOutScores], chance: Callable[[np.ndarray], np.ndarray]) -> float:
+def missed_rate(held_out: Sequence[HeldOutScores], probability: Callable[[np.ndarray], np.ndarray]) -> float:
     """Objects with no candidate, for each unit of doubt. Per object would overrate it after hard frames."""
-    weights = recency(trials) ** 1.5  # misses fall faster than scores drift
-    doubts = [doubt(chance(np.array(trial.objects + trial.wrong))) for trial in trials]
-    return float(weights @ [trial.missed for trial in trials] / (0.5 + weights @ doubts))
+    checked = [each for each in held_out if each.complete]
+    weights = recency(checked) ** 1.5  # misses fall faster than scores drift
+    doubts = [doubt(probability(np.array(each.objects + each.wrong))) for each in checked]
+    return float(weights @ [each.missed for each in checked] / (0.5 + weights @ doubts))

@@ -1,57 +1,59 @@
-"""Trained models, and the file in which they travel: safetensors, which holds numbers and no code."""
+"""Trained models: of one detector, of one class, and of a whole project."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Literal
-
-import numpy as np
-import safetensors.numpy
-from pydantic import BaseModel, Field
-from safetensors import SafetensorError
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 
 from napari_activeloc.core.costs import Costs
-from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.detectors import Detector, detector_class
+from napari_activeloc.detectors import Detector
 from napari_activeloc.images import Layout
 from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.inference.preparation import Preparation
+from napari_activeloc.inference.proposals import ClassPairs
+from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.inference.tiling import Tiling
-from napari_activeloc.settings import Score, Settings
-
-MAX_FILE_BYTES = 2**31
-_ABOUT = "about"
+from napari_activeloc.settings import Settings, ThresholdModel
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """One class's detector, with what it takes to feed it and to judge its scores."""
+    """One detector trained on one class, with what it takes to feed it and to calibrate its scores."""
 
     tag: str
     """Equal tags mean equal detections."""
+    detector_name: str
     detector: Detector
-    channels: int
+    preparation: Preparation
     tiling: Tiling
-    trials: tuple[HeldOutScores, ...]
+    held_out: tuple[HeldOutScores, ...]
 
 
-class _ClassEntry(BaseModel):
-    label: str
-    tag: str
-    channels: int = Field(ge=1, le=1000)
-    largest: float = Field(ge=0, le=1e7)
-    trials: list[HeldOutScores]
-    own_threshold: Score | None
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """What proposes for one class: one model, or two whose candidates are fused."""
 
+    members: tuple[Model, ...]
+    weights: tuple[float, ...]
+    held_out: tuple[HeldOutScores, ...]
+    """Of the members together."""
 
-class _About(BaseModel):
-    format: Literal[1]
-    settings: Settings
-    costs: Costs
-    layout: Layout
-    classes: list[_ClassEntry] = Field(min_length=1)
+    @classmethod
+    def of(cls, model: Model) -> Ensemble:
+        return cls((model,), (1.0,), model.held_out)
+
+    @property
+    def leader(self) -> Model:
+        """The member with the most weight. It alone answers clicks and draws the confidence map."""
+        return self.members[self.weights.index(max(self.weights))]
+
+    def calibration(self, model: ThresholdModel, costs: Costs, fixed: float) -> ScoreCalibration:
+        return self._fit(model, costs, fixed)
+
+    @cached_property
+    def _fit(self) -> Callable[[ThresholdModel, Costs, float], ScoreCalibration]:
+        return lru_cache(2)(partial(ScoreCalibration.fit, self.held_out))
 
 
 @dataclass(frozen=True)
@@ -60,71 +62,21 @@ class ModelSet:
 
     settings: Settings
     costs: Costs
-    models: Mapping[str, Model]
-    own_thresholds: Mapping[str, float]
+    models: Mapping[str, Ensemble]
+    """By class. Only classes that have one appear."""
+    own_thresholds: Mapping[str, float] = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
     """How new images are cut into frames."""
+    overlapping_classes: ClassPairs = frozenset()
 
-    def without_paths(self) -> ModelSet:
-        parameters = {self.settings.detector: self.settings.detector_settings().without_paths().model_dump()}
-        return replace(self, settings=self.settings.model_copy(update={"parameters": parameters}))
-
-    def to_bytes(self, shareable: bool = True) -> bytes:
-        entries = []
-        arrays: dict[str, np.ndarray] = {}
-        for number, (label, model) in enumerate(self.models.items()):
-            entries.append(
-                _ClassEntry(
-                    label=label,
-                    tag="" if shareable else model.tag,
-                    channels=model.channels,
-                    largest=model.tiling.largest,
-                    trials=list(model.trials),
-                    own_threshold=self.own_thresholds.get(label),
-                )
-            )
-            state = model.detector.state(shareable)
-            arrays |= {f"{number}/{name}": np.asarray(array, order="C") for name, array in state.items()}
-        # Every parameter is written out, so that a later release's defaults cannot change the model.
-        parameters = {self.settings.detector: self.settings.detector_settings().model_dump(mode="json")}
-        settings = self.settings.model_copy(update={"parameters": parameters, "own_thresholds": {}})
-        about = _About(format=1, settings=settings, costs=self.costs, layout=self.layout, classes=entries)
-        return safetensors.numpy.save(
-            arrays | {_ABOUT: np.frombuffer(about.model_dump_json().encode(), np.uint8)}
-        )
-
-    @classmethod
-    def from_bytes(cls, data: bytes, source: str = "The model") -> ModelSet:
-        try:
-            arrays = safetensors.numpy.load(data)
-            about = _About.model_validate_json(arrays[_ABOUT].tobytes())
-            settings, models = about.settings, {}
-            kind = detector_class(settings.detector)
-            if reason := kind.unavailable():
-                raise ActiveLocError(reason)
-            digest = hashlib.sha256(data).hexdigest()[:16]
-            for number, entry in enumerate(about.classes):
-                prefix = f"{number}/"
-                state = {
-                    name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
-                }
-                detector = kind.restore(settings.detector_settings(), settings.seed, state)
-                tag = entry.tag or f"{digest}/{number}"
-                models[entry.label] = Model(
-                    tag, detector, entry.channels, Tiling(entry.largest), tuple(entry.trials)
-                )
-        except (SafetensorError, ValueError, LookupError, TypeError) as error:
-            raise ActiveLocError(
-                f"{source} is not an ActiveLoc model, or is damaged or too new ({error!s:.200})."
-            ) from error
-        own = {entry.label: entry.own_threshold for entry in about.classes if entry.own_threshold is not None}
-        return cls(settings, about.costs, models, own, about.layout)
-
-    @classmethod
-    def read(cls, path: Path) -> ModelSet:
-        try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise ActiveLocError(f"{path} is too large to be an ActiveLoc model.")
-            return cls.from_bytes(path.read_bytes(), str(path))
-        except OSError as error:
-            raise ActiveLocError(f"Cannot read {path}: {error.strerror}.") from error
+    @cached_property
+    def calibrations(self) -> dict[str, ScoreCalibration]:
+        calibrations = {}
+        for label, ensemble in self.models.items():
+            own = self.own_thresholds.get(label)
+            if own is None:
+                threshold_model, fixed = self.settings.threshold, self.settings.fixed_threshold
+            else:
+                threshold_model, fixed = "fixed", own
+            calibrations[label] = ensemble.calibration(threshold_model, self.costs, fixed)
+        return calibrations

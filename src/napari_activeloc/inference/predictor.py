@@ -1,194 +1,219 @@
-"""Running models over frames. It knows nothing of the project file, so a batch run gives the same boxes."""
+"""The one way from pixels to proposals. It knows no project file, so a batch run gives the same."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import compress
 
 import numpy as np
 from cachetools import LRUCache
 
-from napari_activeloc.boxes import (
-    SAME_OBJECT,
-    Box,
-    Detections,
-    areas,
-    edges_of,
-    overlapping_pairs,
-    overlaps_any,
-)
-from napari_activeloc.core.compute import parallel_map, thread_count
-from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
-from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.boxes import Box, Detections, Edges, edges_of
+from napari_activeloc.core.compute import parallel_map, single_threaded_blas, thread_count
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import Progress, portion, silent, step_of
+from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.images import Frames
-from napari_activeloc.images.intensity import normalised
-from napari_activeloc.inference.calibration import WEAK
-from napari_activeloc.inference.model import Model, ModelSet
-from napari_activeloc.inference.neighbours import NOTHING_CHECKED, Checked, with_neighbours
-from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.inference.fusion import fuse
+from napari_activeloc.inference.model import Ensemble, Model, ModelSet
+from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
+from napari_activeloc.inference.preparation import FramePixels
+from napari_activeloc.inference.proposals import filter_proposals, unanswered
+from napari_activeloc.inference.tiling import Tile
 
-DEALT_WITH = 0.4
-"""A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
-_NESTED, _NESTED_SHARE = 0.8, 0.3
-"""A box that lies this much inside another, and fills this much of it, marks the same object."""
-_CACHED_CANDIDATES = 200_000
-_WEAK_KEPT = 3
+_CACHED_CANDIDATES = 400_000
 _SMALL_FRAME = 3_000_000
 """In pixels. Several larger ones at once would take too much memory."""
 
 
-def prepared(image: np.ndarray, chosen: Sequence[int] | None, channels: int | None) -> np.ndarray:
-    """An image as a detector sees it."""
-    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biuf":
-        raise ActiveLocError(
-            f"An image is a (y, x) or (y, x, channel) array of numbers, not {image.shape} {image.dtype}."
-        )
-    if chosen is not None and image.ndim == 3:
-        if max(chosen) >= image.shape[2]:
-            raise ActiveLocError(
-                f"Channel {max(chosen)} is chosen, but the image has 0 to {image.shape[2] - 1}."
-            )
-        image = image[..., list(chosen)]
-    return normalised(image, channels)
-
-
 class Predictor:
+    """Runs models over frames, and remembers recent detections. Any thread may use it.
+
+    The stages are `detections` (one model, one frame's pixels), `candidates` (with the neighbouring frames),
+    `scans` (a class's models fused, and calibrated) and `propose` (what is worth showing). Given a region,
+    the stages before `propose` cover it and may cover more.
+    """
+
     def __init__(self, frames: Frames, channels: Sequence[int] | None) -> None:
-        self.frames, self.channels = frames, channels
-        self.pixels = lru_cache(1)(self._pixels)  # the tiles of one frame come one after another
-        self._found: LRUCache = LRUCache(
-            _CACHED_CANDIDATES, lambda found: min(len(found.scores) + 200, 20_000)
-        )
-        self._turn = threading.Lock()
-        self._last_pixels = _SMALL_FRAME
+        self.frames = frames
+        self._channels = channels
+        self.pixels = lru_cache(4)(partial(FramePixels.of_frame, frames, chosen=channels))
+        self._cache: LRUCache[tuple[str, int, Tile], Detections] = LRUCache(_CACHED_CANDIDATES, _cache_size)
+        self._cache_lock = threading.Lock()
 
-    def _pixels(self, frame: int, channels: int | None) -> np.ndarray:
-        image = self.frames.read(frame)
-        self._last_pixels = image.shape[0] * image.shape[1]
-        return prepared(image, self.channels, channels)
+    def propose(
+        self,
+        models: ModelSet,
+        frame: int,
+        work: FrameWork = NO_WORK,
+        checked: Mapping[str, CheckedFrames] = {},
+        region: Edges | None = None,
+        progress: Progress = silent,
+    ) -> list[Box]:
+        scans = self.scans(models, frame, checked, region, progress)
+        proposals = filter_proposals(scans, work, models.overlapping_classes)
+        if region is None:
+            return proposals
+        inside = centred_in(edges_of(proposals), np.array([region]), self.pixels(frame).size)
+        return list(compress(proposals, inside))
 
-    def detections(self, model: Model, frame: int, progress: Progress = silent) -> Detections:
-        """From this frame's pixels alone."""
-        with self._turn:
-            found = self._found.get((model.tag, frame))
-        if found is None:
-            found = model.tiling.detect(model.detector, self.pixels(frame, model.channels), progress)
-            with self._turn:
-                self._found[model.tag, frame] = found
-        return found
+    def scans(
+        self,
+        models: ModelSet,
+        frame: int,
+        checked: Mapping[str, CheckedFrames] | None,
+        region: Edges | None = None,
+        progress: Progress = silent,
+    ) -> dict[str, Scan]:
+        """By class. With `checked=None` neighbouring frames are left out, which will do to rank frames."""
+        scans = {}
+        for done, (label, ensemble) in enumerate(models.models.items()):
+            class_checked = None if checked is None else checked.get(label, NOTHING_CHECKED)
+            stage = step_of(progress, done, len(models.models))
+            found = self.fused_candidates(ensemble, frame, class_checked, region, stage)
+            scans[label] = models.calibrations[label].calibrate(found)
+        return scans
+
+    def fused_candidates(
+        self,
+        ensemble: Ensemble,
+        frame: int,
+        checked: CheckedFrames | None,
+        region: Edges | None = None,
+        progress: Progress = silent,
+    ) -> Detections:
+        parts = [self.candidates(model, frame, checked, region, progress) for model in ensemble.members]
+        return fuse(parts, ensemble.weights)
 
     def candidates(
         self,
         model: Model,
         frame: int,
-        checked: Checked = NOTHING_CHECKED,
+        checked: CheckedFrames | None,
+        region: Edges | None = None,
         progress: Progress = silent,
     ) -> Detections:
-        """With the help of the neighbouring frames, in a sequence."""
-        own, sequence = self.detections(model, frame, progress), self.frames.sequence(frame)
-        if len(sequence) == 1:
+        own = self.detections(model, frame, region, progress)
+        sequence = self.frames.sequence(frame)
+        if checked is None or len(sequence) == 1:
             return own
-        look = partial(self.side_by_side, model, progress=portion(progress, 1, 1))
-        return with_neighbours(frame, sequence, look, checked)
+        detect = partial(self.detections_of_frames, model, region=region, progress=portion(progress, 1, 1))
+        return with_neighbours(frame, sequence, detect, checked)
 
-    def side_by_side(self, model: Model, frames: Sequence[int], progress: Progress) -> list[Detections]:
-        """Of several frames, which share the cores better than one can. An unreadable one has none."""
+    def detections(
+        self, model: Model, frame: int, region: Edges | None = None, progress: Progress = silent
+    ) -> Detections:
+        return self._detect(model, self.pixels(frame), frame, region, progress)
 
-        def readable(frame: int) -> Detections:
+    def detections_of_frames(
+        self, model: Model, frames: Sequence[int], region: Edges | None = None, progress: Progress = silent
+    ) -> list[Detections]:
+        """Several small frames share the cores better than one can. An unreadable frame has none."""
+
+        def detect(frame: int) -> Detections:
             try:
-                return self.detections(model, frame, lambda _: progress(0))
+                return self.detections(model, frame, region, portion(progress, 0, 0))
             except UnreadableImageError:
                 return Detections.none()
 
-        with self._turn:
-            new = [frame for frame in frames if (model.tag, frame) not in self._found]
-        at_once = 5 * thread_count()
-        for start in range(0, len(new) if len(new) > 1 and self._last_pixels < _SMALL_FRAME else 0, at_once):
-            progress(start / len(new))
-            parallel_map(readable, new[start : start + at_once])
-        return list(map(readable, frames))
+        new = [frame for frame in frames if self._is_small_and_new(model, frame)]
+        if len(new) > 1:
+            at_once = 5 * thread_count()
+            for start in range(0, len(new), at_once):
+                progress(start / len(new))
+                parallel_map(detect, new[start : start + at_once])
+        return [detect(frame) for frame in frames]
 
-    def predict(
-        self,
-        models: ModelSet,
-        judges: Mapping[str, ScoreCalibration],
-        frame: int,
-        checked: Mapping[str, Checked] = {},
+    def detect_image(self, models: ModelSet, image: np.ndarray, progress: Progress) -> list[Box]:
+        """Every candidate of every class in an array, best first."""
+        pixels = FramePixels.of_array(image, self._channels)
+        boxes = []
+        for label, ensemble in models.models.items():
+            parts = [self._detect(model, pixels, None, None, progress) for model in ensemble.members]
+            boxes += fuse(parts, ensemble.weights).boxes(label)
+        return sorted(boxes, key=lambda box: -(box.score or 0))
+
+    def boxes_at(
+        self, models: ModelSet, frame: int, work: FrameWork, x: float, y: float, label: str | None
     ) -> list[Box]:
-        """The boxes that a project with these models proposes for a frame nobody has worked on."""
-        scans = {
-            label: judged(
-                model, judges[label], self.candidates(model, frame, checked.get(label, NOTHING_CHECKED))
-            )
-            for label, model in models.models.items()
-        }
-        return shown(one_class_each(scans), NO_WORK)
+        """Boxes of one class, or of any, that contain the point. Those already dealt with come last."""
+        work = work._replace(checked=frozenset(), regions={})
+        labels = list(models.models) if label is None else [label]
+        pixels = self.pixels(frame)
+        offers: list[tuple[bool, Box]] = []
+        for name in labels:
+            model = models.models[name].leader
+            zoom = pixels.zoom(model.preparation)
+            read = partial(pixels.prepared, model.preparation)
+            size = pixels.prepared_size(model.preparation)
+            with single_threaded_blas:
+                found = model.tiling.boxes_at(model.detector, read, size, x * zoom, y * zoom)
+            found = _in_frame_pixels(found, zoom, pixels.size)
+            answered = ~unanswered(found.edges, name, work, models.overlapping_classes)
+            offers += zip(answered.tolist(), found.boxes(name), strict=True)
+        if len(labels) > 1:
+            offers.sort(key=lambda offer: -(offer[1].score or 0))
+        return [box for _, box in sorted(offers, key=lambda offer: offer[0])]
+
+    def confidence(self, model: Model, frame: int) -> np.ndarray:
+        pixels = self.pixels(frame)
+        read = partial(pixels.prepared, model.preparation)
+        with single_threaded_blas:
+            return model.tiling.confidence(model.detector, read, pixels.prepared_size(model.preparation))
+
+    def tiles(self, model: Model, frame: int, region: Edges | None = None) -> list[Tile]:
+        """Those in which the model would look."""
+        return _tiles(model, self.pixels(frame), region)
+
+    def _detect(
+        self, model: Model, pixels: FramePixels, frame: int | None, region: Edges | None, progress: Progress
+    ) -> Detections:
+        """An image that is no frame is not cached."""
+        tiles = _tiles(model, pixels, region)
+        parts = []
+        for done, tile in enumerate(tiles):
+            found = None if frame is None else self._cached(model, frame, tile)
+            if found is None:
+                progress(done / len(tiles))
+                with single_threaded_blas:
+                    read = partial(pixels.prepared, model.preparation)
+                    found = model.tiling.detect_tile(model.detector, read, tile)
+                if frame is not None:
+                    with self._cache_lock:
+                        self._cache[model.tag, frame, tile] = found
+            parts.append(found)
+        return _in_frame_pixels(model.tiling.join(parts), pixels.zoom(model.preparation), pixels.size)
+
+    def _cached(self, model: Model, frame: int, tile: Tile) -> Detections | None:
+        with self._cache_lock:
+            return self._cache.get((model.tag, frame, tile))
+
+    def _is_small_and_new(self, model: Model, frame: int) -> bool:
+        try:
+            size = self.pixels(frame).prepared_size(model.preparation)
+        except UnreadableImageError:
+            return False
+        if size[0] * size[1] >= _SMALL_FRAME:
+            return False
+        return self._cached(model, frame, model.tiling.tiles(size)[0]) is None
 
 
-def judges_of(models: ModelSet) -> dict[str, ScoreCalibration]:
-    settings, judges = models.settings, {}
-    for label, model in models.models.items():
-        own = models.own_thresholds.get(label)
-        mode, fixed = (settings.threshold, settings.fixed_threshold) if own is None else ("fixed", own)
-        judges[label] = ScoreCalibration.fit(model.trials, mode, models.costs, fixed)
-    return judges
+def _tiles(model: Model, pixels: FramePixels, region: Edges | None) -> list[Tile]:
+    zoom = pixels.zoom(model.preparation)
+    if region is not None:
+        region = region[0] * zoom, region[1] * zoom, region[2] * zoom, region[3] * zoom
+    return model.tiling.tiles(pixels.prepared_size(model.preparation), region)
 
 
-def judged(model: Model, judge: ScoreCalibration, found: Detections) -> Scan:
-    found = found.take(slice(max(_WEAK_KEPT, int((found.scores >= min(WEAK, judge.threshold)).sum()))))
-    chances = judge.chances(found.scores)
-    return Scan(
-        model.tag, judge.threshold, judge.missed(chances) / (chances.sum() or 1), False, found, chances
-    )
+def _in_frame_pixels(found: Detections, zoom: float, size: tuple[int, int]) -> Detections:
+    return found if zoom == 1 else replace(found, edges=(found.edges / zoom).clip(0, np.tile(size, 2)))
 
 
-def unanswered(found: Detections, label: str, work: FrameWork) -> np.ndarray:
-    """Which candidates the user has not dealt with."""
-    if label in work.checked:
-        return np.zeros(len(found.scores), bool)
-    own = edges_of(box for box in (*work.boxes, *work.rejected) if box.label == label)
-    others = edges_of(box for box in work.boxes if box.label != label)
-    waiting = ~overlaps_any(found.edges, own, DEALT_WITH)
-    waiting[_same_objects(found.edges, others)[0]] = False
-    return waiting
-
-
-def shown(scans: Mapping[str, Scan], work: FrameWork) -> list[Box]:
-    """Imported predictions, then the candidates over their thresholds, less what the user has dealt with."""
-    imported = []
-    for label in dict.fromkeys(box.label for box in work.imported_predictions):
-        offered = [box for box in work.imported_predictions if box.label == label]
-        waiting = unanswered(Detections(edges_of(offered), np.ones(len(offered))), label, work)
-        imported += [box for box, waits in zip(offered, waiting, strict=True) if waits]
-    work = work._replace(boxes=work.boxes + imported)
-    boxes = imported
-    for label, scan in scans.items():
-        rows = (scan.found.scores >= scan.threshold) & unanswered(scan.found, label, work)
-        boxes = boxes + scan.found.take(rows).boxes(label)
-    return boxes
-
-
-def one_class_each(scans: Mapping[str, Scan]) -> dict[str, Scan]:
-    """Where classes claim the same object, the likelier one gets it."""
-    kept = {}
-    for place, (label, scan) in enumerate(scans.items()):
-        stays = np.ones(len(scan.chances), bool)
-        for other_place, other in enumerate(scans.values()):
-            if other_place != place:
-                ours, theirs = _same_objects(scan.found.edges, other.found.edges)
-                lead = other.chances[theirs] - scan.chances[ours]
-                stays[ours[(lead > 0) | ((lead == 0) & (other_place < place))]] = False
-        kept[label] = scan._replace(found=scan.found.take(stays), chances=scan.chances[stays])
-    return kept
-
-
-def _same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows. An object may shrink with its class, as a cell does when it rounds up."""
-    in_a, in_b, overlaps = overlapping_pairs(a, b, _NESTED_SHARE)
-    first, second = areas(a[in_a]), areas(b[in_b])
-    covered = overlaps / (1 + overlaps) * (first + second) / np.minimum(first, second)
-    same = (overlaps > SAME_OBJECT) | (covered > _NESTED)
-    return in_a[same], in_b[same]
+def _cache_size(found: Detections) -> int:
+    """In candidates, with an allowance for the entry itself. No entry may outgrow the cache."""
+    return min(len(found) + 200, _CACHED_CANDIDATES // 10)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.special import expit, logit
 
+from napari_activeloc.boxes import Detections
 from napari_activeloc.core.costs import Costs, expected_cost
+from napari_activeloc.core.scan import Scan
 from napari_activeloc.inference.calibration import (
     WEAK,
     GammaScores,
@@ -17,74 +20,112 @@ from napari_activeloc.inference.calibration import (
     LogisticScores,
     doubt,
     missed_rate,
-    strength,
+    recency,
+    unbounded,
 )
 from napari_activeloc.settings import ThresholdModel
 
-_CHOICES = expit(np.linspace(logit(WEAK), logit(0.999), 1000))
+Trend = Literal["improving", "good", "stuck"]
+"""Whether more training still pays. If it does not, the detector is either good or stuck."""
+
+_THRESHOLDS = expit(np.linspace(logit(WEAK), logit(0.999), 1000))
 _RECENT = 5
+"""In frames. Fewer would call a plateau after one unlucky frame."""
+_GOOD_WORK_LEFT = 0.35
+"""A detector that leaves more of the work than this is not called good. A guess."""
+_WEAK_KEPT = 3
+"""So that there is something to ask about in every frame."""
 
 
 @dataclass(frozen=True)
 class ScoreCalibration:
-    """What one class's trials say about its scores, under one threshold model and one cost model."""
+    """What one class's held-out frames say about its scores, under one threshold model and one cost model."""
 
-    trials: Sequence[HeldOutScores]
-    scores: GammaScores | LogisticScores
+    held_out: Sequence[HeldOutScores]
+    mapping: GammaScores | LogisticScores
     threshold: float
     costs: Costs
 
     @classmethod
     def fit(
-        cls, trials: Sequence[HeldOutScores], model: ThresholdModel, costs: Costs, fixed: float
+        cls, held_out: Sequence[HeldOutScores], model: ThresholdModel, costs: Costs, fixed: float
     ) -> ScoreCalibration:
         if model == "gamma":
-            gamma = GammaScores.fit(trials)
-            return cls(trials, gamma, gamma_threshold(gamma, costs), costs)
-        logistic = LogisticScores.fit(trials)
-        return cls(
-            trials, logistic, fixed if model == "fixed" else logistic_threshold(logistic, costs), costs
-        )
+            gamma = GammaScores.fit(held_out)
+            return cls(held_out, gamma, gamma_threshold(gamma, costs), costs)
+        logistic = LogisticScores.fit(held_out)
+        threshold = fixed if model == "fixed" else logistic_threshold(logistic, costs)
+        return cls(held_out, logistic, threshold, costs)
 
-    def chances(self, scores: np.ndarray) -> np.ndarray:
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Of being an object. Weak candidates get none: objects among them count as missed."""
-        return np.where(scores >= WEAK, self.scores.chance(scores), 0)
+        return np.where(scores >= WEAK, self.mapping.probability(scores), 0)
 
-    def missed(self, chances: np.ndarray) -> float:
-        """How many objects with no candidate a frame with these candidates is expected to hold."""
-        return self._missed_rate * doubt(chances)
+    def calibrate(self, found: Detections) -> Scan:
+        """Candidates, best first, with their probabilities and without most of the weak ones.
+
+        Which rows stay does not depend on the threshold, so a stored scan can be calibrated again.
+        """
+        found = found.take(slice(max(_WEAK_KEPT, int((found.scores >= WEAK).sum()))))
+        probabilities = self.probabilities(found.scores)
+        missed = self._missed_rate * doubt(probabilities) / (probabilities.sum() or 1)
+        return Scan(replace(found, probabilities=probabilities), self.threshold, missed)
+
+    def correction_s(self, scan: Scan) -> float:
+        """The predicted time to correct a frame with these candidates, without the time to look at it."""
+        candidates_s = expected_cost(scan.found.scores, scan.probabilities, scan.threshold, self.costs)
+        return candidates_s + self.costs.draw_s * self._missed_rate * doubt(scan.probabilities)
+
+    @property
+    def work_left(self) -> float | None:
+        """On recent held-out frames, as a share of drawing every box. None while they hold no object."""
+        if not any(each.objects or each.missed for each in self.held_out):
+            return None
+        return self._work_left(self.held_out, recency(self.held_out))
+
+    @property
+    def trend(self) -> Trend:
+        """A plateau is where the last few frames needed about as much correction as those before."""
+        checked = [each for each in self.held_out if each.complete]
+        if len(checked) < 2 * _RECENT:
+            return "improving"
+        now = self._work_left(checked[-_RECENT:], np.ones(_RECENT))
+        before = self._work_left(checked[-2 * _RECENT : -_RECENT], np.ones(_RECENT))
+        if now < 0.9 * before:
+            return "improving"
+        return "good" if now <= _GOOD_WORK_LEFT and (self.work_left or 0) <= _GOOD_WORK_LEFT else "stuck"
+
+    def mistakes(self, frame: HeldOutScores) -> int:
+        """Wrong proposals plus missed objects, at this threshold."""
+        return self._deleted(frame) + self._drawn(frame)
+
+    def _deleted(self, frame: HeldOutScores) -> int:
+        return sum(score >= self.threshold for score in frame.wrong)
+
+    def _drawn(self, frame: HeldOutScores) -> int:
+        return frame.missed + sum(score < self.threshold for score in frame.objects)
 
     @cached_property
     def _missed_rate(self) -> float:
-        return missed_rate(self.trials, self.chances)
+        return missed_rate(self.held_out, self.probabilities)
 
-    def correction_s(self, scores: np.ndarray) -> float:
-        """The predicted time to correct a frame with these candidates, without the time to look at it."""
-        chances = self.chances(scores)
-        missed = self.missed(chances)
-        return expected_cost(scores, chances, self.threshold, self.costs) + self.costs.draw_s * missed
-
-    def still_improving(self) -> bool:
-        """False once the last few frames needed about as much correction per object as those before."""
-        if len(self.trials) < 2 * _RECENT:
-            return True
-        return self._work(self.trials[-_RECENT:]) < 0.9 * self._work(self.trials[-2 * _RECENT : -_RECENT])
-
-    def _work(self, trials: Sequence[HeldOutScores]) -> float:
-        wrong = sum(score >= self.threshold for t in trials for score in t.wrong)
-        missed = sum(t.missed + sum(score < self.threshold for score in t.objects) for t in trials)
-        objects = sum(t.missed + len(t.objects) for t in trials)
-        return (self.costs.delete_s * wrong + self.costs.draw_s * missed) / max(objects, 1)
+    def _work_left(self, held_out: Sequence[HeldOutScores], weights: np.ndarray) -> float:
+        deleted = [self._deleted(each) for each in held_out]
+        drawn = [self._drawn(each) for each in held_out]
+        objects = [each.missed + len(each.objects) for each in held_out]
+        seconds = self.costs.delete_s * (weights @ deleted) + self.costs.draw_s * (weights @ drawn)
+        return float(seconds / (self.costs.draw_s * (weights @ objects or 1)))
 
 
 def gamma_threshold(scores: GammaScores, costs: Costs) -> float:
     """Eq. 7 to 9. Trying a fine grid costs nothing, and cannot stop in a local minimum."""
-    values = strength(_CHOICES)
-    false_positives = (1 - scores.object_share) * (1 - scores.wrong.below(values))
-    false_negatives = scores.object_share * scores.objects.below(values)
-    return float(_CHOICES[np.argmin(costs.delete_s * false_positives + costs.draw_s * false_negatives)])
+    values = unbounded(_THRESHOLDS)
+    false_positives = (1 - scores.object_share) * (1 - scores.wrong.cdf(values))
+    false_negatives = scores.object_share * scores.objects.cdf(values)
+    return float(_THRESHOLDS[np.argmin(costs.delete_s * false_positives + costs.draw_s * false_negatives)])
 
 
 def logistic_threshold(scores: LogisticScores, costs: Costs) -> float:
     """The score at which showing a candidate and hiding it cost the same."""
-    return float(np.clip(expit((logit(costs.break_even) - scores.offset) / scores.slope), WEAK, _CHOICES[-1]))
+    break_even = expit((logit(costs.break_even) - scores.offset) / scores.slope)
+    return float(np.clip(break_even, WEAK, _THRESHOLDS[-1]))

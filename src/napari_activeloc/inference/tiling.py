@@ -1,8 +1,8 @@
-"""Huge frames, cut into overlapping tiles for learning and detection."""
+"""Large frames, cut into overlapping tiles for learning and detection."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, product
@@ -10,79 +10,90 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import SAME_OBJECT, Detections, centres, intersection
-from napari_activeloc.core.progress import Progress
+from napari_activeloc.boxes import SAME_OBJECT, Detections, Edges, centres, intersection
+from napari_activeloc.core.regions import centred_in
 from napari_activeloc.detectors.base import Detector, Lesson
+from napari_activeloc.inference.preparation import Window
+
+ReadWindow = Callable[[Window], np.ndarray]
 
 TILE = 2560
-"""Frames up to this side go whole, and so do larger ones whose objects are large too."""
-EMPTY_TILES = 2
+"""Frames up to this side go whole, and so do larger ones whose objects are large too.
+
+Others are cut to half of it. Smaller tiles answer sooner for the part in view, but spend more on margins.
+"""
+EMPTY_TILES = 4
 """How many tiles without a mark are learned from: the others would say the same."""
 _CONFIDENCE_SIDE = 2048
 
 
 class Tile(NamedTuple):
-    core: np.ndarray
-    """The edges of the part that it answers for. Cores cover the frame and do not overlap."""
-    window: np.ndarray
+    """One part of an image."""
+
+    core: Window
+    """The part that it answers for. Cores cover the frame and do not overlap."""
+    window: Window
     """The core and a margin in which any object centred in the core is seen whole."""
 
-    @property
-    def offset(self) -> np.ndarray:
-        return np.tile(self.window[:2], 2)
-
-    def crop(self, image: np.ndarray) -> np.ndarray:
-        x_min, y_min, x_max, y_max = self.window
-        return np.ascontiguousarray(image[y_min:y_max, x_min:x_max])
-
     def owns(self, points: np.ndarray, slack: float = 0) -> np.ndarray:
-        return ((points >= self.core[:2] - slack) & (points < self.core[2:] + slack)).all(1)
-
-    def shows(self, edges: np.ndarray) -> np.ndarray:
-        return intersection(edges, self.window[None])[:, 0] > 0
+        core = np.array(self.core)
+        return ((points >= core[:2] - slack) & (points < core[2:] + slack)).all(1)
 
 
 @dataclass(frozen=True)
 class Tiling:
+    """How one model cuts up its images. All sizes and places are in the prepared image's pixels."""
+
     largest: float
     """The longest side among the objects learned."""
 
-    def tiles(self, width: int, height: int) -> list[Tile]:
-        side, margin = max(TILE, 8 * self.largest), round(1.5 * self.largest) + 32
-        columns, rows = (np.linspace(0, n, int(np.ceil(n / side)) + 1).astype(int) for n in (width, height))
-        cores = [
-            np.array([x0, y0, x1, y1]) for (y0, y1), (x0, x1) in product(pairwise(rows), pairwise(columns))
+    def tiles(self, size: tuple[int, int], region: Edges | None = None) -> list[Tile]:
+        """Of an image of this (width, height): all, or those that may find an object in the region."""
+        fits_whole = max(size) <= max(TILE, 8 * self.largest)
+        side = max(size) if fits_whole else max(TILE / 2, 8 * self.largest)
+        margin = round(1.5 * self.largest) + 32
+        x_min, y_min, x_max, y_max = region or (0, 0, *size)
+        columns = _spans(size[0], side, x_min - self._slack, x_max + self._slack)
+        rows = _spans(size[1], side, y_min - self._slack, y_max + self._slack)
+        return [
+            Tile(
+                (left, top, right, bottom),
+                (
+                    max(left - margin, 0),
+                    max(top - margin, 0),
+                    min(right + margin, size[0]),
+                    min(bottom + margin, size[1]),
+                ),
+            )
+            for (top, bottom), (left, right) in product(rows, columns)
         ]
-        grown = np.array([-margin, -margin, margin, margin])
-        return [Tile(core, (core + grown).clip(0, [width, height] * 2)) for core in cores]
 
-    def detect(self, detector: Detector, image: np.ndarray, progress: Progress) -> Detections:
-        tiles, parts = self._tiles_of(image), []
-        if len(tiles) == 1:
-            return detector.detect(image)
-        for done, tile in enumerate(tiles):
-            progress(done / len(tiles))
-            found = detector.detect(tile.crop(image)).shifted(*tile.window[:2])
-            # Two tiles may each place a centre just over their seam. Both keep it; one copy is suppressed.
-            parts.append(found.take(tile.owns(centres(found.edges), slack=self.largest / 4)))
-        return Detections.concatenate(parts).suppressed(SAME_OBJECT)
+    def detect_tile(self, detector: Detector, read: ReadWindow, tile: Tile) -> Detections:
+        found = detector.detect(read(tile.window)).shifted(*tile.window[:2])
+        return found.take(tile.owns(centres(found.edges), self._slack))
 
-    def boxes_at(self, detector: Detector, image: np.ndarray, x: float, y: float) -> Detections:
-        for tile in self._tiles_of(image):
+    def join(self, parts: Sequence[Detections]) -> Detections:
+        """The detections of several tiles as one, best first."""
+        return parts[0] if len(parts) == 1 else Detections.concatenate(parts).suppressed(SAME_OBJECT)
+
+    def boxes_at(
+        self, detector: Detector, read: ReadWindow, size: tuple[int, int], x: float, y: float
+    ) -> Detections:
+        for tile in self.tiles(size, (x, y, x + 1, y + 1)):
             if tile.owns(np.array([[x, y]]))[0]:
                 left, top = tile.window[:2]
-                return detector.boxes_at(tile.crop(image), x - left, y - top).shifted(left, top)
+                return detector.boxes_at(read(tile.window), x - left, y - top).shifted(left, top)
         return Detections.none()
 
-    def confidence(self, detector: Detector, image: np.ndarray) -> np.ndarray:
-        tiles = self._tiles_of(image)
+    def confidence(self, detector: Detector, read: ReadWindow, size: tuple[int, int]) -> np.ndarray:
+        tiles = self.tiles(size)
         if len(tiles) == 1:
-            return detector.confidence(image)
-        step = max(image.shape) / _CONFIDENCE_SIDE
-        ys, xs = (np.arange(step / 2, length, step) for length in image.shape[:2])
+            return detector.confidence(read(tiles[0].window))
+        step = max(size) / _CONFIDENCE_SIDE
+        xs, ys = (np.arange(step / 2, length, step) for length in size)
         whole = np.zeros((len(ys), len(xs)), np.float32)
         for tile in tiles:
-            part = detector.confidence(tile.crop(image))
+            part = detector.confidence(read(tile.window))
             x_min, y_min, x_max, y_max = tile.window
             rows = np.flatnonzero((ys >= tile.core[1]) & (ys < tile.core[3]))
             columns = np.flatnonzero((xs >= tile.core[0]) & (xs < tile.core[2]))
@@ -91,34 +102,42 @@ class Tiling:
             whole[np.ix_(rows, columns)] = part[np.ix_(part_rows, part_columns)]
         return whole
 
-    def lessons(self, lesson: Lesson, width: int, height: int) -> list[Lesson]:
-        tiles = self.tiles(width, height)
+    def lessons(self, lesson: Lesson, read: ReadWindow, size: tuple[int, int]) -> list[Lesson]:
+        """The lesson itself if its image is one tile. Otherwise one for each tile worth teaching."""
+        tiles = self.tiles(size)
         if len(tiles) == 1:
             return [lesson]
-        parts = [_part_of(lesson, tile, width, height) for tile in tiles]
-        marked = [part for part in parts if len(part.objects) or len(part.rejected)]
-        empty = [part for part in parts if part.complete and not len(part.objects) and not len(part.rejected)]
-        return marked + empty[len(empty) // 2 :][:EMPTY_TILES]
+        marks = centres(np.vstack([lesson.objects, lesson.rejected])).clip(0, np.array(size) - 1)
+        is_marked = [tile.owns(marks).any() for tile in tiles]
+        chosen = [tile for tile, marked in zip(tiles, is_marked, strict=True) if marked]
+        if lesson.complete:
+            empty = [tile for tile, marked in zip(tiles, is_marked, strict=True) if not marked]
+            chosen += empty[len(empty) // 2 :][:EMPTY_TILES]
+        return [_lesson_of_tile(lesson, read, size, tile) for tile in chosen]
 
-    def _tiles_of(self, image: np.ndarray) -> list[Tile]:
-        return self.tiles(image.shape[1], image.shape[0])
+    @property
+    def _slack(self) -> float:
+        """Two tiles may each place a centre just over their seam. Both keep it, and `join` drops one copy."""
+        return self.largest / 4 + 1
 
 
-def _part_of(lesson: Lesson, tile: Tile, width: int, height: int) -> Lesson:
-    def owned(edges: np.ndarray) -> np.ndarray:
-        return tile.owns(centres(edges).clip(0, [width - 1, height - 1]))
+def _spans(length: int, side: float, low: float, high: float) -> list[tuple[int, int]]:
+    """Of the equal parts of one side of an image, those that reach into `low` to `high`."""
+    seams = np.linspace(0, length, int(np.ceil(length / side)) + 1).astype(int).tolist()
+    return [(start, end) for start, end in pairwise(seams) if start < high and end > low]
 
+
+def _lesson_of_tile(lesson: Lesson, read: ReadWindow, size: tuple[int, int], tile: Tile) -> Lesson:
+    core = np.array([tile.core])
+    offset = np.tile(tile.window[:2], 2)
+    owned = centred_in(lesson.objects, core, size)
     # Objects in the margin are another tile's to teach, and must not pass for background here.
-    unsure = np.vstack([lesson.unsure, lesson.objects[~owned(lesson.objects)]])
+    unsure = np.vstack([lesson.unsure, lesson.objects[~owned]])
     return replace(
         lesson,
-        key=f"{lesson.key} {tile.window.tolist()}",
-        image=partial(_cropped, lesson.image, tile),
-        objects=lesson.objects[owned(lesson.objects)] - tile.offset,
-        unsure=unsure[tile.shows(unsure)] - tile.offset,
-        rejected=lesson.rejected[owned(lesson.rejected)] - tile.offset,
+        key=f"{lesson.key} {list(tile.core)}",
+        image=partial(read, tile.window),
+        objects=lesson.objects[owned] - offset,
+        unsure=unsure[intersection(unsure, np.array([tile.window]))[:, 0] > 0] - offset,
+        rejected=lesson.rejected[centred_in(lesson.rejected, core, size)] - offset,
     )
-
-
-def _cropped(image: Callable[[], np.ndarray], tile: Tile) -> np.ndarray:
-    return tile.crop(image())

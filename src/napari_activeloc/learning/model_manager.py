@@ -1,32 +1,27 @@
-"""The models of all classes, and what they say about a frame."""
+"""The models of all classes, kept in step with the user's work and the settings."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from napari_activeloc.boxes import Box
-from napari_activeloc.core import costs as cost
+from napari_activeloc.core.costs import EQUAL, STUDY, Costs
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.core.scan import Scan
-from napari_activeloc.core.work import FrameWork
+from napari_activeloc.core.progress import Progress, step_of
+from napari_activeloc.detectors import detector_class
 from napari_activeloc.inference.model import ModelSet
-from napari_activeloc.inference.predictor import (
-    Predictor,
-    judged,
-    judges_of,
-    one_class_each,
-    prepared,
-    unanswered,
-)
-from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.learning.trainer import Trainer, recipe
+from napari_activeloc.inference.model_file import decode_models, encode_models
+from napari_activeloc.inference.neighbours import CheckedFrames
+from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.proposals import ClassPairs
+from napari_activeloc.learning.background import BackgroundLearning
+from napari_activeloc.learning.class_trainer import ClassTrainer, Wait
+from napari_activeloc.learning.effort import measured_costs
+from napari_activeloc.learning.marks import WorkReader
+from napari_activeloc.learning.trainer import Trainer
+from napari_activeloc.settings import MODEL_SETTINGS
 from napari_activeloc.store.project_store import ProjectStore
 
 START_BLOB = "start"
@@ -34,51 +29,18 @@ START_BLOB = "start"
 
 
 class ModelSnapshot(NamedTuple):
-    """The models at one moment. Only classes that have one appear."""
+    """The models at one moment, with all else that it takes to propose."""
 
     models: ModelSet
-    judges: Mapping[str, ScoreCalibration]
-    learners: Mapping[str, Trainer]
+    checked: Mapping[str, CheckedFrames]
     predictor: Predictor
+    class_ids: Mapping[str, int]
+    tags: Mapping[str, str]
+    """By class, the state of its training."""
 
-    def scan(self, frame: int, progress: Progress, quick: bool = False) -> dict[str, Scan]:
-        """A quick scan leaves out the neighbouring frames: good enough to rank frames by."""
-        scans = {}
-        for label, model in self.models.models.items():
-            if quick:
-                found = self.predictor.detections(model, frame, progress)
-            else:
-                found = self.predictor.candidates(model, frame, self.learners[label].checked(), progress)
-            scans[label] = judged(model, self.judges[label], found)
-        return one_class_each(scans)
-
-    def detect(self, image: np.ndarray, progress: Progress) -> list[Box]:
-        boxes = []
-        for label, model in self.models.models.items():
-            pixels = prepared(image, self.predictor.channels, model.channels)
-            boxes += model.tiling.detect(model.detector, pixels, progress).boxes(label)
-        return sorted(boxes, key=lambda box: -(box.score or 0))
-
-    def boxes_at(self, frame: int, work: FrameWork, x: float, y: float, label: str | None) -> list[Box]:
-        """Those that the user has already dealt with come last."""
-        work, ranked = work._replace(checked=frozenset()), []
-        for name, model in self.models.models.items():
-            if label in (None, name):
-                found = model.tiling.boxes_at(
-                    model.detector, self.predictor.pixels(frame, model.channels), x, y
-                )
-                ranked += list(zip(~unanswered(found, name, work), found.boxes(name), strict=True))
-        if label is None and len(self.judges) > 1:
-            ranked.sort(key=lambda pair: -(pair[1].score or 0))
-        return [box for _, box in sorted(ranked, key=lambda pair: pair[0])]
-
-    def confidence(self, frame: int, label: str) -> np.ndarray:
-        model = self.trained(label).models.models[label]
-        return model.tiling.confidence(model.detector, self.predictor.pixels(frame, model.channels))
-
-    def trained(self, label: str | None = None) -> ModelSnapshot:
-        """Itself, if there is a model to answer with."""
-        if not (label in self.judges if label else self.judges):
+    def require_model(self, label: str | None = None) -> ModelSnapshot:
+        """Itself, if this class or, with no label, any class has a model."""
+        if not (label in self.models.models if label else self.models.models):
             which = f"one {label!r}" if label else "one object"
             raise ActiveLocError(
                 f"The detector has nothing to learn from yet. Draw a box around at least {which}."
@@ -86,63 +48,185 @@ class ModelSnapshot(NamedTuple):
         return self
 
 
+class DetectorStatus(NamedTuple):
+    """What the detectors are doing, for showing to the user."""
+
+    proposing: dict[str, tuple[str, ...]]
+    """By class, the detectors whose last finished models give the proposals."""
+    training: bool
+    """Whether `auto` is training its network now."""
+    notice: str | None
+    """What is being downloaded, or why `auto` has no network and what would help."""
+
+
+class _Training(NamedTuple):
+    """The trainers under one choice of images and model settings."""
+
+    setup: tuple
+    predictor: Predictor
+    start: ModelSet | None
+    classes: dict[int, ClassTrainer]
+
+
 class ModelManager:
+    """Makes trainers as classes need them, and replaces them when what they depend on changes."""
+
     def __init__(self, store: ProjectStore) -> None:
         self._store = store
-        self._turn = threading.RLock()
-        self._learners: dict[int, Trainer] = {}
-        self._predictor = Predictor(store.frames, store.settings.channels)
+        self.work = WorkReader(store)
+        self._lock = threading.Lock()
+        self._training: _Training | None = None
+        self._starts = 0
+        self.background = BackgroundLearning(self._learn_in_background)
+        for signal in (store.events.work, store.events.settings, store.events.images):
+            signal.connect(self.background.wake, max_args=0)
 
-    def view(self, progress: Progress, wait: bool = True, afresh: bool = False) -> ModelSnapshot:
-        """Without `wait`, a class answers from its last finished model, if it has one."""
-        settings, (learners, predictor) = self._store.settings, self._current_learners()
-        models = {}
-        for n, (label, learner) in enumerate(learners.items()):
-            stage = portion(progress, n / len(learners), (n + 1) / len(learners))
-            if model := (None if wait else learner.latest) or learner.catch_up(stage, afresh):
-                models[label] = model
-        ids = {kind.id: kind.name for kind in self._store.annotations.classes()}
-        own = {ids[id]: value for id, value in settings.own_thresholds.items() if id in ids}
-        model_set = ModelSet(settings, self.costs(), models, own, self._store.asked_layout)
-        return ModelSnapshot(model_set, judges_of(model_set), learners, predictor)
+    def snapshot(self, progress: Progress, wait: bool = True) -> ModelSnapshot:
+        """Without `wait`, a class answers from its last finished model, if it has one.
 
-    def costs(self) -> cost.Costs:
+        Once learning in the background has started, this never waits for the network of `auto`.
+        """
+        if not wait:
+            return self._snapshot("none", False, progress)
+        return self._snapshot("first" if self.background.is_started else "all", False, progress)
+
+    def final_snapshot(self, progress: Progress, afresh: bool = False) -> ModelSnapshot:
+        """After every detector has caught up. For results that are kept. Never call it in the foreground."""
+        return self._snapshot("all", afresh, progress)
+
+    def current_tags(self) -> dict[int, str | None]:
+        """Without learning: the tag of each class that has examples, or None while it has work to learn."""
+        summary = self.work.summary()
+        _, trainers = self._class_trainers()
+        return {
+            id: trainer.tag() if trainer.first.is_current(summary) else None
+            for id, trainer in trainers.items()
+            if trainer.has_examples(summary)
+        }
+
+    def overlapping_classes(self) -> ClassPairs:
+        """Without learning."""
+        if len(self._store.class_names()) < 2:
+            return frozenset()
+        training, _ = self._class_trainers()
+        inherited = training.start.overlapping_classes if training.start else frozenset()
+        return self.work.summary().overlapping_classes | inherited
+
+    def status(self) -> DetectorStatus:
+        """It never waits."""
+        settings = self._store.settings
+        training = self._training
+        classes = dict(training.classes) if training else {}
+        trainers = {name: classes[id] for id, name in self._store.class_names().items() if id in classes}
+        proposing = {name: each.proposing for name, each in trainers.items() if each.proposing}
+        is_training = any(each.is_training_network for each in trainers.values())
+        notice = next((each.network_problem for each in trainers.values() if each.network_problem), None)
+        for name in settings.detectors[1:]:
+            notice = notice or detector_class(name).unavailable()
+            if is_training:
+                notice = notice or detector_class(name).download_notice(settings.detector_settings(name))
+        return DetectorStatus(proposing, is_training, notice)
+
+    def costs(self) -> Costs:
         if self._store.settings.cost == "measured":
-            return cost.measured(self._store.annotations.efforts())
-        return cost.STUDY if self._store.settings.cost == "study" else cost.EQUAL
+            return measured_costs(self._store.annotations.efforts())
+        return STUDY if self._store.settings.cost == "study" else EQUAL
 
     def start_from(self, models: ModelSet) -> None:
-        by_id = {str(self._store.kind(label).id): model for label, model in models.models.items()}
-        self._store.model_store.set_blob(
-            START_BLOB, replace(models, models=by_id, own_thresholds={}).to_bytes()
-        )
-        self.__dict__.pop("_start", None)
-
-    def reset(self) -> None:
-        """Let go of the models, after a change to what they were made from. Their steps stay in the file."""
-        with self._turn:
-            learners, self._learners = self._learners, {}
-            self._predictor = Predictor(self._store.frames, self._store.settings.channels)
-        for learner in learners.values():
-            learner.stop()
+        by_id = {str(self._store.object_class(label).id): each for label, each in models.models.items()}
+        data = encode_models(replace(models, models=by_id, own_thresholds={}))
+        self._store.model_store.set_blob(START_BLOB, data)
+        self._starts += 1
 
     def close(self) -> None:
-        learners = list(self._learners.values())
-        self.reset()
-        for learner in learners:
-            learner.close()
+        """Cancel learning in other threads, and save the models so that reopening is quick."""
+        trainers = _all_trainers(self._training)
+        for trainer in trainers:
+            trainer.stop()
+        self.background.stop()
+        for trainer in trainers:
+            trainer.close()
+        self._training = None
+        if trainers:
+            self._store.model_store.delete_unused_chunks()
 
-    @cached_property
-    def _start(self) -> ModelSet | None:
+    def _snapshot(self, wait: Wait, afresh: bool, progress: Progress) -> ModelSnapshot:
+        settings = self._store.settings
+        summary = self.work.summary(step_of(progress, 0, 100))
+        training, trainers = self._class_trainers()
+        names = {id: name for id, name in self._store.class_names().items() if id in trainers}
+        ensembles = {}
+        tags = {}
+        for done, (id, name) in enumerate(names.items()):
+            result = trainers[id].ensemble(summary, wait, afresh, step_of(progress, done, len(names)))
+            if result is not None:
+                ensembles[name], tags[name] = result
+        models = ModelSet(
+            settings,
+            self.costs(),
+            ensembles,
+            {names[id]: score for id, score in settings.own_thresholds.items() if id in names},
+            self._store.asked_layout,
+            self.overlapping_classes(),
+        )
+        checked = {name: trainers[id].first.checked_frames() for id, name in names.items()}
+        return ModelSnapshot(models, checked, training.predictor, {n: id for id, n in names.items()}, tags)
+
+    def _learn_in_background(self) -> None:
+        if len(self._store.settings.detectors) == 1:
+            return
+        summary = self.work.summary(self.background.give_way)
+        for trainer in self._class_trainers()[1].values():
+            forest = trainer.first.catch_up(self.background.unless_stopped)
+            trainer.train_network(forest, self.background.give_way)
+            trainer.ensemble(summary, "none", False, self.background.unless_stopped)
+
+    def _class_trainers(self) -> tuple[_Training, dict[int, ClassTrainer]]:
+        """Those of the present classes, under the present settings."""
+        settings = self._store.settings
+        setup = self._store.frames, self._starts, *(getattr(settings, name) for name in MODEL_SETTINGS)
+        class_ids = self._store.class_names()
+        outdated = None
+        with self._lock:
+            if self._training is None or self._training.setup != setup:
+                outdated = self._training
+                predictor = Predictor(self._store.frames, settings.channels)
+                self._training = _Training(setup, predictor, self._load_start(), {})
+            training = self._training
+            for id in class_ids.keys() - training.classes.keys():
+                training.classes[id] = self._new_class_trainer(training, id)
+        for trainer in _all_trainers(outdated):
+            trainer.stop()
+            trainer.save(with_model=True)
+        return training, {id: training.classes[id] for id in class_ids}
+
+    def _new_class_trainer(self, training: _Training, class_id: int) -> ClassTrainer:
+        start = training.start.models.get(str(class_id)) if training.start else None
+        start_models = {model.detector_name: model for model in start.members} if start else {}
+        trainers = [
+            Trainer(self._store, training.predictor, self.work, class_id, name, start_models.get(name))
+            for name in self._usable_detectors()
+        ]
+        return ClassTrainer(trainers, start, self._store.events)
+
+    def _usable_detectors(self) -> list[str]:
+        first, *others = self._store.settings.detectors
+        return [first, *(name for name in others if not detector_class(name).unavailable())]
+
+    def _load_start(self) -> ModelSet | None:
+        """Only the models that the settings still fit, so that one which cannot run here blocks no other."""
         data = self._store.model_store.blob(START_BLOB)
-        return None if data is None else ModelSet.from_bytes(data, "The model that this project started from")
+        if data is None:
+            return None
+        source = "The model that this project started from"
+        theirs = decode_models(data, source, detectors=()).settings
+        ours = self._store.settings
+        fitting = [
+            name for name in self._usable_detectors() if theirs.model_key(name) == ours.model_key(name)
+        ]
+        return decode_models(data, source, fitting)
 
-    def _current_learners(self) -> tuple[dict[str, Trainer], Predictor]:
-        kinds, start = self._store.annotations.classes(), self._start
-        with self._turn:
-            fits = start is not None and recipe(start.settings) == recipe(self._store.settings)
-            for kind in kinds:
-                if kind.id not in self._learners:
-                    model = start.models.get(str(kind.id)) if start and fits else None
-                    self._learners[kind.id] = Trainer(self._store, self._predictor, kind.id, model)
-            return {kind.name: self._learners[kind.id] for kind in kinds}, self._predictor
+
+def _all_trainers(training: _Training | None) -> list[Trainer]:
+    classes = list(training.classes.values()) if training else []
+    return [trainer for each in classes for trainer in each.trainers]

@@ -1,59 +1,203 @@
-"""Scans kept in the project file: predictions for unchecked frames, and the pool of questions."""
+"""Scans kept in the project file: predictions for unchecked frames, and the pool of questions.
+
+Each is stored under the key of all that it was made from. One whose key no longer matches is either made
+again, or is served as outdated.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.core.scan import Scan
-from napari_activeloc.inference.predictor import judged, shown
-from napari_activeloc.learning.model_manager import ModelSnapshot
+from napari_activeloc.core.costs import Costs
+from napari_activeloc.core.errors import ChannelMismatchError, UnreadableImageError
+from napari_activeloc.core.progress import Progress, portion, silent, step_of
+from napari_activeloc.core.scan import Scan, ScanKey
+from napari_activeloc.detectors import detector_class
+from napari_activeloc.inference.proposals import ClassPairs, filter_proposals
+from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
+from napari_activeloc.settings import Settings
 from napari_activeloc.store.project_store import ProjectStore
 
 
-class Predictions:
-    def __init__(self, store: ProjectStore) -> None:
-        self._store = store
+class _KeyMaker:
+    """Gives the key of any frame's scans, under one set of settings and models."""
 
-    def scan(self, view: ModelSnapshot, frames: Sequence[int], predicted: bool, progress: Progress) -> None:
-        """Each frame is stored as it is done, and is not scanned again by the same model."""
-        for n, frame in enumerate(frames):
-            progress(n / len(frames))
-            with self._store.skipping_unreadable(frame):
-                self._scan_one(
-                    view, frame, predicted, portion(progress, n / len(frames), (n + 1) / len(frames))
-                )
-        progress(1)
-
-    def frames(self, predicted_only: bool = True) -> list[int]:
-        return self._store.frame_index.numbers(self._store.model_store.scanned_frames(predicted_only))
-
-    def scans(self, frame: int, predicted_only: bool = True) -> dict[str, Scan]:
-        if (id := self._store.frame_index.id(frame)) is None:
-            return {}
-        stored = {
-            kind.name: self._store.model_store.scan(id, kind.id) for kind in self._store.annotations.classes()
+    def __init__(
+        self, store: ProjectStore, settings: Settings, costs: Costs, tags: Mapping[int, str | None]
+    ) -> None:
+        """`tags` are by class id. None matches nothing."""
+        self._frames = store.frames
+        self._tags = tags
+        detectors = [
+            (settings.model_key(name), detector_class(name).state_version) for name in settings.detectors
+        ]
+        self._setup = _digest(detectors, store.frames.layout.model_dump(exclude={"interval_s"}))
+        self._calibrations = {
+            id: _digest(settings.threshold, settings.fixed_threshold, settings.own_thresholds.get(id), costs)
+            for id in tags
         }
-        return {label: scan for label, scan in stored.items() if scan and scan.predicted >= predicted_only}
+
+    def keys(self, frame: int) -> dict[int, ScanKey]:
+        """By class id."""
+        sequence = self._frames.sequence(frame)
+        setup = f"{self._setup} {sequence.index(frame)}/{len(sequence)}"
+        return {id: ScanKey(setup, tag or "", self._calibrations[id]) for id, tag in self._tags.items()}
+
+
+class PredictionView:
+    """The stored scans, judged against the work and the settings of one moment."""
+
+    def __init__(self, store: ProjectStore, key_maker: _KeyMaker, overlapping_classes: ClassPairs) -> None:
+        self._store = store
+        self._key_maker = key_maker
+        self._names = store.class_names()
+        self.overlapping_classes = overlapping_classes
+
+    def frames(self) -> list[int]:
+        """Those for which the user asked for predictions."""
+        return self._store.frame_index.numbers(self._store.scan_cache.predicted_frames())
+
+    def scanned_frames(self) -> list[int]:
+        """Those for which `scans` gives any, be it only for the pool of questions."""
+        stored = self._store.scan_cache.keys()
+        frames = self._store.frame_index.numbers(stored)
+        return [frame for frame in frames if self._fitting(frame, stored[self._id(frame)])]
+
+    def is_predicted(self, frame: int) -> bool:
+        id = self._store.frame_index.id(frame)
+        return id is not None and self._store.scan_cache.is_predicted(id)
+
+    def is_outdated(self, frame: int) -> bool:
+        """Whether a scan of this predicted frame is missing, or not what today's models would give."""
+        id = self._id(frame)
+        stored = self._store.scan_cache.keys(id).get(id, {})
+        return any(stored.get(class_id) != key for class_id, key in self._key_maker.keys(frame).items())
+
+    def outdated_frames(self) -> list[int]:
+        """Among the predicted ones that are still to be checked."""
+        is_open = set(self._store.open_frames().tolist())
+        return [frame for frame in self.frames() if frame in is_open and self.is_outdated(frame)]
+
+    def scans(self, frame: int) -> dict[str, Scan]:
+        """By class. They may be of an earlier model, but never of another detector, layout or class."""
+        id = self._store.frame_index.id(frame)
+        stored = {} if id is None else self._store.scan_cache.scans(id)
+        fitting = self._fitting(frame, {class_id: key for class_id, (key, _) in stored.items()})
+        return {name: stored[class_id][1] for class_id, name in self._names.items() if class_id in fitting}
 
     def boxes(self, frame: int) -> list[Box]:
-        work = self._store.work(frame)
-        return [replace(box, origin="predicted") for box in shown(self.scans(frame), work)]
+        """The stored or imported predictions that the user has not dealt with."""
+        scans = self.scans(frame) if self.is_predicted(frame) else {}
+        proposals = filter_proposals(scans, self._store.work(frame), self.overlapping_classes)
+        return [replace(box, origin="predicted") for box in proposals]
 
-    def _scan_one(self, view: ModelSnapshot, frame: int, predicted: bool, progress: Progress) -> None:
-        stored, models = self.scans(frame, predicted_only=False), view.models.models
-        if all(label in stored and stored[label].model == model.tag for label, model in models.items()):
-            scans = {
-                label: judged(model, view.judges[label], stored[label].found)
-                for label, model in models.items()
-            }
+    def _fitting(self, frame: int, stored: Mapping[int, ScanKey]) -> set[int]:
+        wanted = self._key_maker.keys(frame)
+        return {id for id, key in stored.items() if id in wanted and key.setup == wanted[id].setup}
+
+    def _id(self, frame: int) -> int:
+        id = self._store.frame_index.id(frame)
+        assert id is not None
+        return id
+
+
+class Predictions:
+    """Makes and renews the stored scans."""
+
+    def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
+        self._store = store
+        self._model_manager = model_manager
+
+    def predict(self, progress: Progress) -> None:
+        """Scan all unchecked frames, and mark them as predicted."""
+        snapshot = self._model_manager.final_snapshot(portion(progress, 0, 0.1)).require_model()
+        self.scan(
+            snapshot, self._store.open_frames().tolist(), portion(progress, 0.1, 1), as_predictions=True
+        )
+
+    def view(self, wait: bool, progress: Progress = silent, frame: int | None = None) -> PredictionView:
+        """With `wait`, outdated predictions are renewed first: those of one frame, or else all."""
+        view = self._view()
+        if not wait:
+            return view
+        if frame is None:
+            outdated = view.outdated_frames()
         else:
-            scans = view.scan(frame, progress)
+            is_open = not self._store.work(frame).checked >= set(self._store.class_names().values())
+            outdated = [frame] if is_open and view.is_predicted(frame) and view.is_outdated(frame) else []
+        if not outdated:
+            return view
+        snapshot = self._model_manager.final_snapshot(portion(progress, 0, 0.1))
+        self.scan(snapshot, outdated, portion(progress, 0.1, 1))
+        return self._view()
+
+    def scan(
+        self, snapshot: ModelSnapshot, frames: Sequence[int], progress: Progress, as_predictions: bool = False
+    ) -> None:
+        """Each frame is stored as it is done, and is not scanned again by the same models."""
+        tags = {snapshot.class_ids[label]: tag for label, tag in snapshot.tags.items()}
+        key_maker = _KeyMaker(self._store, snapshot.models.settings, snapshot.models.costs, tags)
+        mismatches = []
+        try:
+            for done, frame in enumerate(frames):
+                stage = step_of(progress, done, len(frames))
+                stage(0)
+                try:
+                    with self._model_manager.background.foreground(), self._store.noting_unreadable(frame):
+                        scans = self._scan_frame(snapshot, frame, key_maker.keys(frame), stage)
+                except UnreadableImageError as error:
+                    mismatches += [error] if isinstance(error, ChannelMismatchError) else []
+                else:
+                    self._store_scans(frame, scans, as_predictions)
+        finally:
+            self._store.database.after_commit(self._store.events.predictions.emit)
+        if frames and len(mismatches) == len(frames):
+            raise mismatches[0]
+        progress(1)
+
+    def _view(self) -> PredictionView:
+        manager = self._model_manager
+        tags = {} if self._store.scan_cache.is_empty() else manager.current_tags()
+        key_maker = _KeyMaker(self._store, self._store.settings, manager.costs(), tags)
+        return PredictionView(self._store, key_maker, manager.overlapping_classes())
+
+    def _scan_frame(
+        self, snapshot: ModelSnapshot, frame: int, keys: Mapping[int, ScanKey], progress: Progress
+    ) -> dict[int, tuple[ScanKey, Scan]] | None:
+        """None if the stored scans are current."""
+        id = self._store.frame_index.id(frame)
+        stored = {} if id is None else self._store.scan_cache.scans(id)
+        if {class_id: key for class_id, (key, _) in stored.items()} == keys:
+            return None
+        scans = {}
+        for label, ensemble in snapshot.models.models.items():
+            class_id = snapshot.class_ids[label]
+            key = keys[class_id]
+            old_key, old_scan = stored.get(class_id, (None, None))
+            if old_key and old_scan and (old_key.setup, old_key.model) == (key.setup, key.model):
+                found = old_scan.found
+            else:
+                found = snapshot.predictor.fused_candidates(
+                    ensemble, frame, snapshot.checked[label], None, progress
+                )
+            scans[class_id] = key, snapshot.models.calibrations[label].calibrate(found)
+        return scans
+
+    def _store_scans(
+        self, frame: int, scans: Mapping[int, tuple[ScanKey, Scan]] | None, as_predictions: bool
+    ) -> None:
+        if scans is None and not as_predictions:
+            return
         with self._store.database.transaction():
             id = self._store.frame_index.register(frame)
-            ids = {kind.name: kind.id for kind in self._store.annotations.classes()}
-            for label in scans.keys() & ids.keys():  # a class may have gone meanwhile
-                wanted = predicted or (label in stored and stored[label].predicted)
-                self._store.model_store.set_scan(id, ids[label], scans[label]._replace(predicted=wanted))
+            if scans is not None:
+                self._store.scan_cache.set_scans(id, scans)
+            if as_predictions:
+                self._store.scan_cache.mark_predicted(id)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import logit
+
+Item = TypeVar("Item")
 
 CROWDED = 2.0
 """With more objects an image than this, its best window is always certain and tells nothing."""
@@ -26,19 +29,19 @@ def novelty(frame: int, sequence: range, done: np.ndarray) -> float:
     return min(1, 2 * min(gaps) * len(gaps) / len(sequence)) if gaps else 1
 
 
-def drawn_at_random(open_frames: np.ndarray, count: int, seed: int, turn: int) -> list[int]:
-    """The same frames whenever the seed and the turn are the same."""
-    rng = np.random.default_rng([seed, turn])
+def drawn_at_random(open_frames: np.ndarray, count: int, seed: int, round_number: int) -> list[int]:
+    """The same frames whenever the seed and the round are the same."""
+    rng = np.random.default_rng([seed, round_number])
     return rng.choice(open_frames, min(count, len(open_frames)), replace=False).tolist()
 
 
-def sliding_pool(open_frames: np.ndarray, frames: int, count: int, seed: int, turn: int) -> list[int]:
-    """Random frames, only a few of them new each turn: reading a frame can cost more than scanning it."""
-    order = np.roll(np.random.default_rng(seed).permutation(frames), -turn * (count // 10 + 1))
+def sliding_pool(open_frames: np.ndarray, frames: int, count: int, seed: int, round_number: int) -> list[int]:
+    """Random frames, only a few of them new each round: reading a frame can cost more than scanning it."""
+    order = np.roll(np.random.default_rng(seed).permutation(frames), -round_number * (count // 10 + 1))
     return order[np.isin(order, open_frames)][:count].tolist()
 
 
-def evenly(frames: Sequence[int], count: int) -> list[int]:
+def evenly(frames: Sequence[Item], count: int) -> list[Item]:
     """One frame from the middle of each of `count` equal stretches."""
     count = min(count, len(frames))
     return [frames[(2 * part + 1) * len(frames) // (2 * count)] for part in range(count)]

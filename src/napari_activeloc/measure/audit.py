@@ -57,7 +57,7 @@ class Audit:
         """Totals over all frames. None without an audit. `table` saves making the counts again."""
         if (drawn := self._drawn()) is None:
             return None
-        rows = by_frame(self._counts.table() if table is None else table)
+        rows = by_frame(self._counts.table(wait=False) if table is None else table)
         labels = [kind.name for kind in self._store.annotations.classes()]
         others = [frame for frame in rows if frame not in drawn and frame not in self._store.unreadable]
         if not all(_is_checked(rows[frame]) for frame in others):

@@ -13,21 +13,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_activeloc.boxes import centres, edges_of
+from napari_activeloc.boxes import centres
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import write_table
 from napari_activeloc.images import FrameInfo
-from napari_activeloc.inference.predictor import unanswered
-from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.inference.proposals import one_class_each, unanswered
+from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.measure import counting
 from napari_activeloc.measure.counting import Weighted
 from napari_activeloc.measure.intervals import Interval, across
 from napari_activeloc.measure.wells import Wells
 from napari_activeloc.store.project_store import ProjectStore
 
-Status = Literal["checked", "predicted", "draft", "unseen"]
-_WEAKEST_FIRST: tuple[Status, ...] = ("unseen", "draft", "predicted", "checked")
+Status = Literal["checked", "predicted", "outdated", "draft", "unseen"]
+_WEAKEST_FIRST: tuple[Status, ...] = ("unseen", "draft", "outdated", "predicted", "checked")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,15 +117,23 @@ class Counts:
         return Index(mitotic or labels[:1], labels) if len(labels) > 1 else None
 
     def set_index(self, part: Sequence[str], whole: Sequence[str]) -> None:
-        ids = [[self._store.kind(label).id for label in dict.fromkeys(side)] for side in (part, whole)]
+        ids = [
+            [self._store.object_class(label).id for label in dict.fromkeys(side)] for side in (part, whole)
+        ]
         with self._store.history.edit("set the index"):
             self._notes.set_note("index", ids)
 
-    def table(self, progress: Progress = silent) -> list[Count]:
-        """From the user's work and the stored predictions. Unsure boxes are not counted."""
+    def table(self, progress: Progress = silent, wait: bool = True) -> list[Count]:
+        """From the user's work and the stored predictions. Unsure boxes are not counted.
+
+        Outdated predictions are renewed first. Without `wait`, their rows say "outdated" and have no count.
+        """
+        predictions = self._predictions.view(wait, portion(progress, 0, 0.5))
+        progress = portion(progress, 0.5, 1)
         frames, wells, regions = self._store.frames, self.wells.of_frames(), self.regions
         labels = [kind.name for kind in self._notes.classes()]
-        touched = {*self._store.worked_frames(), *self._predictions.frames()}
+        touched = {*self._store.worked_frames(), *predictions.frames()}
+        ever_checked = {label for label in labels if self._store.checked_frames(label)}
         area_px = lru_cache(None)(
             lambda *size: counting.area_within(regions, *size) if regions else np.prod(size)
         )
@@ -142,7 +150,7 @@ class Counts:
                 continue
             with self._store.skipping_unreadable(frame):
                 info = frames.info(frame)
-            seen = [self._objects(plane, labels) for plane in planes]
+            seen = [self._objects(plane, labels, predictions, ever_checked) for plane in planes]
             for label in labels:
                 status = min((plane[label][0] for plane in seen), key=_WEAKEST_FIRST.index)
                 if status == "unseen" and any(plane[label][0] != "unseen" for plane in seen):
@@ -184,21 +192,32 @@ class Counts:
         columns = [field.name for field in fields(Count)]
         write_table(path, columns, map(attrgetter(*columns), self.table(progress)))
 
-    def _objects(self, frame: int, labels: Sequence[str]) -> dict[str, tuple[Status, Weighted]]:
-        work, scans, found = self._store.work(frame), self._predictions.scans(frame), {}
+    def _objects(
+        self, frame: int, labels: Sequence[str], predictions: PredictionView, ever_checked: set[str]
+    ) -> dict[str, tuple[Status, Weighted]]:
+        work = self._store.work(frame)
+        is_predicted = predictions.is_predicted(frame)
+        is_outdated = is_predicted and predictions.is_outdated(frame)
+        scans = (
+            one_class_each(predictions.scans(frame), predictions.overlapping_classes) if is_predicted else {}
+        )
+        found = {}
         for label in labels:
-            edges = edges_of(box for box in work.boxes if box.label == label and not box.unsure)
+            edges = work.objects(label)
             weights = np.ones(len(edges))
-            status: Status = (
-                "draft" if any(b.label == label for b in work.boxes + work.rejected) else "unseen"
-            )
+            status: Status = "draft" if work.has_marks(label) else "unseen"
             if label in work.checked:
                 status = "checked"
+            elif is_outdated:
+                status = "outdated"
             elif scan := scans.get(label):
-                # Every candidate counts by its chance. Those over the threshold alone would be too many.
-                status, waiting = "predicted", unanswered(scan.found, label, work)
-                edges = np.vstack([edges, scan.found.edges[waiting]])
-                weights = np.r_[weights, scan.chances[waiting] * (1 + scan.missed)]
+                # Every candidate counts by its probability. Those over the threshold alone would be too many.
+                status = "predicted"
+                scan = scan.take(unanswered(scan.found.edges, label, work, predictions.overlapping_classes))
+                edges = np.vstack([edges, scan.found.edges])
+                weights = np.r_[weights, scan.probabilities * (1 + scan.missed)]
+            elif is_predicted and label in ever_checked:  # it was looked for, and never met
+                status = "predicted"
             found[label] = status, Weighted(edges, weights)
         return found
 

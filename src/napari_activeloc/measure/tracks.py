@@ -11,9 +11,9 @@ import numpy as np
 
 from napari_activeloc.boxes import Box, centres, edges_of, holding
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import write_table
-from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.measure.linking import Links, Spots, link
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -21,6 +21,8 @@ _NOTE = "links"
 
 
 class FrameBox(NamedTuple):
+    """A box and the frame that it is in."""
+
     frame: int
     box: Box
 
@@ -38,7 +40,7 @@ class Event(NamedTuple):
     y: float
     """Its centre in the last frame."""
     status: str
-    """"checked" if all its boxes are the user's, otherwise "predicted"."""
+    """"checked" if all its boxes are the user's, otherwise "predicted" or "outdated"."""
     image: str
     sightings: list[FrameBox]
 
@@ -59,14 +61,19 @@ class Tracks:
     def __init__(self, store: ProjectStore, predictions: Predictions) -> None:
         self._store, self._predictions = store, predictions
 
-    def lineage(self, predictions: bool = True, progress: Progress = silent) -> Lineage:
-        """Of the user's boxes and, unless told otherwise, the stored predictions."""
+    def lineage(self, predictions: bool = True, progress: Progress = silent, wait: bool = True) -> Lineage:
+        """Of the user's boxes and, unless told otherwise, the stored predictions.
+
+        Outdated predictions are renewed first. Without `wait`, the events that rest on them say so.
+        """
+        view = self._predictions.view(wait, portion(progress, 0, 0)) if predictions else None
+        outdated = set(view.outdated_frames() if view else [])
         labels, result = (
             [kind.name for kind in self._store.annotations.classes()],
             Lineage([], [], [], {}, []),
         )
         corrections = self._store.annotations.note(_NOTE) or []
-        for sequence, sightings in self._sequences(predictions, progress):
+        for sequence, sightings in self._sequences(view, progress):
             times = np.array([sequence.index(frame) for frame, _ in sightings])
             kinds = np.array([labels.index(box.label) for _, box in sightings])
             spots = Spots(times, edges_of(box for _, box in sightings), kinds)
@@ -79,15 +86,16 @@ class Tracks:
             result.sightings.extend(sightings)
             for kind in np.unique(kinds):
                 result.events.extend(
-                    self._event([sightings[n] for n in run], sequence) for run in links.events(spots, kind)
+                    self._event([sightings[n] for n in run], sequence, outdated)
+                    for run in links.events(spots, kind)
                 )
         result.events.sort(key=lambda event: event.first_frame)
         return result
 
-    def events(self, label: str | None = None, progress: Progress = silent) -> list[Event]:
+    def events(self, label: str | None = None, progress: Progress = silent, wait: bool = True) -> list[Event]:
         """Of one class or, with no label, of all."""
-        label = label and self._store.kind(label).name
-        return [event for event in self.lineage(True, progress).events if label in (None, event.label)]
+        label = label and self._store.object_class(label).name
+        return [event for event in self.lineage(True, progress, wait).events if label in (None, event.label)]
 
     def export_events(
         self, path: str | os.PathLike[str], label: str | None = None, progress: Progress = silent
@@ -126,8 +134,10 @@ class Tracks:
             new = [[[register(frame), *box.centre] for frame, box in ends] for ends in corrections]
             annotations.set_note(_NOTE, (annotations.note(_NOTE) or []) + new)
 
-    def _sequences(self, predictions: bool, progress: Progress) -> Iterator[tuple[range, list[FrameBox]]]:
-        frames = sorted({*self._store.worked_frames(), *(self._predictions.frames() if predictions else [])})
+    def _sequences(
+        self, predictions: PredictionView | None, progress: Progress
+    ) -> Iterator[tuple[range, list[FrameBox]]]:
+        frames = sorted({*self._store.worked_frames(), *(predictions.frames() if predictions else [])})
         sequences = defaultdict(list)
         for frame in frames:
             sequences[self._store.frames.sequence(frame)].append(frame)
@@ -136,9 +146,7 @@ class Tracks:
             sightings = []
             for frame in members:
                 progress((done := done + 1) / len(frames))
-                boxes = self._store.work(frame).boxes + (
-                    self._predictions.boxes(frame) if predictions else []
-                )
+                boxes = self._store.work(frame).boxes + (predictions.boxes(frame) if predictions else [])
                 sightings += [FrameBox(frame, box) for box in boxes if not box.unsure]
             if sightings:
                 yield sequence, sightings
@@ -160,12 +168,13 @@ class Tracks:
                 case [int(later), int(earlier)] if spots.times[earlier] < spots.times[later]:
                     links.join(earlier, later)
 
-    def _event(self, sightings: list[FrameBox], sequence: range) -> Event:
+    def _event(self, sightings: list[FrameBox], sequence: range, outdated: set[int]) -> Event:
         first, last, duration = sightings[0].frame, sightings[-1].frame, None
         with self._store.skipping_unreadable(first):
             start, end = (self._store.frames.info(frame).time_s for frame in (first, last))
             duration = None if start is None or end is None else round(end - start, 6)
         x, y = np.mean([box.centre for frame, box in sightings if frame == last], 0).round(1).tolist()
-        status = "predicted" if any(box.origin == "predicted" for _, box in sightings) else "checked"
+        predicted = {frame for frame, box in sightings if box.origin == "predicted"}
+        status = "outdated" if predicted & outdated else "predicted" if predicted else "checked"
         frames, name = sequence.index(last) - sequence.index(first) + 1, self._store.shown_name(first)
         return Event(sightings[0].box.label, first, last, frames, duration, x, y, status, name, sightings)

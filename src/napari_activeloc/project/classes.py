@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from napari_activeloc.boxes import DEFAULT_LABEL, edges_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.regions import common_regions
+from napari_activeloc.core.work import FrameWork
 from napari_activeloc.store.annotations import ObjectClass
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -27,7 +29,8 @@ class Classes:
 
     def __init__(self, store: ProjectStore) -> None:
         self._store = store
-        self._annotations, self._history = store.annotations, store.history
+        self._annotations = store.annotations
+        self._history = store.history
 
     def __iter__(self) -> Iterator[ObjectClass]:
         return iter(self._annotations.classes())
@@ -36,11 +39,11 @@ class Classes:
         return len(self.names)
 
     def __getitem__(self, name: str) -> ObjectClass:
-        return self._store.kind(name)
+        return self._store.object_class(name)
 
     @property
     def names(self) -> list[str]:
-        return [kind.name for kind in self]
+        return [each.name for each in self]
 
     def add(self, name: str) -> None:
         """Frames checked so far become unchecked for this class: it may be in them."""
@@ -50,16 +53,16 @@ class Classes:
 
     def ensure(self, names: Iterable[str]) -> None:
         """Add those that are new, as part of an edit."""
-        wanted, kinds = dict.fromkeys(names), list(self)
-        known = {kind.name for kind in kinds}
+        wanted = dict.fromkeys(names)
+        known = set(self.names)
         if len(known | wanted.keys()) > MAX_CLASSES:
             raise ActiveLocError(f"A project holds at most {MAX_CLASSES} classes.")
         for name in (name for name in wanted if name not in known):
             self._require_new(name)
             if DEFAULT_LABEL not in wanted and self._is_unnamed():
-                self._annotations.put_class(kinds[0]._replace(name=name))
+                self._annotations.put_class(self[DEFAULT_LABEL]._replace(name=name))
             else:
-                self._annotations.put_class(self._new_class(name))
+                self._add_class(name)
 
     def rename(self, name: str, new_name: str) -> None:
         self._require_new(new_name)
@@ -68,46 +71,57 @@ class Classes:
 
     def restyle(self, name: str, colour: str | None = None, key: str | None = None) -> None:
         """`colour` is #rrggbb. `key` is a digit from 1 to 9, or empty; a class that had it swaps keys."""
-        kind = self[name]
+        styled = self[name]
         if colour is not None and not re.fullmatch("#[0-9a-fA-F]{6}", colour):
             raise ActiveLocError(f"A colour is written like #56b4e9, not {colour!r}.")
         if key and key not in KEYS:
             raise ActiveLocError(f"A class's key is a digit from 1 to 9, not {key!r}.")
         with self._history.edit(f"change class {name}"):
             for other in (other for other in self if key and other.key == key):
-                self._annotations.put_class(other._replace(key=kind.key))
+                self._annotations.put_class(other._replace(key=styled.key))
             self._annotations.put_class(
-                kind._replace(colour=colour or kind.colour, key=kind.key if key is None else key)
+                styled._replace(colour=colour or styled.colour, key=styled.key if key is None else key)
             )
 
     def merge(self, name: str, into: str) -> None:
         """A frame stays checked only if it was checked for both."""
-        source, target = self[name], self[into]
+        source = self[name]
+        target = self[into]
         if source == target:
             raise ActiveLocError("A class cannot be merged into itself.")
         with self._history.edit(f"merge class {name} into {into}"):
             for frame in {*self._annotations.frames_with(source), *self._annotations.frames_with(target)}:
-                self._merge_in_frame(frame, name, into)
+                work = self._annotations.work(frame)
+                moving = [box for box in work.boxes + work.imported_predictions if box.label == name]
+                self._annotations.update_boxes(frame, [replace(box, label=into) for box in moving])
+                self._merge_checks(frame, work, name, into)
+                self._merge_rejections(frame, work, name, into)
             self._annotations.delete_class(source)
 
-    def _merge_in_frame(self, frame: int, name: str, into: str) -> None:
-        work = self._annotations.work(frame)
-        moving = [box for box in (*work.boxes, *work.imported_predictions) if box.label == name]
-        self._annotations.delete_boxes(frame, moving)
-        self._annotations.add_boxes(frame, [replace(box, label=into) for box in moving])
-        if name not in work.checked:
-            self._annotations.set_checked(frame, work.checked - {into})
-        # "Not one of these" may have meant "one of those", unless both classes were rejected there.
-        ours, theirs = ([box for box in work.rejected if box.label == label] for label in (into, name))
-        agreed = overlaps_any(edges_of(ours), edges_of(theirs))
+    def _merge_checks(self, frame: int, work: FrameWork, name: str, into: str) -> None:
+        """What was checked for both stays checked."""
+        if name in work.checked:
+            return
+        regions = work.regions.get(name, [])
+        if into not in work.checked:
+            regions = common_regions(regions, work.regions.get(into, []))
+        self._annotations.set_checked(frame, work.checked - {into})
+        self._annotations.delete_checked_regions(frame, into)
+        self._annotations.add_checked_regions(frame, into, regions)
+
+    def _merge_rejections(self, frame: int, work: FrameWork, name: str, into: str) -> None:
+        """ "Not one of these" may have meant "one of those", unless both classes were rejected there."""
+        ours = [box for box in work.rejected if box.label == into]
+        agreed = overlaps_any(edges_of(ours), edges_of(box for box in work.rejected if box.label == name))
         self._annotations.delete_rejections(frame, into)
         self._annotations.add_rejections(frame, [box for box, both in zip(ours, agreed, strict=True) if both])
 
-    def _new_class(self, name: str) -> ObjectClass:
-        kinds = list(self)
-        colour = min(COLOURS, key=[kind.colour for kind in kinds].count)
-        free_keys = [key for key in KEYS if key not in {kind.key for kind in kinds}]
-        return ObjectClass(self._annotations.new_class_id(), name, colour, free_keys[0] if free_keys else "")
+    def _add_class(self, name: str) -> None:
+        """With the least used colour and the first free key."""
+        classes = list(self)
+        colour = min(COLOURS, key=[each.colour for each in classes].count)
+        free_keys = [key for key in KEYS if key not in {each.key for each in classes}]
+        self._annotations.add_class(name, colour, free_keys[0] if free_keys else "")
 
     def _is_unnamed(self) -> bool:
         return self.names == [DEFAULT_LABEL] and not self._annotations.has_boxes(self[DEFAULT_LABEL])

@@ -7,16 +7,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from napari_activeloc.boxes import Box, Origin, edges_of, overlaps_any
-from napari_activeloc.core.costs import Effort
+from napari_activeloc.boxes import Box, Edges, Origin, as_edges, edges_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.regions import centred_in, clipped_region, covers
+from napari_activeloc.core.work import FrameWork
+from napari_activeloc.learning.effort import Effort
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.store.project_store import ProjectStore
 
 
 class Editor:
+    """Checks the user's edits and writes them."""
+
     def __init__(self, store: ProjectStore, classes: Classes) -> None:
-        self._store, self._classes, self._annotations = store, classes, store.annotations
+        self._store = store
+        self._classes = classes
+        self._annotations = store.annotations
 
     def add(self, frame: int, box: Box) -> Box:
         with self._editing(frame, "add a box", [box]) as id:
@@ -24,22 +30,23 @@ class Editor:
 
     def remove(self, frame: int, box: Box) -> None:
         with self._editing(frame, "remove a box") as id:
-            if (stored := self._find(frame, box)) is None:
+            stored = self._find(frame, box)
+            if stored is None:
                 raise ActiveLocError(f"Frame {frame} has no box {box}.")
             self._annotations.delete_boxes(id, [stored])
 
-    def reject(self, frame: int, box: Box) -> None:
-        with self._editing(frame, "reject a box", [box]) as id:
-            if stored := self._find(frame, box):
-                self._annotations.delete_boxes(id, [stored])
-            self._annotations.add_rejections(id, [box])
+    def reject(self, frame: int, boxes: Sequence[Box]) -> None:
+        description = "reject a box" if len(boxes) == 1 else f"reject {len(boxes)} boxes"
+        with self._editing(frame, description, boxes) as id:
+            _, stored = _pair_off(boxes, self._annotations.work(id).boxes)
+            self._annotations.delete_boxes(id, stored)
+            self._annotations.add_rejections(id, boxes)
 
     def replace(self, frame: int, old: Box, new: Box) -> Box:
         with self._editing(frame, "change a box", [old, new]) as id:
             if stored := self._find(frame, old):
-                self._annotations.delete_boxes(id, [stored])
                 new = replace(new, id=stored.id, origin=stored.origin)
-                self._annotations.add_boxes(id, [new])
+                self._annotations.update_boxes(id, [new])
                 return new
             if old.score is None and old.origin != "predicted":
                 raise ActiveLocError(f"Frame {frame} has no box {old}.")
@@ -47,27 +54,60 @@ class Editor:
                 self._annotations.add_rejections(id, [old])  # or the proposal would come back
             return self._add_boxes(id, [new])[0]
 
-    def commit(self, frame: int, boxes: Iterable[Box], effort: Effort | None) -> None:
+    def commit(
+        self, frame: int, boxes: Iterable[Box], effort: Effort | None = None, region: Edges | None = None
+    ) -> None:
+        """These are all the boxes of the frame, or all those centred in the region."""
         if not isinstance(boxes, Iterable):
             raise ActiveLocError(f"Give a list of all the frame's boxes, not {boxes!r:.80}.")
         boxes = list(boxes)
-        with self._editing(frame, "confirm a frame", boxes) as id:
+        size = self._store.frame_size(frame)
+        whole = (0.0, 0.0, float(size[0]), float(size[1]))
+        region = whole if region is None else clipped_region(region, *size)
+
+        def in_region(some: Sequence[Box]) -> list[Box]:
+            inside = centred_in(edges_of(some), as_edges(region), size)
+            return [box for box, is_inside in zip(some, inside, strict=True) if is_inside]
+
+        with self._editing(frame, "confirm a frame" if region == whole else "confirm a region", boxes) as id:
+            if outside := set(boxes).difference(in_region(boxes)):
+                raise ActiveLocError(f"The box {outside.pop().edges} is not centred in the region {region}.")
             work = self._annotations.work(id)
-            unclaimed = defaultdict(list)
-            for stored in work.boxes:
-                unclaimed[stored].append(stored)
-            new = [box for box in boxes if not (unclaimed[box] and unclaimed[box].pop())]
-            dropped = [box for copies in unclaimed.values() for box in copies]
-            self._annotations.delete_boxes(id, [*dropped, *work.imported_predictions])
+            new, kept = _pair_off(boxes, work.boxes)
+            kept_ids = {box.id for box in kept}
+            dropped = [
+                box for box in in_region(work.boxes + work.imported_predictions) if box.id not in kept_ids
+            ]
+            self._annotations.delete_boxes(id, dropped)
             self._add_boxes(id, new)
-            self._annotations.set_checked(id, self._classes.names)
+            if region == whole:
+                self._check_frame(id, work)
+            else:
+                self._check_region(id, work, region, whole)
             if effort is not None:
                 self._annotations.add_effort(effort)
 
+    def _check_frame(self, frame_id: int, work: FrameWork) -> None:
+        for label in work.regions.keys() - work.checked:
+            self._annotations.delete_checked_regions(frame_id, label)
+        self._annotations.set_checked(frame_id, self._classes.names)
+
+    def _check_region(self, frame_id: int, work: FrameWork, region: Edges, whole: Edges) -> None:
+        checked = set(work.checked)
+        for label in self._classes.names:
+            if label in checked or covers(region, work.checked_regions(label)):
+                continue
+            self._annotations.add_checked_regions(frame_id, label, [region])
+            if covers(whole, as_edges([*work.regions.get(label, []), region])):
+                checked.add(label)
+        if checked != work.checked:
+            self._annotations.set_checked(frame_id, checked)
+
     @contextmanager
     def _editing(self, frame: int, description: str, boxes: Sequence[Box] = ()) -> Iterator[int]:
+        """An edit to the frame, whose id it gives, once the boxes are known to fit it."""
         frame = self._store.frame(frame)
-        width, height, *_ = self._store.frames.info(frame)
+        width, height = self._store.frame_size(frame)
         for box in boxes:
             if not isinstance(box, Box):
                 raise ActiveLocError(f"Expected a Box, not {box!r:.80}.")
@@ -80,15 +120,27 @@ class Editor:
             yield self._store.frame_index.register(frame)
 
     def _find(self, frame: int, box: Box) -> Box | None:
-        """The user's box that this is. Of equal ones, that with its id."""
-        equal = [stored for stored in self._store.work(frame).boxes if stored == box]
-        return min(equal, key=lambda stored: stored.id != box.id, default=None)
+        _, stored = _pair_off([box], self._store.work(frame).boxes)
+        return stored[0] if stored else None
 
     def _add_boxes(self, frame_id: int, boxes: Sequence[Box]) -> list[Box]:
-        ids = self._annotations.new_box_id()
-        stored = [replace(box, id=id, origin=_origin(box)) for id, box in enumerate(boxes, ids)]
-        self._annotations.add_boxes(frame_id, stored)
-        return stored
+        return self._annotations.add_boxes(frame_id, [replace(box, origin=_origin(box)) for box in boxes])
+
+
+def _pair_off(boxes: Sequence[Box], stored: Sequence[Box]) -> tuple[list[Box], list[Box]]:
+    """The boxes that are new, and the stored ones that the others are. Of equal ones, the id decides."""
+    unclaimed = defaultdict(list)
+    for box in stored:
+        unclaimed[box].append(box)
+    new = []
+    claimed = []
+    for box in boxes:
+        if equals := unclaimed.get(box):
+            ids = [each.id for each in equals]
+            claimed.append(equals.pop(ids.index(box.id) if box.id in ids else 0))
+        else:
+            new.append(box)
+    return new, claimed
 
 
 def _origin(box: Box) -> Origin:

@@ -6,64 +6,100 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
-from napari_activeloc.boxes import Box, edges_of, overlapping_pairs
+from napari_activeloc.boxes import SAME_OBJECT, Box, edges_of, overlapping_pairs
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats import FrameBoxes, Imported
-from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.learning.predictions import PredictionView
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.store.project_store import ProjectStore
 
 Treatment = Literal["partial", "complete", "predictions"]
 
-DUPLICATE = 0.9
+_DUPLICATE = 0.9
 """An imported box that overlaps one of its class by more than this is already there."""
+_UNCHANGED = 0.999
+"""One that overlaps it by more than this differs only by the rounding in the file."""
 
 
-def exported(store: ProjectStore, predictions: Predictions, with_predictions: bool) -> Iterator[FrameBoxes]:
+def frames_to_export(store: ProjectStore, predictions: PredictionView | None) -> Iterator[FrameBoxes]:
     """Every frame that has something to say, in order."""
-    for frame in sorted({*store.worked_frames(), *(predictions.frames() if with_predictions else [])}):
+    predicted_frames = set(predictions.frames() if predictions else [])
+    for frame in sorted({*store.worked_frames(), *predicted_frames}):
         work = store.work(frame)
-        boxes, predicted = work.boxes, frozenset[str]()
-        if with_predictions:
+        boxes = work.boxes
+        predicted = set()
+        if predictions is not None:
             boxes = boxes + predictions.boxes(frame)
-            predicted = frozenset(
-                [*predictions.scans(frame), *(box.label for box in work.imported_predictions)]
-            )
+            predicted = {box.label for box in work.imported_predictions}
+            predicted.update(predictions.scans(frame) if frame in predicted_frames else [])
         if boxes or work.checked or predicted:
-            yield FrameBoxes(frame, boxes, work.checked, predicted - work.checked)
+            yield FrameBoxes(frame, boxes, work.checked, frozenset(predicted - work.checked))
 
 
-def take_in(
+def import_boxes(
     store: ProjectStore, classes: Classes, found: Imported, treat_as: Treatment, progress: Progress
 ) -> None:
     """One edit: all of it, or nothing."""
     if treat_as not in get_args(Treatment):
         raise ActiveLocError(f"Imported boxes are one of {', '.join(get_args(Treatment))}, not {treat_as!r}.")
-    annotations = store.annotations
     with store.history.edit("import boxes"):
         classes.ensure(found.classes)
+        labels = set(found.classes or classes.names)
         for done, (frame, boxes) in enumerate(sorted(found.boxes.items())):
             progress(done / len(found.boxes))
-            id = store.frame_index.register(frame)
-            work = annotations.work(id)
+            frame_id = store.frame_index.register(frame)
             if treat_as == "predictions":
                 boxes = [replace(box, origin="predicted") for box in boxes]
-            predicted = [box for box in boxes if box.origin == "predicted"]
-            boxes = _not_among([box for box in boxes if box.origin != "predicted"], work.boxes)
-            boxes += _not_among(predicted, work.boxes + work.imported_predictions)
-            annotations.add_boxes(
-                id, [replace(box, id=n) for n, box in enumerate(boxes, annotations.new_box_id())]
-            )
             if treat_as == "complete" and frame not in found.drafts:
-                annotations.set_checked(id, work.checked | set(found.classes or classes.names))
+                _replace_boxes(store, frame_id, boxes, labels)
+            else:
+                _add_boxes(store, frame_id, boxes)
 
 
-def _not_among(boxes: list[Box], present: list[Box]) -> list[Box]:
-    if not present:
-        return boxes
-    new, old, _ = overlapping_pairs(edges_of(boxes), edges_of(present), DUPLICATE)
-    repeated = {
-        n for n, o in zip(new.tolist(), old.tolist(), strict=True) if boxes[n].label == present[o].label
+def _add_boxes(store: ProjectStore, frame_id: int, boxes: list[Box]) -> None:
+    work = store.annotations.work(frame_id)
+    labelled = [box for box in boxes if box.origin != "predicted"]
+    predicted = [box for box in boxes if box.origin == "predicted"]
+    new = _not_among(labelled, work.boxes, _DUPLICATE)
+    new += _not_among(predicted, work.boxes + work.imported_predictions, _DUPLICATE)
+    store.annotations.add_boxes(frame_id, new)
+
+
+def _replace_boxes(store: ProjectStore, frame_id: int, boxes: list[Box], labels: set[str]) -> None:
+    """The file holds all the frame's objects of these classes, so its moves and deletions count."""
+    work = store.annotations.work(frame_id)
+    ours = [box for box in work.boxes if box.label in labels]
+    objects = [box for box in ours if not box.unsure]
+    unsure = [box for box in ours if box.unsure]
+    unchanged = {
+        column: objects[row].id
+        for row, column in _same_class_pairs(objects, boxes, _UNCHANGED)
+        if _says_the_same(boxes[column], objects[row])
     }
-    return [box for n, box in enumerate(boxes) if n not in repeated]
+    # Many formats cannot hold unsure boxes, so their absence from the file says nothing.
+    kept_ids = {*unchanged.values(), *(box.id for box in _not_among(unsure, boxes, SAME_OBJECT))}
+    store.annotations.delete_boxes(frame_id, [box for box in ours if box.id not in kept_ids])
+    store.annotations.add_boxes(frame_id, [box for n, box in enumerate(boxes) if n not in unchanged])
+    for label in labels & work.regions.keys():
+        store.annotations.delete_checked_regions(frame_id, label)
+    store.annotations.set_checked(frame_id, work.checked | labels)
+
+
+def _says_the_same(imported: Box, stored: Box) -> bool:
+    """Apart from the edges. What a format cannot hold stays as it was."""
+    same_depth = imported.z_min is None or (imported.z_min, imported.z_max) == (stored.z_min, stored.z_max)
+    return not imported.unsure and imported.track in (None, stored.track) and same_depth
+
+
+def _not_among(boxes: list[Box], present: list[Box], overlap: float) -> list[Box]:
+    repeated = {row for row, _ in _same_class_pairs(boxes, present, overlap)}
+    return [box for row, box in enumerate(boxes) if row not in repeated]
+
+
+def _same_class_pairs(first: list[Box], second: list[Box], overlap: float) -> list[tuple[int, int]]:
+    if not first or not second:
+        return []
+    rows, columns, _ = overlapping_pairs(edges_of(first), edges_of(second), overlap)
+    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
+    return [(row, column) for row, column in pairs if first[row].label == second[column].label]

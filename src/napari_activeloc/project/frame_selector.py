@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.inference.predictor import unanswered
+from napari_activeloc.core.progress import Progress, portion, step_of
+from napari_activeloc.inference.proposals import one_class_each, unanswered
+from napari_activeloc.inference.threshold import Trend
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.learning.query import drawn_at_random, evenly, farthest, novelty, sliding_pool
 from napari_activeloc.project.questions import Questions
@@ -19,58 +20,73 @@ SPACED_FIRST = 2
 
 
 class EffortEstimate(NamedTuple):
+    """The work that is left."""
+
     frame_seconds: dict[int, float]
     """Predicted time to correct each unchecked frame that has been looked at, maybe by an earlier model."""
     correction_s: float | None
     """To correct all unchecked frames. None while there is no model."""
     looking_s: float
     """To look over them, whatever they need."""
-    still_improving: bool
-    """False once more training has stopped paying."""
+    trend: Trend
+    """Of the class that is worst off."""
 
     @property
     def seconds_left(self) -> float | None:
         return None if self.correction_s is None else self.correction_s + self.looking_s
 
+    @property
+    def still_improving(self) -> bool:
+        """False once the detector is good, and more training has stopped paying."""
+        return self.trend != "good"
+
 
 class FrameSelector:
-    def __init__(self, store: ProjectStore, engine: ModelManager, questions: Questions) -> None:
-        self._store, self._model_manager, self._questions = store, engine, questions
-        self._frame_seconds: dict[int, float] = {}
+    """Applies the query mode, and predicts what frames will cost."""
 
-    def next_frame(self, skip: Collection[int], wait: bool, progress: Progress) -> int | None:
+    def __init__(self, store: ProjectStore, model_manager: ModelManager, questions: Questions) -> None:
+        self._store = store
+        self._model_manager = model_manager
+        self._questions = questions
+        self._frame_seconds: dict[int, float] = {}
+        for signal in (store.events.images, store.events.settings, store.events.classes):
+            signal.connect(self._forget_costs)
+
+    def next_frame(
+        self, skip: Collection[int], after: int | None, wait: bool, progress: Progress
+    ) -> int | None:
         while len(waiting := np.setdiff1d(self._store.open_frames(), list(skip))):
-            frame = self._choose(waiting, skip, wait, progress)
+            frame = self._choose(waiting, skip, after, wait, progress)
             with self._store.skipping_unreadable(frame):
-                self._store.frames.read(frame)
+                self._store.frames.read(frame, (0, 0, 1, 1))
                 return frame
         return None
 
-    def outlook(self, sample: int, wait: bool, progress: Progress) -> EffortEstimate:
-        view, waiting = (
-            self._model_manager.view(portion(progress, 0, 0.5), wait),
-            self._store.open_frames().tolist(),
-        )
+    def estimate_effort(self, sample: int, wait: bool, progress: Progress) -> EffortEstimate:
+        snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
+        waiting = self._store.open_frames().tolist()
+        seconds = self._correction_seconds(snapshot, evenly(waiting, sample), True, portion(progress, 0.5, 1))
         correction_s = None if waiting else 0.0
-        if view.judges and (
-            costs := self._costs(view, evenly(waiting, sample), portion(progress, 0.5, 1), False)
-        ):
-            correction_s = float(np.mean(list(costs.values()))) * len(waiting)
+        if seconds:
+            correction_s = float(np.mean(list(seconds.values()))) * len(waiting)
+        trends = {calibration.trend for calibration in snapshot.models.calibrations.values()}
         return EffortEstimate(
             {frame: self._frame_seconds[frame] for frame in waiting if frame in self._frame_seconds},
             correction_s,
-            view.models.costs.look_s * len(waiting),
-            not view.judges or any(judge.still_improving() for judge in view.judges.values()),
+            snapshot.models.costs.look_s * len(waiting),
+            "stuck" if "stuck" in trends else "good" if trends == {"good"} else "improving",
         )
 
-    def forget(self) -> None:
-        self._frame_seconds.clear()
+    def _forget_costs(self) -> None:
+        self._frame_seconds = {}
 
-    def _choose(self, waiting: np.ndarray, skip: Collection[int], wait: bool, progress: Progress) -> int:
+    def _choose(
+        self, waiting: np.ndarray, skip: Collection[int], after: int | None, wait: bool, progress: Progress
+    ) -> int:
         settings = self._store.settings
         done = np.union1d(self._store.checked_frames(), list(skip)).astype(int)
         if settings.query == "in-order":
-            return int(waiting[0])
+            return self._next_in_order(waiting, after)
         if settings.query == "random":
             return drawn_at_random(waiting, 1, settings.seed, len(done))[0]
         if settings.query == "uncertain":
@@ -78,27 +94,45 @@ class FrameSelector:
                 if question.frame in waiting:
                     return question.frame
         if settings.query == "costliest" and len(done) >= SPACED_FIRST:
-            view = self._model_manager.view(portion(progress, 0, 0.5), wait)
-            pool = sliding_pool(waiting, len(self._store.frames), settings.pool, settings.seed, len(done))
-            if view.judges and (costs := self._costs(view, pool, portion(progress, 0.5, 1), True)):
-                sequence = self._store.frames.sequence
-                return max(costs, key=lambda frame: costs[frame] * novelty(frame, sequence(frame), done))
+            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
+            frames = self._store.frames
+            pool = sliding_pool(waiting, len(frames), settings.pool, settings.seed, len(done))
+            if seconds := self._correction_seconds(snapshot, pool, False, portion(progress, 0.5, 1)):
+                return max(seconds, key=lambda f: seconds[f] * novelty(f, frames.sequence(f), done))
         return farthest(waiting, done)
 
-    def _costs(
-        self, view: ModelSnapshot, frames: Sequence[int], progress: Progress, quick: bool
+    def _next_in_order(self, waiting: np.ndarray, after: int | None) -> int:
+        """From the given frame, or else from the one that was just checked, and then round from the start."""
+        if after is None:
+            change = self._store.history.last()
+            touched = self._store.frame_index.numbers(change.frames if change else [])
+            after = touched[0] - 1 if len(touched) == 1 else -1
+        return int(waiting[np.searchsorted(waiting, after, "right") % len(waiting)])
+
+    def _correction_seconds(
+        self, snapshot: ModelSnapshot, frames: Sequence[int], with_neighbours: bool, progress: Progress
     ) -> dict[int, float]:
-        costs = {}
-        for model in view.models.models.values():
-            view.predictor.side_by_side(model, sorted(frames), portion(progress, 0, 0))
-        for n, frame in enumerate(frames):
-            progress(n / len(frames))
-            with self._store.skipping_unreadable(frame):
-                work = self._store.work(frame)
-                scans = view.scan(frame, portion(progress, n / len(frames), (n + 1) / len(frames)), quick)
-                costs[frame] = sum(
-                    view.judges[label].correction_s(scan.found.scores[unanswered(scan.found, label, work)])
-                    for label, scan in scans.items()
+        """Empty while there is no model."""
+        models = snapshot.models
+        if not models.models:
+            return {}
+        for ensemble in models.models.values():
+            for model in ensemble.members:  # all at once, which is quicker
+                snapshot.predictor.detections_of_frames(
+                    model, sorted(frames), progress=portion(progress, 0, 0)
                 )
-        self._frame_seconds |= costs
-        return costs
+        checked = snapshot.checked if with_neighbours else None
+        seconds = {}
+        for done, frame in enumerate(frames):
+            progress(done / len(frames))
+            with self._store.skipping_unreadable(frame):
+                scans = snapshot.predictor.scans(
+                    models, frame, checked, None, step_of(progress, done, len(frames))
+                )
+                work = self._store.work(frame)
+                seconds[frame] = 0.0
+                for label, scan in one_class_each(scans, models.overlapping_classes).items():
+                    waiting = scan.take(unanswered(scan.found.edges, label, work, models.overlapping_classes))
+                    seconds[frame] += models.calibrations[label].correction_s(waiting)
+        self._frame_seconds |= seconds
+        return seconds

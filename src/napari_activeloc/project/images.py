@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +14,18 @@ from napari_activeloc.store.project_store import ProjectStore
 
 
 class ImageProblem(NamedTuple):
+    """An image that cannot be used, and why."""
+
     name: str
     cause: str
 
 
 class Images:
-    """After a change here, frame numbers may differ."""
+    """A project's source of images. After a change here, frame numbers may differ."""
 
-    def __init__(self, store: ProjectStore, array: Any, changed: Callable[[], None]) -> None:
-        self._store, self._array, self._changed = store, array, changed
+    def __init__(self, store: ProjectStore, array: Any) -> None:
+        self._store = store
+        self._array = array
 
     @property
     def source(self) -> Any:
@@ -31,8 +33,12 @@ class Images:
         frames = self._store.frames
         if frames.root is None:
             return self._array
-        recipe = self._store.database.setting("images")
-        return [frames.root / name for name in recipe["names"]] if recipe["kind"] == "list" else frames.root
+        source_spec = self._store.database.setting("images")
+        return (
+            [frames.root / name for name in source_spec["names"]]
+            if source_spec["kind"] == "list"
+            else frames.root
+        )
 
     def lost(self) -> list[ImageProblem]:
         """Annotated images that are "missing" or "changed". Their work is kept until they are relinked."""
@@ -60,7 +66,7 @@ class Images:
         """Change fields of the `Layout`. Axes and z are settled once there are boxes."""
         now = self._store.frames.layout
         wanted = Layout.model_validate(now.model_dump() | changes)
-        if (wanted.axes, wanted.z) != (now.axes, now.z) and self._store.history.revisions():
+        if (wanted.axes, wanted.z) != (now.axes, now.z) and self._store.history.frame_revisions():
             raise ActiveLocError("The boxes were drawn with these axes. Start a new project to change them.")
         self._reopen(None, wanted.model_dump(mode="json", include=set(changes)), False)
 
@@ -73,12 +79,13 @@ class Images:
         return path
 
     def _reopen(self, images: Any, layout: dict[str, Any], accept_changed: bool) -> None:
-        database, before = self._store.database, self._store.frames
-        recipe = database.setting("images")
-        recipe["layout"] |= layout
+        database = self._store.database
+        before = self._store.frames
+        source_spec = database.setting("images")
+        source_spec["layout"] |= layout
         images = self._array if images is None else images
-        frames = reopen_frames(recipe, database.path.parent, images)
+        frames = reopen_frames(source_spec, database.path.parent, images)
         self._store.use_frames(frames, accept_changed)
         self._array = images if frames.root is None else None
-        self._changed()
         before.close()
+        database.after_commit(self._store.events.images.emit)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,15 +12,20 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from napari_activeloc import formats
-from napari_activeloc.boxes import Box
-from napari_activeloc.core.costs import Effort
+from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.core.regions import clipped_region, whole_pixels
 from napari_activeloc.images import Frames, Layout, open_frames, reopen_frames
 from napari_activeloc.inference.model import ModelSet
-from napari_activeloc.inference.neighbours import Checked
-from napari_activeloc.inference.predictor import shown
+from napari_activeloc.inference.model_file import encode_models, read_models
+from napari_activeloc.inference.neighbours import CheckedFrames
+from napari_activeloc.inference.preparation import FramePixels
+from napari_activeloc.inference.proposals import unanswered_boxes
 from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.learning.model_manager import ModelManager
+from napari_activeloc.learning.effort import Effort
+from napari_activeloc.learning.model_manager import DetectorStatus, ModelManager
 from napari_activeloc.learning.predictions import Predictions
 from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
@@ -32,7 +37,7 @@ from napari_activeloc.project.frame_selector import EffortEstimate, FrameSelecto
 from napari_activeloc.project.images import Images
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
-from napari_activeloc.settings import MODEL_SETTINGS, Settings
+from napari_activeloc.settings import Settings
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
 from napari_activeloc.store.project_store import ProjectStore
@@ -52,7 +57,9 @@ class Project:
         """Use `create` or `open`."""
         self._store = store
         self._model_manager = ModelManager(store)
-        self._predictions = Predictions(store)
+        self._foreground = self._model_manager.background.foreground
+        self._predictions = Predictions(store, self._model_manager)
+        self.events: ProjectEvents = store.events
         self.classes = Classes(store)
         self._editor = Editor(store, self.classes)
         self.questions = Questions(store, self._model_manager, self._editor, self._predictions)
@@ -60,7 +67,7 @@ class Project:
         self.counts = Counts(store, self._predictions)
         self.audit = Audit(store, self.counts)
         self.tracks = Tracks(store, self._predictions)
-        self.images = Images(store, array if store.frames.root is None else None, self._forget_models)
+        self.images = Images(store, array if store.frames.root is None else None)
 
     @classmethod
     def create(
@@ -76,20 +83,20 @@ class Project:
         **settings: Any,
     ) -> Self:
         """A new project. It never overwrites. `settings` are the fields of `Settings`."""
-        path, chosen = Path(path).expanduser().absolute(), Settings().changed(**settings)
+        path = Path(path).expanduser().absolute()
+        chosen = Settings().changed(**settings)
         layout = layout or Layout()
+        if ordered is not None:
+            layout = Layout.model_validate({**dict(layout), "ordered": ordered})
         start = None if start_from is None else cls.read_models(start_from, progress)
         with ExitStack() as unless_made:
-            layout = (
-                layout if ordered is None else Layout.model_validate({**dict(layout), "ordered": ordered})
-            )
             frames = unless_made.enter_context(open_frames(images, layout, progress))
             database = Database.create(path, {"settings": chosen.model_dump(mode="json")})
             unless_made.callback(path.unlink)
             unless_made.callback(database.close)
             project = cls(ProjectStore(database, frames), images)
             with project._store.history.amending():
-                project.classes.ensure([*([classes] if isinstance(classes, str) else classes)])
+                project.classes.ensure([classes] if isinstance(classes, str) else classes)
                 project.classes.ensure(start.models if start else [])
             if start is not None:
                 project._start_from(start)
@@ -123,8 +130,9 @@ class Project:
     @classmethod
     def read_models(cls, path: PathLike, progress: Progress = silent) -> ModelSet:
         """The models in an exported model file, or those of a project."""
-        if not is_database(path := Path(path).expanduser()):
-            return ModelSet.read(path)
+        path = Path(path).expanduser()
+        if not is_database(path):
+            return read_models(path)
         with cls.open(path, read_only=True) as project:
             return project.models(progress=progress)
 
@@ -153,9 +161,10 @@ class Project:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def image(self, frame: int) -> np.ndarray:
-        """(y, x) or (y, x, channel), values as stored."""
-        return self.frames.read(self._store.frame(frame))
+    def image(self, frame: int, region: Edges | None = None) -> np.ndarray:
+        """(y, x) or (y, x, channel), values as stored. A region is (x_min, y_min, x_max, y_max)."""
+        region = self._region(frame, region)
+        return self.frames.read(self._store.frame(frame), region and whole_pixels(region))
 
     def name(self, frame: int) -> str:
         """For people. With the setting `hide_names`, only its number."""
@@ -167,14 +176,11 @@ class Project:
 
     def configure(self, **settings: Any) -> None:
         """Change any of `Settings`. No work is lost, and a detector that was used before resumes."""
-        before = self.settings
         self._store.configure(**settings)
-        if any(getattr(before, name) != getattr(self.settings, name) for name in MODEL_SETTINGS):
-            self._forget_models()
 
     def set_threshold(self, score: float | None, label: str | None = None) -> None:
         """Set one class's threshold by hand, or with None leave it to the threshold model again."""
-        own = self.settings.own_thresholds | {self._store.kind(label).id: score}
+        own = self.settings.own_thresholds | {self._store.object_class(label).id: score}
         self.configure(own_thresholds={id: value for id, value in own.items() if value is not None})
 
     # The user's work
@@ -188,14 +194,14 @@ class Project:
     def state(self, frame: int, label: str | None = None) -> Literal["unseen", "draft", "checked"]:
         """For one class or, with no label, for all together."""
         work = self._store.work(frame)
-        labels = {*self.classes.names} if label is None else {self.classes[label].name}
-        if labels <= work.checked:
+        labels = self.classes.names if label is None else [self.classes[label].name]
+        if work.checked.issuperset(labels):
             return "checked"
-        return (
-            "draft"
-            if labels & {*work.checked, *(box.label for box in work.boxes + work.rejected)}
-            else "unseen"
-        )
+        return "draft" if any(map(work.has_marks, labels)) else "unseen"
+
+    def checked_regions(self, frame: int) -> list[Edges]:
+        """The regions of a frame that are checked for every class, unless the whole frame is."""
+        return self._store.work(frame).regions_checked_for(self.classes.names)
 
     def checked_frames(self, label: str | None = None) -> list[int]:
         """Those checked for one class or, with no label, for all."""
@@ -209,17 +215,22 @@ class Project:
         """Take away one of the user's boxes, and say nothing about that place."""
         self._editor.remove(frame, box)
 
-    def reject(self, frame: int, box: Box) -> None:
-        """This proposal, or box of the user's, is not an object. It is not proposed again."""
-        self._editor.reject(frame, box)
+    def reject(self, frame: int, box: Box, *more: Box) -> None:
+        """These proposals, or boxes of the user's, are not objects. They are not proposed again."""
+        self._editor.reject(frame, [box, *more])
 
     def replace(self, frame: int, old: Box, new: Box) -> Box:
         """Move, resize or reclassify one of the user's boxes, or a proposal, which becomes theirs."""
         return self._editor.replace(frame, old, new)
 
-    def commit(self, frame: int, boxes: Iterable[Box], effort: Effort | None = None) -> None:
-        """These are all the frame's boxes, of every class. `effort` feeds the `measured` cost model."""
-        self._editor.commit(frame, boxes, effort)
+    def commit(
+        self, frame: int, boxes: Iterable[Box], effort: Effort | None = None, *, region: Edges | None = None
+    ) -> None:
+        """These are all the boxes of the frame, or all centred in the region. Only that much is checked.
+
+        `effort` feeds the `measured` cost model.
+        """
+        self._editor.commit(frame, boxes, effort, region)
 
     def grouped(self, description: str) -> AbstractContextManager[None]:
         """The edits made inside are one step of undo, and are stored together or not at all."""
@@ -239,17 +250,42 @@ class Project:
     # The models
 
     def next_frame(
-        self, skip: Collection[int] = (), wait: bool = True, progress: Progress = silent
+        self,
+        skip: Collection[int] = (),
+        wait: bool = True,
+        progress: Progress = silent,
+        *,
+        after: int | None = None,
     ) -> int | None:
-        """The unchecked frame that the query mode asks for, or None when all are done."""
-        return self._frame_selector.next_frame(skip, wait, progress)
+        """The unchecked frame that the query mode asks for, or None when all are done.
 
-    def propose(self, frame: int, wait: bool = True, progress: Progress = silent) -> list[Box]:
-        """Boxes worth showing that the user has not dealt with. There are none before the first box."""
+        The mode "in-order" goes on from the frame `after`, by default from where the last edit was.
+        """
+        with self._foreground():
+            return self._frame_selector.next_frame(skip, after, wait, progress)
+
+    def propose(
+        self, frame: int, wait: bool = True, progress: Progress = silent, *, region: Edges | None = None
+    ) -> list[Box]:
+        """Boxes worth showing that the user has not dealt with, in the frame or centred in the region.
+
+        There are none before the first box.
+        """
+        region = self._region(frame, region)
         if self.state(frame) == "checked":
             return []
-        view = self._model_manager.view(portion(progress, 0, 0.7), wait)
-        return shown(view.scan(int(frame), portion(progress, 0.7, 1)), self._store.work(frame))
+        with self._foreground():
+            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.7), wait)
+            work = self._store.work(frame)
+            return snapshot.predictor.propose(
+                snapshot.models, int(frame), work, snapshot.checked, region, portion(progress, 0.7, 1)
+            )
+
+    def unanswered(self, frame: int, proposals: Iterable[Box]) -> list[Box]:
+        """Those of earlier proposals that the user has still not dealt with. It needs no model."""
+        labels = self.classes.names
+        known = [box for box in proposals if box.label in labels]
+        return unanswered_boxes(known, self._store.work(frame), self._model_manager.overlapping_classes())
 
     def boxes_at(
         self,
@@ -261,71 +297,77 @@ class Project:
         progress: Progress = silent,
     ) -> list[Box]:
         """Boxes that contain the point, best first, of one class or, with no label, of any."""
-        view = self._model_manager.view(progress, wait).trained(label)
-        return view.boxes_at(self._store.frame(frame), self._store.work(frame), x, y, label)
+        work = self._store.work(frame)
+        with self._foreground():
+            snapshot = self._model_manager.snapshot(progress, wait).require_model(label)
+            return snapshot.predictor.boxes_at(snapshot.models, int(frame), work, x, y, label)
 
     def detect(self, image: Any, progress: Progress = silent) -> list[Box]:
         """Every scored candidate in an array like `image()`'s, best first, with no threshold."""
-        view = self._model_manager.view(portion(progress, 0, 0.5)).trained()
-        return view.detect(np.asarray(image), portion(progress, 0.5, 1))
+        with self._foreground():
+            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5)).require_model()
+            return snapshot.predictor.detect_image(
+                snapshot.models, np.asarray(image), portion(progress, 0.5, 1)
+            )
 
     def confidence(
         self, frame: int, label: str | None = None, wait: bool = True, progress: Progress = silent
     ) -> np.ndarray:
         """Where object centres are likely, from 0 to 1. It spans the frame, at a resolution of its own."""
-        view = self._model_manager.view(progress, wait)
-        return view.confidence(self._store.frame(frame), self._store.kind(label).name)
+        label = self._store.object_class(label).name
+        with self._foreground():
+            snapshot = self._model_manager.snapshot(progress, wait).require_model(label)
+            return snapshot.predictor.confidence(
+                snapshot.models.models[label].leader, self._store.frame(frame)
+            )
 
     def learn(self, progress: Progress = silent) -> None:
         """Catch up with the user's work now, not when a result is next needed."""
-        self._model_manager.view(progress)
+        self._model_manager.snapshot(progress)
+
+    def learn_in_background(self) -> None:
+        """From now on the network of `auto` trains in a thread of its own, and proposals do not wait for it.
+
+        It pauses while any call needs the processor. Stored predictions and model files still wait for it.
+        """
+        self._model_manager.background.start()
+
+    def detector_status(self) -> DetectorStatus:
+        """Which detectors propose, whether the network is training, and what would help. It never waits."""
+        return self._model_manager.status()
 
     def retrain(self, progress: Progress = silent) -> None:
         """Fit afresh on everything so far."""
-        self._model_manager.view(progress, afresh=True).trained()
+        self._model_manager.final_snapshot(progress, afresh=True).require_model()
 
     def has_model(self, progress: Progress = silent) -> bool:
         """Whether there is an object, or another project's model, to detect with."""
-        return bool(self._model_manager.view(progress).judges)
+        return bool(self._model_manager.snapshot(progress).models.models)
 
     def judge(
         self, label: str | None = None, wait: bool = True, progress: Progress = silent
     ) -> ScoreCalibration | None:
         """A class's threshold and the scores behind it. None while it has no model."""
-        return self._model_manager.view(progress, wait).judges.get(self._store.kind(label).name)
+        label = self._store.object_class(label).name
+        with self._foreground():
+            return self._model_manager.snapshot(progress, wait).models.calibrations.get(label)
 
     def outlook(self, sample: int = 30, wait: bool = True, progress: Progress = silent) -> EffortEstimate:
         """The predicted work left, from `sample` evenly spread unchecked frames."""
-        return self._frame_selector.outlook(sample, wait, progress)
-
-    def predict(self, progress: Progress = silent) -> None:
-        """Detect in all unchecked frames and store the boxes as predicted. If stopped, it resumes."""
-        view = self._model_manager.view(portion(progress, 0, 0.1)).trained()
-        self._predictions.scan(view, self._store.open_frames().tolist(), True, portion(progress, 0.1, 1))
-
-    def predicted(self, frame: int) -> list[Box]:
-        """The stored or imported predictions that the user has not dealt with."""
-        return self._predictions.boxes(self._store.frame(frame))
-
-    def predicted_frames(self) -> list[int]:
-        return self._predictions.frames()
-
-    def review(self, progress: Progress = silent) -> list[FrameBox]:
-        """The user's boxes and the stored predictions of all frames, least certain first."""
-        return least_certain_first(self._store, self._predictions, progress)
+        return self._frame_selector.estimate_effort(sample, wait, progress)
 
     def models(self, wait: bool = True, progress: Progress = silent) -> ModelSet:
-        return self._model_manager.view(progress, wait).trained().models
+        manager = self._model_manager
+        snapshot = manager.final_snapshot(progress) if wait else manager.snapshot(progress, wait=False)
+        return snapshot.require_model().models
 
-    def checked_work(self) -> dict[str, Checked]:
+    def checked_work(self) -> Mapping[str, CheckedFrames]:
         """By class: what proposals in a sequence draw on, besides the models."""
-        return {
-            label: learner.checked() for label, learner in self._model_manager.view(silent).learners.items()
-        }
+        return self._model_manager.snapshot(silent).checked
 
     def export_model(self, path: PathLike, progress: Progress = silent) -> None:
         """The models alone, for sharing: no pixels, file names or boxes."""
-        data = self.models(progress=progress).without_paths().to_bytes()
+        data = encode_models(self.models(progress=progress), keep_paths=False)
         with formats.atomic_file(path) as temporary:
             temporary.write_bytes(data)
 
@@ -334,7 +376,31 @@ class Project:
         models = self.read_models(path, progress)
         with self.grouped("take a model's classes"):
             self.classes.ensure(models.models)
-        self._start_from(models)
+            self._start_from(models)
+
+    # Stored predictions. Those that an edit or a setting has outdated are renewed when they are next needed.
+    # With `wait=False` they are served as they are, and `outdated_frames` tells which.
+
+    def predict(self, progress: Progress = silent) -> None:
+        """Detect in all unchecked frames and store the boxes as predicted. If stopped, it resumes."""
+        self._predictions.predict(progress)
+
+    def predicted(self, frame: int, wait: bool = True, progress: Progress = silent) -> list[Box]:
+        """The stored or imported predictions that the user has not dealt with."""
+        frame = self._store.frame(frame)
+        return self._predictions.view(wait, progress, frame).boxes(frame)
+
+    def predicted_frames(self) -> list[int]:
+        return self._store.frame_index.numbers(self._store.scan_cache.predicted_frames())
+
+    def outdated_frames(self) -> list[int]:
+        """Those whose stored predictions are not what today's models would give."""
+        return self._predictions.view(wait=False).outdated_frames()
+
+    def review(self, progress: Progress = silent, wait: bool = True) -> list[FrameBox]:
+        """The user's boxes and the stored predictions of all frames, least certain first."""
+        predictions = self._predictions.view(wait, portion(progress, 0, 0.5))
+        return least_certain_first(self._store, predictions, portion(progress, 0.5, 1))
 
     # Other tools' files
 
@@ -344,14 +410,17 @@ class Project:
         format: str | None = None,
         predictions: bool = False,
         progress: Progress = silent,
+        **options: Any,
     ) -> formats.Exported:
         """The user's work and, on request, the stored predictions, marked as such."""
-        annotated = exchange.exported(self._store, self._predictions, predictions)
+        view = self._predictions.view(True, portion(progress, 0, 0)) if predictions else None
+        annotated = exchange.frames_to_export(self._store, view)
         tracks = {}
         if formats.format_for(path, format).name == "mot":
             lineage = self.tracks.lineage(predictions, portion(progress, 0, 0))
             tracks = dict(zip(lineage.sightings, lineage.objects, strict=True))
-        result = formats.write(path, format, self.frames, self.classes.names, annotated, tracks, progress)
+        names = self.classes.names
+        result = formats.write(path, format, self.frames, names, annotated, tracks, progress, **options)
         result.left_out |= {name: f"the image is {cause}" for name, cause in self.images.lost()}
         return result
 
@@ -364,28 +433,33 @@ class Project:
         point_size: float | None = None,
         label: str | None = None,
         progress: Progress = silent,
+        **options: Any,
     ) -> formats.Imported:
         """All or nothing, and one step of undo. The result names the rows that match no image.
 
-        "complete" checks the frames for the file's classes, "partial" leaves them as drafts, and
-        "predictions" offers the boxes for review. `label` is the class of marks that name none.
+        "complete" replaces the frames' boxes of the file's classes and checks them, "partial" adds the boxes
+        and leaves the frames as drafts, and "predictions" offers the boxes for review. `label` is the class
+        of marks that name none.
         """
         if not isinstance(source, formats.Imported):
-            reading, known = portion(progress, 0, 0.5), self.classes.names
-            source = formats.read(source, self.frames, format, point_size, label, reading, known)
-        exchange.take_in(self._store, self.classes, source, treat_as, portion(progress, 0.5, 1))
+            reading = portion(progress, 0, 0.5)
+            names = self.classes.names
+            source = formats.read(source, self.frames, format, point_size, label, reading, names, **options)
+        exchange.import_boxes(self._store, self.classes, source, treat_as, portion(progress, 0.5, 1))
         return source
 
     def _start_from(self, models: ModelSet) -> None:
-        self.configure(**models.settings.model_dump(include=set(MODEL_SETTINGS) - {"parameters"}))
-        self.configure(parameters=models.settings.detector_settings().model_dump(mode="json"))
+        theirs = models.settings
+        with self._store.skipping_unreadable(0):
+            pixels = FramePixels.of_frame(self.frames, 0, theirs.channels)
+            mismatch = pixels.channel_mismatch(next(iter(models.models.values())).leader.preparation)
+            if mismatch is not None:
+                raise ActiveLocError(mismatch)
+        self._store.take_model_settings(theirs)
         self._model_manager.start_from(models)
-        self._forget_models()
 
-    def _forget_models(self) -> None:
-        self._model_manager.reset()
-        self.questions.forget()
-        self._frame_selector.forget()
+    def _region(self, frame: int, region: Edges | None) -> Edges | None:
+        return None if region is None else clipped_region(region, *self._store.frame_size(frame))
 
     def _numbered(self, change: Change | None) -> Change | None:
         return change and change._replace(frames=self._store.frame_index.numbers(change.frames))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import heapq
-import threading
+from collections import Counter
 from dataclasses import replace
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import numpy as np
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.inference.predictor import shown, unanswered
+from napari_activeloc.inference.proposals import filter_proposals, one_class_each, unanswered
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
-from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn_at_random
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.store.project_store import ProjectStore
@@ -26,6 +27,8 @@ SCANNED_PER_UPDATE = 20
 
 
 class Question(NamedTuple):
+    """Whether one box is an object."""
+
     frame: int
     box: Box
     distance: float
@@ -33,28 +36,32 @@ class Question(NamedTuple):
 
 
 class _Pool(NamedTuple):
+    """The questions of all scanned frames."""
+
     by_frame: dict[int, list[Question]]
     """Each frame's questions, most uncertain first."""
     revisions: dict[int, int]
-    """The state of the user's work that they take account of."""
+    """The state of each frame's work that they take account of."""
     crowded: set[str]
+    """The classes that have many objects in a frame."""
     boundary: float | None
     head: int
-    """The state of the user's work that the model had learned."""
+    """The last edit that the model had learned."""
 
 
 class Questions:
+    """The windows about which the detector is least sure, and the user's answers."""
+
     def __init__(
-        self, store: ProjectStore, engine: ModelManager, editor: Editor, predictions: Predictions
+        self, store: ProjectStore, model_manager: ModelManager, editor: Editor, predictions: Predictions
     ) -> None:
-        self._store, self._model_manager, self._editor, self._predictions = (
-            store,
-            engine,
-            editor,
-            predictions,
-        )
+        self._store = store
+        self._model_manager = model_manager
+        self._editor = editor
+        self._predictions = predictions
         self._pool: _Pool | None = None
-        self._turn = threading.Lock()
+        for signal in (store.events.images, store.events.settings, store.events.classes):
+            signal.connect(self._forget_pool)
 
     def next(self, wait: bool = True, progress: Progress = silent) -> Question | None:
         """The most uncertain window, or None when there is nothing to ask."""
@@ -66,9 +73,9 @@ class Questions:
         """The most, or least, uncertain windows. With `wait`, an update that is due comes first."""
         if self._pool is None or (wait and self.update_due):
             self.update(progress)
-        while not (questions := self._ranked(count, most_uncertain)) and self._unscanned():
-            if not self.update(progress):
-                break
+        questions = self._ranked(count, most_uncertain)
+        while not questions and self._unscanned_frames() and self.update(progress):
+            questions = self._ranked(count, most_uncertain)
         return questions
 
     @property
@@ -80,33 +87,37 @@ class Questions:
     def update(self, progress: Progress = silent) -> bool:
         """Learn from the answers so far, and rank again. False while there is nothing to learn from."""
         head = self._store.history.head
-        view = self._model_manager.view(portion(progress, 0, 0.6))
-        if not view.judges:
+        with self._model_manager.background.foreground():
+            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.6))
+        if not snapshot.models.models:
             return False
-        self._rank(view, head if self._pool is None else self._pool.head)
-        again = dict.fromkeys(question.frame for question in self._ranked(SCANNED_PER_UPDATE, True))
-        unscanned = np.array(self._unscanned(), int)
+        pool = self._pool
+        self._build_pool(snapshot, head if pool is None else pool.head)
+        uncertain = dict.fromkeys(question.frame for question in self._ranked(SCANNED_PER_UPDATE, True))
+        unscanned = np.array(self._unscanned_frames(), int)
         new = drawn_at_random(unscanned, SCANNED_PER_UPDATE, self._store.settings.seed, len(unscanned))
-        self._predictions.scan(view, [*again, *new], False, portion(progress, 0.6, 1))
-        self._rank(view, head)
+        self._predictions.scan(snapshot, [*uncertain, *new], portion(progress, 0.6, 1))
+        self._build_pool(snapshot, head)
         return True
 
     def scan(self, progress: Progress = silent) -> None:
         """Put every unchecked frame in the pool ahead of time. If stopped, it resumes where it was."""
         head = self._store.history.head
-        view = self._model_manager.view(portion(progress, 0, 0.1)).trained()
-        self._predictions.scan(view, self._store.open_frames().tolist(), False, portion(progress, 0.1, 1))
-        self._rank(view, head)
+        snapshot = self._model_manager.snapshot(portion(progress, 0, 0.1)).require_model()
+        self._predictions.scan(snapshot, self._store.open_frames().tolist(), portion(progress, 0.1, 1))
+        self._build_pool(snapshot, head)
 
     def others(self, question: Question) -> list[Box]:
         """The other detections in the question's image."""
-        scans = self._predictions.scans(question.frame, predicted_only=False)
-        return [box for box in shown(scans, self._store.work(question.frame)) if box != question.box]
+        view = self._predictions.view(wait=False)
+        work = self._store.work(question.frame)
+        proposals = filter_proposals(view.scans(question.frame), work, view.overlapping_classes)
+        return [box for box in proposals if box != question.box]
 
     def answer(self, question: Question, answer: Answer) -> None:
         """The frame stays a draft. "maybe" teaches nothing."""
         if answer == "no":
-            self._editor.reject(question.frame, question.box)
+            self._editor.reject(question.frame, [question.box])
         elif answer in ("yes", "maybe"):
             self._editor.add(question.frame, replace(question.box, unsure=answer == "maybe"))
         else:
@@ -116,59 +127,63 @@ class Questions:
         """The image holds no object: its detections are rejected, and it is checked as empty."""
         if self._store.work(question.frame).boxes:
             raise ActiveLocError("This image has boxes of yours. Remove them first, or answer No.")
+        detections = [question.box, *self.others(question)]
         with self._store.history.edit("nothing in this image"):
-            for box in (question.box, *self.others(question)):
-                self._editor.reject(question.frame, box)
-            self._editor.commit(question.frame, [], None)
+            self._editor.reject(question.frame, detections)
+            self._editor.commit(question.frame, [])
 
-    def forget(self) -> None:
+    def _forget_pool(self) -> None:
         self._pool = None
 
-    def _unscanned(self) -> list[int]:
-        return np.setdiff1d(
-            self._store.open_frames(), self._predictions.frames(predicted_only=False)
-        ).tolist()
+    def _unscanned_frames(self) -> list[int]:
+        scanned = self._predictions.view(wait=False).scanned_frames()
+        return np.setdiff1d(self._store.open_frames(), scanned).tolist()
 
-    def _rank(self, view: ModelSnapshot, head: int) -> None:
-        revisions, frames = (
-            self._store.history.revisions(),
-            self._predictions.frames(predicted_only=False),
-        )
-        objects = dict.fromkeys(view.judges, 0.0)
+    def _build_pool(self, snapshot: ModelSnapshot, head: int) -> None:
+        revisions = self._store.history.frame_revisions()
+        view = self._predictions.view(wait=False)
+        frames = view.scanned_frames()
+        objects: Counter[str] = Counter()
         for frame in frames:
-            for label, scan in self._predictions.scans(frame, predicted_only=False).items():
-                objects[label] = objects.get(label, 0) + scan.chances.sum()
+            objects.update({label: scan.probabilities.sum() for label, scan in view.scans(frame).items()})
         crowded = {label for label, count in objects.items() if count > CROWDED * len(frames)}
-        boundary = next(iter(view.models.models.values())).detector.decision_boundary
+        boundary = next(iter(snapshot.models.models.values())).leader.detector.decision_boundary
         pool = _Pool({}, revisions, crowded, boundary, head)
-        pool.by_frame.update({frame: self._questions_in(frame, pool) for frame in frames})
-        self._pool = pool
+        self._pool = pool._replace(
+            by_frame={frame: self._questions_in(frame, pool, view) for frame in frames}
+        )
 
-    def _questions_in(self, frame: int, pool: _Pool) -> list[Question]:
+    def _questions_in(self, frame: int, pool: _Pool, view: PredictionView) -> list[Question]:
         work = self._store.work(frame)
-        questions: list[Question] = []
-        for label, scan in self._predictions.scans(frame, predicted_only=False).items():
-            found = scan.found.take(unanswered(scan.found, label, work))
-            found = found if label in pool.crowded else found.take(slice(1))
+        questions = []
+        for label, scan in one_class_each(view.scans(frame), view.overlapping_classes).items():
+            found = scan.found.take(unanswered(scan.found.edges, label, work, view.overlapping_classes))
+            if label not in pool.crowded:
+                found = found.take(slice(1))
             distances = distance_to_boundary(found.scores, pool.boundary or scan.threshold).tolist()
-            questions += map(Question, [frame] * len(distances), found.boxes(label), distances)
-        return sorted(questions, key=_distance)
+            questions += [Question(frame, *pair) for pair in zip(found.boxes(label), distances, strict=True)]
+        return sorted(questions, key=attrgetter("distance"))
 
     def _ranked(self, count: int, most_uncertain: bool) -> list[Question]:
-        if (pool := self._pool) is None:
+        pool = self._without_answered()
+        if pool is None:
             return []
-        with self._turn:
-            revisions = self._store.history.revisions()
-            edited = {id for id, _ in revisions.items() ^ pool.revisions.items()}
-            for frame in pool.by_frame.keys() & self._store.frame_index.numbers(edited):
-                pool.by_frame[frame] = self._questions_in(frame, pool)
-            pool.revisions.clear()
-            pool.revisions.update(revisions)
-            lists = [each if most_uncertain else each[::-1] for each in pool.by_frame.values() if each]
+        lists = [each if most_uncertain else each[::-1] for each in pool.by_frame.values() if each]
         pick = heapq.nsmallest if most_uncertain else heapq.nlargest
         best_frames = pick(count, lists, key=lambda each: each[0].distance)
-        return pick(count, (question for each in best_frames for question in each[:count]), key=_distance)
+        candidates = [question for each in best_frames for question in each[:count]]
+        return pick(count, candidates, key=attrgetter("distance"))
 
-
-def _distance(question: Question) -> float:
-    return question.distance
+    def _without_answered(self) -> _Pool | None:
+        """The pool, with the questions of edited frames made again."""
+        pool = self._pool
+        revisions = self._store.history.frame_revisions()
+        if pool is None or pool.revisions == revisions:
+            return pool
+        edited = self._store.frame_index.numbers({id for id, _ in revisions.items() ^ pool.revisions.items()})
+        view = self._predictions.view(wait=False)
+        renewed = {frame: self._questions_in(frame, pool, view) for frame in edited if frame in pool.by_frame}
+        updated = pool._replace(by_frame=pool.by_frame | renewed, revisions=revisions)
+        if self._pool is pool:  # unless another thread has ranked again meanwhile
+            self._pool = updated
+        return updated

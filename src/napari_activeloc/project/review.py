@@ -1,53 +1,20 @@
-"""Every box of a project, least certain first, and small pictures of boxes."""
+"""Every box of a project, least certain first."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-import numpy as np
-from PIL import Image, ImageDraw
-
-from napari_activeloc.boxes import Box
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.images.intensity import normalised
-from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.learning.predictions import PredictionView
 from napari_activeloc.measure.tracks import FrameBox
 from napari_activeloc.store.project_store import ProjectStore
 
-_CONTEXT = 1.8
-"""A crop's side, in its box's longer sides."""
 
-
-class Crop(NamedTuple):
-    picture: Image.Image
-    edges: list[float]
-    """Of the box, in the picture."""
-
-    def outlined(self, colour: str) -> Image.Image:
-        picture = self.picture.copy()
-        ImageDraw.Draw(picture).rectangle(self.edges, outline=colour, width=1 + picture.width // 120)
-        return picture
-
-
-def least_certain_first(store: ProjectStore, predictions: Predictions, progress: Progress) -> list[FrameBox]:
+def least_certain_first(
+    store: ProjectStore, predictions: PredictionView, progress: Progress
+) -> list[FrameBox]:
     """Unsure boxes, then scored ones from the lowest score, then those drawn by hand."""
-    frames, sightings = sorted({*store.worked_frames(), *predictions.frames()}), []
+    frames = sorted({*store.worked_frames(), *predictions.frames()})
+    boxes = []
     for done, frame in enumerate(frames):
         progress(done / len(frames))
-        sightings += [FrameBox(frame, box) for box in store.work(frame).boxes + predictions.boxes(frame)]
-    return sorted(sightings, key=lambda s: (not s.box.unsure, s.box.score is None, s.box.score or 0))
-
-
-def as_picture(image: np.ndarray) -> Image.Image:
-    """For showing to people: with its contrast stretched, in grey or in its first three channels."""
-    pixels = normalised(image)
-    return Image.fromarray(pixels[..., [min(n, pixels.shape[2] - 1) for n in range(3)]])
-
-
-def crop(picture: Image.Image, box: Box, side: int) -> Crop:
-    """A square around the box, `side` pixels wide."""
-    half = min(round(_CONTEXT * max(box.width, box.height, 4) / 2), max(picture.size))
-    left, top = (round(middle) - half for middle in box.centre)
-    part = picture.crop((left, top, left + 2 * half, top + 2 * half))
-    edges = (np.array(box.edges) - [left, top, left, top]) * side / (2 * half)
-    return Crop(part.resize((side, side), Image.Resampling.BICUBIC), edges.tolist())
+        boxes += [FrameBox(frame, box) for box in store.work(frame).boxes + predictions.boxes(frame)]
+    return sorted(boxes, key=lambda each: (not each.box.unsure, each.box.score is None, each.box.score or 0))

@@ -19,10 +19,10 @@ from matplotlib.figure import Figure
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import atomic_file
+from napari_activeloc.images.crops import as_picture, crop
 from napari_activeloc.learning.query import evenly
 from napari_activeloc.measure.tracks import FrameBox
 from napari_activeloc.project import Project
-from napari_activeloc.project.review import as_picture, crop
 from napari_activeloc.report import plots
 
 _EXAMPLES = 8

@@ -1,12 +1,12 @@
 """Measuring detectors on labelled images: a simulated user, a test against the truth, a comparison."""
 
 from napari_activeloc.simulate.compare import Comparison, compare_detectors
-from napari_activeloc.simulate.scoring import Score, evaluate
+from napari_activeloc.simulate.scoring import Evaluation, evaluate
 from napari_activeloc.simulate.user import Stage, correct, scratch_project, simulate
 
 __all__ = [
     "Comparison",
-    "Score",
+    "Evaluation",
     "Stage",
     "compare_detectors",
     "correct",

@@ -1,23 +1,28 @@
-"""The user's work: classes, boxes, rejections, checked frames, timings and notes.
-
-Frames go by their ids here. Methods that write must be called inside `History.edit`.
-"""
+"""The user's work: classes, boxes, rejections, checks, timings and notes."""
 
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
 
-EDGES = "x_min, y_min, x_max, y_max"
+_EDGES = "x_min, y_min, x_max, y_max"
+_BOX = f"{_EDGES}, class, z_min, z_max, score, unsure, track, id, origin"
+_REJECTION = f"{_EDGES}, class, z_min, z_max"
+_WHOLE_FRAME = "x_min IS NULL"
+_TABLES_BY_CLASS = ("boxes", "rejections", "checks")
 
 
 class ObjectClass(NamedTuple):
+    """A kind of object. Its id stays when it is renamed."""
+
     id: int
     name: str
     colour: str
@@ -27,82 +32,87 @@ class ObjectClass(NamedTuple):
 
 
 class Annotations:
+    """The tables of the user's work. Frames go by id. Methods that write need an open `History.edit`."""
+
     def __init__(self, database: Database, history: History) -> None:
-        self._database, self._history = database, history
+        self._database = database
+        self._history = history
 
     def classes(self) -> list[ObjectClass]:
         rows = self._database.rows(f"SELECT id, name, colour, key FROM classes WHERE {LIVE} ORDER BY id")
         return [ObjectClass(*row) for row in rows]
 
-    def new_class_id(self) -> int:
-        return self._database.value("SELECT ifnull(max(id), 0) + 1 FROM classes")
+    def add_class(self, name: str, colour: str, key: str) -> None:
+        (id,) = self._history.new_ids("classes", 1)
+        self.put_class(ObjectClass(id, name, colour, key))
 
-    def put_class(self, kind: ObjectClass) -> None:
-        self._history.delete("classes", "id = ?", kind.id)
-        self._history.insert("classes", "id, name, colour, key", [kind])
+    def put_class(self, object_class: ObjectClass) -> None:
+        self._history.delete("classes", "id = ?", object_class.id)
+        self._history.insert("classes", "id, name, colour, key", [object_class])
 
-    def delete_class(self, kind: ObjectClass) -> None:
+    def delete_class(self, object_class: ObjectClass) -> None:
         """With its boxes, rejections and checks."""
-        self._history.touch(self.frames_with(kind))
-        for table in ("boxes", "rejections", "checks"):
-            self._history.delete(table, "class = ?", kind.id)
-        self._history.delete("classes", "id = ?", kind.id)
+        self._history.touch(self.frames_with(object_class))
+        for table in _TABLES_BY_CLASS:
+            self._history.delete(table, "class = ?", object_class.id)
+        self._history.delete("classes", "id = ?", object_class.id)
 
-    def has_boxes(self, kind: ObjectClass) -> bool:
-        return bool(self._database.rows(f"SELECT 1 FROM boxes WHERE class = ? AND {LIVE} LIMIT 1", kind.id))
+    def has_boxes(self, object_class: ObjectClass) -> bool:
+        sql = f"SELECT 1 FROM boxes WHERE class = ? AND {LIVE} LIMIT 1"
+        return bool(self._database.rows(sql, object_class.id))
 
-    def frames_with(self, kind: ObjectClass) -> list[int]:
+    def frames_with(self, object_class: ObjectClass) -> list[int]:
         """Frames with any work on this class."""
-        parts = [
-            f"SELECT frame FROM {table} WHERE class = ? AND {LIVE}"
-            for table in ("boxes", "rejections", "checks")
-        ]
-        return [id for (id,) in self._database.rows(" UNION ".join(parts), *[kind.id] * len(parts))]
+        queries = [f"SELECT frame FROM {table} WHERE class = ? AND {LIVE}" for table in _TABLES_BY_CLASS]
+        rows = self._database.rows(" UNION ".join(queries), *[object_class.id] * len(queries))
+        return [id for (id,) in rows]
 
-    def checked_frames(self, kinds: Sequence[ObjectClass]) -> list[int]:
-        """Frames checked for all of these classes."""
-        among = f"class IN ({', '.join('?' * len(kinds))})"
-        sql = (
-            f"SELECT frame FROM checks WHERE {among} AND {LIVE} GROUP BY frame HAVING count(*) = {len(kinds)}"
-        )
-        return [id for (id,) in self._database.rows(sql, *[kind.id for kind in kinds])]
+    def checked_frames(self, classes: Sequence[ObjectClass]) -> list[int]:
+        """Frames that are wholly checked for all of these classes."""
+        sql = f"""
+            SELECT frame FROM checks WHERE class IN ({", ".join("?" * len(classes))}) AND {_WHOLE_FRAME}
+            AND {LIVE} GROUP BY frame HAVING count(*) = {len(classes)}
+        """
+        return [id for (id,) in self._database.rows(sql, *[each.id for each in classes])]
 
     def work(self, frame: int) -> FrameWork:
-        here = f"WHERE frame = ? AND {LIVE}"
-        with self._database.transaction():
-            names = {kind.id: kind.name for kind in self.classes()}
-            rows = self._database.rows(
-                f"SELECT {EDGES}, class, score, unsure, id, origin FROM boxes {here}", frame
-            )
-            rejections = self._database.rows(f"SELECT {EDGES}, class FROM rejections {here}", frame)
-            checks = self._database.rows(f"SELECT class FROM checks {here}", frame)
+        here = f"WHERE frame = ? AND {LIVE} ORDER BY rowid"
+        with self._database.snapshot():
+            names = {each.id: each.name for each in self.classes()}
+            box_rows = self._database.rows(f"SELECT {_BOX} FROM boxes {here}", frame)
+            rejection_rows = self._database.rows(f"SELECT {_REJECTION} FROM rejections {here}", frame)
+            check_rows = self._database.rows(f"SELECT class, {_EDGES} FROM checks {here}", frame)
+        checked = set()
+        regions = defaultdict(list)
         try:
-            boxes = [
-                Box(x_min, y_min, x_max, y_max, names[kind], score, bool(unsure), id=id, origin=origin)
-                for x_min, y_min, x_max, y_max, kind, score, unsure, id, origin in rows
-            ]
-            return FrameWork(
-                boxes=[box for box in boxes if box.origin != "predicted"],
-                imported_predictions=[box for box in boxes if box.origin == "predicted"],
-                rejected=[
-                    Box(x_min, y_min, x_max, y_max, names[kind])
-                    for x_min, y_min, x_max, y_max, kind in rejections
-                ],
-                checked=frozenset(names[kind] for (kind,) in checks),
-            )
+            boxes = [_box(row, names) for row in box_rows]
+            rejected = [_rejection(row, names) for row in rejection_rows]
+            for class_id, *edges in check_rows:
+                if edges[0] is None:
+                    checked.add(names[class_id])
+                else:
+                    regions[names[class_id]].append(Box(*edges).edges)
         except KeyError as error:
             raise self._database.damaged(f"class {error} is missing") from error
+        return FrameWork(
+            boxes=[box for box in boxes if box.origin != "predicted"],
+            imported_predictions=[box for box in boxes if box.origin == "predicted"],
+            rejected=rejected,
+            checked=frozenset(checked),
+            regions=dict(regions),
+        )
 
-    def new_box_id(self) -> int:
-        """This id and all above it are free."""
-        return self._database.value("SELECT ifnull(max(id), 0) + 1 FROM boxes")
+    def add_boxes(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
+        """Each box has an origin, and a class that exists. Returns them with their new ids."""
+        ids = self._history.new_ids("boxes", len(boxes))
+        stored = [replace(box, id=id) for box, id in zip(boxes, ids, strict=True)]
+        self._insert_boxes(frame, stored)
+        return stored
 
-    def add_boxes(self, frame: int, boxes: Iterable[Box]) -> None:
-        """Each box has its id and origin, and a class that exists."""
-        ids = self._class_ids()
-        rows = [(b.id, frame, ids[b.label], *b.edges, b.score, b.unsure, b.origin) for b in boxes]
-        self._history.insert("boxes", f"id, frame, class, {EDGES}, score, unsure, origin", rows)
-        self._history.touch([frame])
+    def update_boxes(self, frame: int, boxes: Sequence[Box]) -> None:
+        """Each box takes the place of the stored one with its id."""
+        self.delete_boxes(frame, boxes)
+        self._insert_boxes(frame, boxes)
 
     def delete_boxes(self, frame: int, boxes: Iterable[Box]) -> None:
         for box in boxes:
@@ -111,9 +121,8 @@ class Annotations:
 
     def add_rejections(self, frame: int, boxes: Iterable[Box]) -> None:
         ids = self._class_ids()
-        self._history.insert(
-            "rejections", f"frame, class, {EDGES}", [(frame, ids[b.label], *b.edges) for b in boxes]
-        )
+        rows = [(frame, *box.edges, ids[box.label], box.z_min, box.z_max) for box in boxes]
+        self._history.insert("rejections", f"frame, {_REJECTION}", rows)
         self._history.touch([frame])
 
     def delete_rejections(self, frame: int, label: str) -> None:
@@ -121,9 +130,21 @@ class Annotations:
         self._history.touch([frame])
 
     def set_checked(self, frame: int, labels: Iterable[str]) -> None:
+        """The classes for which the whole frame is checked."""
         ids = self._class_ids()
-        self._history.delete("checks", "frame = ?", frame)
+        self._history.delete("checks", f"frame = ? AND {_WHOLE_FRAME}", frame)
         self._history.insert("checks", "frame, class", sorted((frame, ids[label]) for label in set(labels)))
+        self._history.touch([frame])
+
+    def add_checked_regions(self, frame: int, label: str, regions: Iterable[Edges]) -> None:
+        class_id = self._class_ids()[label]
+        rows = [(frame, class_id, *region) for region in regions]
+        self._history.insert("checks", f"frame, class, {_EDGES}", rows)
+        self._history.touch([frame])
+
+    def delete_checked_regions(self, frame: int, label: str) -> None:
+        where = f"frame = ? AND class = ? AND NOT {_WHOLE_FRAME}"
+        self._history.delete("checks", where, frame, self._class_ids()[label])
         self._history.touch([frame])
 
     def efforts(self) -> list[tuple[float, int, int]]:
@@ -136,11 +157,38 @@ class Annotations:
     def note(self, name: str) -> Any:
         """Any other decision of the user's, kept as JSON. None if there is none."""
         text = self._database.value(f"SELECT value FROM notes WHERE name = ? AND {LIVE}", name)
-        return self._database.decoded(text or "null")
+        return self._database.parse_json(text or "null")
 
     def set_note(self, name: str, value: Any) -> None:
         self._history.delete("notes", "name = ?", name)
         self._history.insert("notes", "name, value", [(name, json.dumps(value))])
 
+    def _insert_boxes(self, frame: int, boxes: Iterable[Box]) -> None:
+        ids = self._class_ids()
+        rows = [
+            (frame, *b.edges, ids[b.label], b.z_min, b.z_max, b.score, b.unsure, b.track, b.id, b.origin)
+            for b in boxes
+        ]
+        self._history.insert("boxes", f"frame, {_BOX}", rows)
+        self._history.touch([frame])
+
     def _class_ids(self) -> dict[str, int]:
-        return {kind.name: kind.id for kind in self.classes()}
+        return {each.name: each.id for each in self.classes()}
+
+
+def _box(row: tuple, names: dict[int, str]) -> Box:
+    x_min, y_min, x_max, y_max, class_id, z_min, z_max, score, unsure, track, id, origin = row
+    return Box(
+        *(x_min, y_min, x_max, y_max),
+        *(names[class_id], score, bool(unsure)),
+        track=track,
+        z_min=z_min,
+        z_max=z_max,
+        id=id,
+        origin=origin,
+    )
+
+
+def _rejection(row: tuple, names: dict[int, str]) -> Box:
+    x_min, y_min, x_max, y_max, class_id, z_min, z_max = row
+    return Box(x_min, y_min, x_max, y_max, names[class_id], z_min=z_min, z_max=z_max)

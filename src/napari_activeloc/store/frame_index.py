@@ -29,13 +29,30 @@ class LostFrame(NamedTuple):
     cause: Literal["missing", "changed"]
 
 
+class _FrameRow(NamedTuple):
+    """A row of the table `frames`, without its id."""
+
+    file: str
+    t: int
+    z: int
+    fingerprint: str
+    stamp: str
+
+
+_NOWHERE = _FrameRow("", -1, -1, "", "")
+
+
 class FrameIndex:
+    """Maps the ids of frames in the file to their numbers among the images, and back."""
+
     def __init__(self, database: Database, frames: Frames) -> None:
-        self._database, self.frames = database, frames
+        self._database = database
+        self.frames = frames
         self._ids: dict[int, int] = {}
         self._numbers: dict[int, int] = {}
         self._moved: dict[int, int | None] = {}
-        self._new_rows: dict[int, tuple[str, int, int, str, str]] = {}
+        self._changed: set[int] = set()
+        self._new_rows: dict[int, _FrameRow] = {}
         self._new_ids = count(database.value("SELECT ifnull(max(id), 0) + 1 FROM frames"))
         self.lost: list[LostFrame] = []
         stamp_now = lru_cache(1)(partial(file_stamp, frames))  # the frames of a stack share one file
@@ -45,7 +62,7 @@ class FrameIndex:
             if frame is None or frame in self._ids:
                 self.lost.append(LostFrame(id, key, fingerprint, "missing"))
             elif stamp and stamp == stamp_now(file):
-                self._ids[frame], self._numbers[id] = id, frame
+                self._link(id, frame)
             elif (now := self._fingerprint(frame)) == fingerprint:
                 self._attach(id, frame)
             else:
@@ -63,29 +80,30 @@ class FrameIndex:
 
     def register(self, frame: int) -> int:
         """The frame's id, for writing something about it in the caller's transaction."""
-        with self._database.transaction():
-            if frame not in self._ids:
-                row, id = self._row(frame), next(self._new_ids)
-                self._ids[frame], self._numbers[id], self._new_rows[id] = id, frame, row
-            id = self._ids[frame]
-            if id in self._new_rows:  # every time: the transaction that first wrote it may have failed
-                self._database.rows(
-                    "INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?, ?, ?)", id, *self._new_rows[id]
-                )
-            return id
+        if frame not in self._ids:
+            id = next(self._new_ids)
+            self._new_rows[id] = self._row(frame)
+            self._link(id, frame)
+        id = self._ids[frame]
+        if id in self._new_rows:  # every time: the transaction that first wrote it may have failed
+            sql = "INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?, ?, ?)"
+            self._database.run(sql, id, *self._new_rows[id])
+        return id
 
     def find_moved(self, worked_on: set[int]) -> None:
         """Attach lost work to the frames that show the same picture under another name."""
         lost = [frame for frame in self.lost if frame.id in worked_on]
-        showing = defaultdict(list)
-        for frame in self._free(range(len(self.frames)) if lost else [], worked_on):
-            showing[self._fingerprint(frame)].append(frame)
+        if not lost:
+            return
+        by_fingerprint = defaultdict(list)
+        for frame in range(len(self.frames)):
+            if self._ids.get(frame) not in worked_on:
+                by_fingerprint[self._fingerprint(frame)].append(frame)
         for id, key, fingerprint, _ in lost:
-            if twins := showing.get(fingerprint):
-                frame = min(
-                    twins, key=lambda twin: _within_folder(self.frames.key(twin)) != _within_folder(key)
-                )
-                twins.remove(frame)
+            if copies := by_fingerprint.get(fingerprint):
+                same_name = [c for c in copies if _within_folder(self.frames.key(c)) == _within_folder(key)]
+                frame = (same_name or copies)[0]
+                copies.remove(frame)
                 self._attach(id, frame)
         self.lost = [frame for frame in self.lost if frame.id not in self._numbers]
 
@@ -93,31 +111,39 @@ class FrameIndex:
         """Attach lost work to whatever picture now has its name."""
         for id, key, _, cause in self.lost:
             frame = self.frames.find(key)
-            if cause == "changed" and frame is not None and self._free([frame], worked_on):
+            if cause == "changed" and frame is not None and self._ids.get(frame) not in worked_on:
                 self._attach(id, frame)
+                self._changed.add(id)
         self.lost = [frame for frame in self.lost if frame.id not in self._numbers]
 
-    def save(self) -> None:
-        """Remember the names under which frames were found."""
-        nowhere = ("", -1, -1, "", "")
-        rows = [(*(nowhere if frame is None else self._row(frame)), id) for id, frame in self._moved.items()]
-        self._database.run_many(
-            "UPDATE frames SET file = ?, t = ?, z = ?, fingerprint = ?, stamp = ? WHERE id = ?", rows
-        )
-        self._moved.clear()
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._moved)
 
-    def _free(self, frames: Iterable[int], worked_on: set[int]) -> list[int]:
-        return [frame for frame in frames if self._ids.get(frame) not in worked_on]
+    def save(self) -> None:
+        """Remember the names under which frames were found, in the caller's transaction."""
+        rows = [(*(_NOWHERE if frame is None else self._row(frame)), id) for id, frame in self._moved.items()]
+        sql = "UPDATE frames SET file = ?, t = ?, z = ?, fingerprint = ?, stamp = ? WHERE id = ?"
+        self._database.run_many(sql, rows)
+        self._database.run_many("DELETE FROM scans WHERE frame = ?", [(id,) for id in self._changed])
+        self._moved.clear()
+        self._changed.clear()
+
+    def _link(self, id: int, frame: int) -> None:
+        self._numbers[id] = frame
+        self._ids[frame] = id
 
     def _attach(self, id: int, frame: int) -> None:
-        if (displaced := self._ids.get(frame)) is not None:  # it has scans at most
+        displaced = self._ids.get(frame)
+        if displaced is not None:  # it has scans at most
             del self._numbers[displaced]
             self._moved[displaced] = None
-        self._ids[frame], self._numbers[id], self._moved[id] = id, frame, frame
+        self._link(id, frame)
+        self._moved[id] = frame
 
-    def _row(self, frame: int) -> tuple[str, int, int, str, str]:
+    def _row(self, frame: int) -> _FrameRow:
         key = self.frames.key(frame)
-        return *key, self.frames.fingerprint(frame), file_stamp(self.frames, key.file)
+        return _FrameRow(*key, self.frames.fingerprint(frame), file_stamp(self.frames, key.file))
 
     def _fingerprint(self, frame: int) -> str | None:
         with suppress(UnreadableImageError):

@@ -6,46 +6,64 @@ removed it. Undoing moves one number, the head, however large the edit was.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.store.database import Database
 
 VERSIONED = ("classes", "boxes", "rejections", "checks", "efforts", "notes")
 # The unary plus keeps SQLite from choosing the index on `added`, which would read the whole table.
 LIVE = "+added <= (SELECT edit FROM head) AND (removed IS NULL OR +removed > (SELECT edit FROM head))"
 """The condition on rows that are in force."""
+_IN_FORCE = "+edit <= (SELECT edit FROM head)"
 
 
 class Change(NamedTuple):
+    """One step of undo."""
+
     description: str
     frames: list[int]
 
 
 class History:
-    def __init__(self, database: Database) -> None:
+    """The list of edits, and the only way to write the user's work."""
+
+    def __init__(self, database: Database, on_change: Callable[[Change], None]) -> None:
+        """`on_change` hears of each edit, undo and redo once it is stored. Its frames go by id."""
         self._database = database
+        self._on_change = on_change
         self._open_edit: int | None = None
 
     @property
     def head(self) -> int:
-        """Names the present state of the user's work."""
+        """The last edit in force."""
         return self._database.value("SELECT edit FROM head")
+
+    @property
+    def revision(self) -> int:
+        """Names the present state of the user's work. It changes within a group of edits too."""
+        return self._database.value("SELECT revision FROM edits WHERE id = (SELECT edit FROM head)") or 0
 
     @contextmanager
     def edit(self, description: str) -> Iterator[None]:
         """One step of undo. An edit inside another is part of the outer one."""
         self._database.require_writable()
         with self._database.transaction():
-            if self._open_edit is not None:
+            if self._open_edit is None:
+                self._forget_undone()
+                self._database.run("INSERT INTO edits (description) VALUES (?)", description)
+                self._database.run("UPDATE head SET edit = last_insert_rowid()")
+                self._new_revision()
+                with self.amending():
+                    yield
+                self._announce(self.last())
+            else:
                 yield
-                return
-            self._forget_undone()
-            self._database.rows("INSERT INTO edits (description) VALUES (?)", description)
-            self._database.rows("UPDATE head SET edit = last_insert_rowid()")
-            with self.amending():
-                yield
+            self._new_revision()
 
     @contextmanager
     def amending(self) -> Iterator[None]:
@@ -59,65 +77,98 @@ class History:
 
     def insert(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         blanks = "?, " * len(columns.split(","))
-        self._database.run_many(
-            f"INSERT INTO {table} ({columns}, added) VALUES ({blanks}{self._open_edit})", rows
-        )
+        sql = f"INSERT INTO {table} ({columns}, added) VALUES ({blanks}{self._open_edit})"
+        self._database.run_many(sql, rows)
 
     def delete(self, table: str, where: str, *values: Any) -> None:
-        self._database.rows(
+        self._database.run(
             f"UPDATE {table} SET removed = {self._open_edit} WHERE {where} AND {LIVE}", *values
         )
 
     def touch(self, frame_ids: Iterable[int]) -> None:
-        self._database.run_many(
-            "REPLACE INTO touches VALUES (?, ?)", [(id, self._open_edit) for id in frame_ids]
-        )
+        """Note that the open edit has changed these frames."""
+        rows = [(id, self._open_edit, _random_revision()) for id in frame_ids]
+        self._database.run_many("REPLACE INTO touches (frame, edit, revision) VALUES (?, ?, ?)", rows)
 
-    def revisions(self) -> dict[int, int]:
-        """For each frame with any work in force, the last edit that touched it."""
-        sql = "SELECT frame, max(edit) FROM touches WHERE +edit <= (SELECT edit FROM head) GROUP BY frame"
-        return dict(self._database.rows(sql))
+    def new_ids(self, table: str, count: int) -> range:
+        """Ids for classes or boxes. They are never given out again, even after an undo."""
+        self._database.run("UPDATE last_ids SET id = id + ? WHERE name = ?", count, table)
+        last = self._database.value("SELECT id FROM last_ids WHERE name = ?", table)
+        if not isinstance(last, int):
+            raise self._database.damaged(f"the last id of the {table} is missing")
+        return range(last - count + 1, last + 1)
+
+    def frame_revisions(self) -> dict[int, int]:
+        """The revision of each frame with any work in force, in the order of their last edits."""
+        sql = f"SELECT frame, revision, max(edit) FROM touches WHERE {_IN_FORCE} GROUP BY frame ORDER BY 3, 1"
+        return {frame: revision for frame, revision, _ in self._database.rows(sql)}
+
+    def frame_revision(self, frame_id: int) -> int | None:
+        sql = f"SELECT revision FROM touches WHERE frame = ? AND {_IN_FORCE} ORDER BY edit DESC LIMIT 1"
+        return self._database.value(sql, frame_id)
 
     def edits_since(self, head: int) -> int:
-        """How many edits were made or undone since the work was in that state."""
-        return self._database.value(
-            "SELECT count(*) FROM edits WHERE id > ? AND id <= ?", *sorted([head, self.head])
-        )
+        """How many edits were made or undone since that one was the last."""
+        first, last = sorted([head, self.head])
+        return self._database.value("SELECT count(*) FROM edits WHERE id > ? AND id <= ?", first, last)
 
     def last(self) -> Change | None:
         """What `undo` would take back."""
-        return self._change(self.head)
+        with self._database.snapshot():
+            edit = self.head
+            description = self._database.value("SELECT description FROM edits WHERE id = ?", edit)
+            touched = self._database.rows("SELECT frame FROM touches WHERE edit = ?", edit)
+        return None if description is None else Change(description, [id for (id,) in touched])
 
     def undo(self) -> Change | None:
-        self._database.require_writable()
-        with self._database.transaction():
+        with self._moving_head():
             change = self.last()
-            self._database.rows(
+            self._database.run(
                 "UPDATE head SET edit = (SELECT ifnull(max(id), 0) FROM edits WHERE id < head.edit)"
             )
-            return change
+            self._announce(change)
+        return change
 
     def redo(self) -> Change | None:
+        with self._moving_head():
+            edit = self._first_undone()
+            if edit is None:
+                return None
+            self._database.run("UPDATE head SET edit = ?", edit)
+            change = self.last()
+            self._announce(change)
+        return change
+
+    @contextmanager
+    def _moving_head(self) -> Iterator[None]:
         self._database.require_writable()
         with self._database.transaction():
-            if (edit := self._first_undone()) is None:
-                return None
-            self._database.rows("UPDATE head SET edit = ?", edit)
-            return self.last()
+            if self._open_edit is not None:
+                raise ActiveLocError("Undo and redo cannot be part of a group of edits.")
+            yield
 
-    def _change(self, edit: int) -> Change | None:
-        description = self._database.value("SELECT description FROM edits WHERE id = ?", edit)
-        touched = self._database.rows("SELECT frame FROM touches WHERE edit = ?", edit)
-        return None if description is None else Change(description, [id for (id,) in touched])
+    def _announce(self, change: Change | None) -> None:
+        if change is not None:
+            self._database.after_commit(partial(self._on_change, change))
+
+    def _new_revision(self) -> None:
+        sql = "UPDATE edits SET revision = ? WHERE id = (SELECT edit FROM head)"
+        self._database.run(sql, _random_revision())
 
     def _first_undone(self) -> int | None:
         return self._database.value("SELECT min(id) FROM edits WHERE id > ?", self.head)
 
     def _forget_undone(self) -> None:
-        if (undone := self._first_undone()) is None:
+        undone = self._first_undone()
+        if undone is None:
             return
         for table in VERSIONED:
-            self._database.rows(f"DELETE FROM {table} WHERE added >= ?", undone)
-            self._database.rows(f"UPDATE {table} SET removed = NULL WHERE removed >= ?", undone)
-        self._database.rows("DELETE FROM touches WHERE edit >= ?", undone)
-        self._database.rows("DELETE FROM edits WHERE id >= ?", undone)
+            self._database.run(f"DELETE FROM {table} WHERE added >= ?", undone)
+            self._database.run(f"UPDATE {table} SET removed = NULL WHERE removed >= ?", undone)
+        self._database.run("DELETE FROM touches WHERE edit >= ?", undone)
+        self._database.run("DELETE FROM edits WHERE id >= ?", undone)
+
+
+def _random_revision() -> int:
+    """A counter would give a number twice, after a transaction that was rolled back."""
+    return secrets.randbits(63)

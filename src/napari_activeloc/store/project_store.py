@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,68 +11,83 @@ from typing import Any
 import numpy as np
 
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.images import Frames, Layout
-from napari_activeloc.settings import Settings, checked
+from napari_activeloc.settings import Settings, validate
 from napari_activeloc.store.annotations import Annotations, ObjectClass
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.frame_index import FrameIndex, LostFrame
-from napari_activeloc.store.history import History
+from napari_activeloc.store.history import Change, History
 from napari_activeloc.store.model_store import ModelStore
+from napari_activeloc.store.scan_cache import ScanCache
+
+logger = logging.getLogger(__name__)
 
 SEARCHED_UNASKED = 2000
 """Looking for moved images reads every file. In a larger collection that waits for `relink`."""
 
 
 class ProjectStore:
+    """A project's tables, settings and images. Frames go by their numbers here."""
+
     def __init__(self, database: Database, frames: Frames, accept_changed: bool = False) -> None:
         self.database = database
-        self.history = History(database)
+        self.events = ProjectEvents()
+        self.history = History(database, self._announce)
         self.annotations = Annotations(database, self.history)
         self.model_store = ModelStore(database)
-        self.settings = checked(Settings, database.setting("settings"))
+        self.scan_cache = ScanCache(database)
+        self.settings = validate(Settings, database.setting("settings"))
         self.unreadable: dict[int, str] = {}
         """Frames that were passed over, and why."""
+        self._announced_classes = self.annotations.classes()
         self.use_frames(frames, accept_changed, search=len(frames) <= SEARCHED_UNASKED)
 
     def use_frames(self, frames: Frames, accept_changed: bool = False, search: bool = True) -> None:
         frame_index = FrameIndex(self.database, frames)
         if frame_index.lost:
-            worked_on = set(self.history.revisions())
+            worked_on = set(self.history.frame_revisions())
             if search:
                 frame_index.find_moved(worked_on)
             if accept_changed:
                 frame_index.accept_changed(worked_on)
-            if not self.is_same_place(frames) and worked_on and not frame_index.numbers(worked_on):
+            if not self._is_same_place(frames) and worked_on and not frame_index.numbers(worked_on):
                 raise ActiveLocError(
                     "None of the annotated images is among those given. If they are the same images, "
                     "edited or saved anew under the same names, accept changed images."
                 )
-        with self.database.transaction():
-            frame_index.save()
-            recipe = frames.source_spec(self.database.path.parent)
-            if recipe != self.database.setting("images"):
-                self.database.set_setting("images", recipe)
+        source_spec = frames.source_spec(self.database.path.parent)
+        if frame_index.has_changes or source_spec != self.database.setting("images"):
+            with self.database.transaction():
+                frame_index.save()
+                self.database.set_setting("images", source_spec)
                 self.database.set_setting("root", frames.root and str(frames.root))
-        self.frames, self.frame_index = frames, frame_index
-        asked = recipe["layout"]
+        self.frames = frames
+        self.frame_index = frame_index
+        asked = source_spec["layout"]
         self.asked_layout = Layout(
             axes=asked["axes"] if frames.root else None, z=asked["z"], ordered=asked["ordered"]
         )
         """The user's choices that hold for other files of the same kind."""
         self.unreadable.clear()
 
-    def is_same_place(self, frames: Frames) -> bool:
-        return frames.root is not None and str(frames.root) == self.database.setting("root")
-
     def lost(self) -> list[LostFrame]:
-        worked_on = self.history.revisions() if self.frame_index.lost else {}
+        worked_on = self.history.frame_revisions() if self.frame_index.lost else {}
         return [frame for frame in self.frame_index.lost if frame.id in worked_on]
 
     def configure(self, **changes: Any) -> None:
-        settings = self.settings.changed(**changes)
-        self.database.set_setting("settings", settings.model_dump(mode="json"))
-        self.settings = settings
+        with self.database.transaction():
+            self._set_settings(self.settings.changed(**changes))
+
+    def take_model_settings(self, other: Settings) -> None:
+        """Those on which another project's models depend."""
+        with self.database.transaction():
+            settings = self.settings.changed(
+                detector=other.detector, seed=other.seed, channels=other.channels
+            )
+            parameters = {name: other.parameters.get(name, {}) for name in other.detectors}
+            self._set_settings(settings.model_copy(update={"parameters": settings.parameters | parameters}))
 
     def frame(self, number: int) -> int:
         """The number, checked."""
@@ -80,22 +96,35 @@ class ProjectStore:
                 return int(number)
         raise ActiveLocError(f"There is no frame {number!r}: frames go from 0 to {len(self.frames) - 1}.")
 
+    def frame_size(self, frame: int) -> tuple[int, int]:
+        """(width, height)"""
+        info = self.frames.info(self.frame(frame))
+        return info.width, info.height
+
     def shown_name(self, frame: int) -> str:
         return f"frame {frame}" if self.settings.hide_names else self.frames.name(frame)
 
-    def kind(self, label: str | None) -> ObjectClass:
+    def object_class(self, label: str | None) -> ObjectClass:
         """The class of that name, or the first."""
-        kinds = self.annotations.classes()
-        for kind in kinds:
-            if label in (None, kind.name):
-                return kind
-        raise ActiveLocError(
-            f"There is no class {label!r}. The classes are: {', '.join(k.name for k in kinds)}."
-        )
+        classes = self.annotations.classes()
+        for object_class in classes:
+            if label in (None, object_class.name):
+                return object_class
+        names = ", ".join(each.name for each in classes)
+        raise ActiveLocError(f"There is no class {label!r}. The classes are: {names}.")
+
+    def class_names(self) -> dict[int, str]:
+        """By id, in the order of the classes."""
+        return {each.id: each.name for each in self.annotations.classes()}
 
     def work(self, frame: int) -> FrameWork:
         id = self.frame_index.id(self.frame(frame))
         return NO_WORK if id is None else self.annotations.work(id)
+
+    def readable_frame(self, frame_id: int) -> int | None:
+        """The number of a stored frame, unless its image is lost or has proved unreadable."""
+        frame = self.frame_index.number(frame_id)
+        return None if frame in self.unreadable else frame
 
     @contextmanager
     def noting_unreadable(self, frame: int) -> Iterator[None]:
@@ -103,6 +132,7 @@ class ProjectStore:
         try:
             yield
         except UnreadableImageError as error:
+            logger.info("Passing over frame %d: %s", frame, error)
             self.unreadable[frame] = str(error)
             raise
 
@@ -112,14 +142,34 @@ class ProjectStore:
             yield
 
     def worked_frames(self) -> list[int]:
-        return self.frame_index.numbers(self.history.revisions())
+        return self.frame_index.numbers(self.history.frame_revisions())
 
     def checked_frames(self, label: str | None = None) -> list[int]:
-        kinds = self.annotations.classes() if label is None else [self.kind(label)]
-        return self.frame_index.numbers(self.annotations.checked_frames(kinds))
+        classes = self.annotations.classes() if label is None else [self.object_class(label)]
+        return self.frame_index.numbers(self.annotations.checked_frames(classes))
 
     def open_frames(self) -> np.ndarray:
         """Those still to be checked, as far as they can be read."""
         is_open = np.ones(len(self.frames), bool)
         is_open[[*self.checked_frames(), *self.unreadable]] = False
         return np.flatnonzero(is_open)
+
+    def _is_same_place(self, frames: Frames) -> bool:
+        return frames.root is not None and str(frames.root) == self.database.setting("root")
+
+    def _set_settings(self, settings: Settings) -> None:
+        self.database.set_setting("settings", settings.model_dump(mode="json"))
+        self.settings = settings
+        self.database.after_commit(self.events.settings.emit)
+        self.database.after_rollback(self._reload_settings)
+
+    def _reload_settings(self) -> None:
+        self.settings = validate(Settings, self.database.setting("settings"))
+        self.events.settings.emit()
+
+    def _announce(self, change: Change) -> None:
+        classes = self.annotations.classes()
+        if classes != self._announced_classes:
+            self._announced_classes = classes
+            self.events.classes.emit()
+        self.events.work.emit(self.frame_index.numbers(change.frames))

@@ -10,8 +10,8 @@ from qtpy.QtCore import QObject, Signal
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.images.crops import Crop, as_picture, crop
 from napari_activeloc.project.questions import Answer, Question
-from napari_activeloc.project.review import Crop, as_picture, crop
 from napari_activeloc.ui.frame_loop import FIRST_BOXES
 from napari_activeloc.ui.session import Session
 

@@ -10,10 +10,9 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_activeloc.boxes import Box, edges_of, overlaps_any
-from napari_activeloc.core.costs import Stopwatch
+from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
-from napari_activeloc.inference.predictor import DEALT_WITH
+from napari_activeloc.learning.effort import Stopwatch
 from napari_activeloc.project import Project
 from napari_activeloc.store.history import Change
 from napari_activeloc.ui.lane import Lane
@@ -116,7 +115,7 @@ class Session(QObject):
             self.label = self.project.classes.names[0]
         self.boxes = [] if self.frame is None else self.project.boxes(self.frame)
         if self.proposals and self.frame is not None:
-            self.proposals = self._unanswered(self.frame, self.proposals)
+            self.proposals = self.project.unanswered(self.frame, self.proposals)
         self.redraw.emit()
 
     def offer(self, proposals: list[Box], highlight: Box | None = None) -> None:
@@ -192,20 +191,6 @@ class Session(QObject):
             # Taking back a box drawn by hand says nothing about what is there.
             (self.project.remove if old.origin == "drawn" else self.project.reject)(frame, old)
         return None
-
-    def _unanswered(self, frame: int, proposals: list[Box]) -> list[Box]:
-        if self.project.state(frame) == "checked":
-            return []
-        edges, rejected, labels = (
-            edges_of(proposals),
-            self.project.rejected(frame),
-            self.project.classes.names,
-        )
-        waiting = ~overlaps_any(edges, edges_of(self.boxes))
-        for label in labels:
-            own = edges_of(box for box in self.boxes + rejected if box.label == label)
-            waiting &= ~(overlaps_any(edges, own, DEALT_WITH) & [box.label == label for box in proposals])
-        return [box for box, waits in zip(proposals, waiting, strict=True) if waits and box.label in labels]
 
     def _answer_clicks(self) -> None:
         while self._queued_clicks:

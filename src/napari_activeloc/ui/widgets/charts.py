@@ -139,7 +139,7 @@ class ScoreChart(_Chart):
     def _draw(self, painter: QPainter) -> tuple[str, str]:
         if self._judge is None:
             return "Scores", ""
-        trials = self._judge.trials
+        trials = self._judge.held_out
         groups = [s for trial in trials for s in trial.objects], [s for trial in trials for s in trial.wrong]
         # The square root keeps the few doubtful scores visible beside the many sure ones.
         heights = np.sqrt([np.histogram(scores, _BINS, (0, 1))[0] for scores in groups])

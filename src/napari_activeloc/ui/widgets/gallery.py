@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.project.review import Crop, as_picture, crop
+from napari_activeloc.images.crops import Crop, as_picture, crop
 from napari_activeloc.ui.box_layers import PROPOSED
 from napari_activeloc.ui.session import Session
 from napari_activeloc.ui.widgets.parts import NO_FOCUS, pixmap, tip

@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
 
 from napari_activeloc.detectors import detector_class, detector_names
-from napari_activeloc.settings import Settings
+from napari_activeloc.settings import AUTO, Settings, detectors_of
 from napari_activeloc.ui.widgets.parts import Choice, check, column, folded, form, holder, made, text, tip
 
 _CHOICES = {
@@ -45,7 +45,7 @@ class MethodForm(QWidget):
         """`change` gets the changed settings as keywords."""
         super().__init__()
         self._change, self._settings = change, Settings()
-        titles = {name: detector_class(name).title for name in detector_names()}
+        titles = {AUTO: "Automatic"} | {name: detector_class(name).title for name in detector_names()}
         self.choices = {
             "detector": Choice(titles, self._choose_detector, "Switching loses none of your work.")
         }
@@ -70,7 +70,7 @@ class MethodForm(QWidget):
         self._settings = settings
         for name, choice in self.choices.items():
             choice.choose(getattr(settings, name))
-        kind, parameters = detector_class(settings.detector), settings.detector_settings()
+        kind, parameters = detector_class(settings.detectors[0]), settings.detector_settings()
         self.about.setText(
             " ".join(filter(None, [kind.suits, kind.unavailable() or kind.download_notice(parameters)]))
         )
@@ -92,10 +92,12 @@ class MethodForm(QWidget):
         self._change(**{name: value})
 
     def _set_parameter(self, name: str, value: Any) -> None:
-        self._change(parameters=self._settings.parameters.get(self._settings.detector, {}) | {name: value})
+        self._change(
+            parameters=self._settings.parameters.get(self._settings.detectors[0], {}) | {name: value}
+        )
 
     def _choose_detector(self, name: str) -> None:
-        if reason := detector_class(name).unavailable():
+        if reason := detector_class(detectors_of(name)[0]).unavailable():
             self.show_settings(self._settings)
             self.about.setText(reason)
         else:

@@ -12,9 +12,9 @@ from qtpy.QtWidgets import QLabel
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.detectors import detector_class
+from napari_activeloc.detectors import detector_class, detector_names
 from napari_activeloc.detectors.lsvm import LatentSVM
-from napari_activeloc.inference.predictor import prepared
+from napari_activeloc.inference.preparation import FramePixels, Preparation
 from napari_activeloc.simulate import Comparison, compare_detectors
 from napari_activeloc.ui.desk import Desk
 from napari_activeloc.ui.widgets.layout_form import LayoutForm
@@ -132,7 +132,7 @@ class SettingsPage(Page):
     def refresh(self) -> None:
         settings, lost = self._project.settings, self._project.images.lost()
         self.method.show_settings(settings)
-        self._part_model.setVisible(issubclass(detector_class(settings.detector), LatentSVM))
+        self._part_model.setVisible(issubclass(detector_class(settings.detectors[0]), LatentSVM))
         problems = [f"{name} is {cause}." for name, cause in lost] + [
             cause for _, cause in self._project.images.unreadable()
         ]
@@ -142,7 +142,7 @@ class SettingsPage(Page):
         self._mending.setVisible(bool(problems))
 
     def _compare(self) -> None:
-        kinds = {name: detector_class(name) for name in self.method.choices["detector"].values}
+        kinds = {name: detector_class(name) for name in detector_names()}
         settings = self._project.settings
         notices = [
             k.download_notice(k.Settings(**settings.parameters.get(n, {})))
@@ -193,11 +193,12 @@ class SettingsPage(Page):
                 lambda _: self._session.said.emit(f"Saved {path}.", False),
             )
 
-    def _part_detector(self, label: str, progress: Progress) -> tuple[LatentSVM, int]:
-        model = self._project.models(False, progress).models.get(label)
+    def _part_detector(self, label: str, progress: Progress) -> tuple[LatentSVM, Preparation]:
+        ensemble = self._project.models(False, progress).models.get(label)
+        model = None if ensemble is None else ensemble.leader
         if model is None or not isinstance(model.detector, LatentSVM):
             raise ActiveLocError(f"There is no part model of {label!r} yet.")
-        return model.detector, model.channels
+        return model.detector, model.preparation
 
     def _show_filters(self) -> None:
         def show(picture: np.ndarray) -> None:
@@ -222,9 +223,10 @@ class SettingsPage(Page):
             return
 
         def find(progress: Progress) -> np.ndarray:
-            detector, channels = self._part_detector(boxes[0].label, progress)
+            detector, preparation = self._part_detector(boxes[0].label, progress)
+            pixels = FramePixels.of_array(self._project.image(frame), self._project.settings.channels)
             parts = detector.parts_of(
-                prepared(self._project.image(frame), self._project.settings.channels, channels),
+                pixels.prepared(preparation, (0, 0, *pixels.prepared_size(preparation))),
                 np.array(boxes[0].edges),
             )
             if not len(parts):

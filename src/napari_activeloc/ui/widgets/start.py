@@ -153,7 +153,7 @@ class StartPage(Page):
             if path.exists():
                 return _reopened(path, source.images, progress)
             chosen: dict[str, Any] = settings.model_dump(exclude={"parameters"}) | {
-                "parameters": settings.parameters.get(settings.detector, {})
+                "parameters": settings.parameters.get(settings.detectors[0], {})
             }
             ordered = source.frames.layout.ordered
             return Project.create(

@@ -9,9 +9,10 @@ from scipy.special import expit, logit
 
 from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.core import costs as cost
-from napari_activeloc.core.costs import EQUAL, STUDY, Costs, Stopwatch
-from napari_activeloc.inference.calibration import Gamma, GammaScores, HeldOutScores, trial
+from napari_activeloc.core.costs import EQUAL, STUDY, Costs
+from napari_activeloc.inference.calibration import Gamma, GammaScores, HeldOutScores, score_frame
 from napari_activeloc.inference.threshold import ScoreCalibration, gamma_threshold
+from napari_activeloc.learning.effort import Stopwatch, measured_costs
 from napari_activeloc.learning.query import distance_to_boundary, drawn_at_random, evenly, farthest, novelty
 
 SCORES = GammaScores(Gamma(6, 0.4), Gamma(1.5, 0.25), 0.3)
@@ -31,17 +32,17 @@ def test_the_gamma_threshold_minimises_the_expected_cost(costs):
     best = optimize.minimize_scalar(expected, bounds=(0.1, 4), method="bounded").x
     threshold = gamma_threshold(SCORES, costs)
     assert threshold == pytest.approx(1 - np.exp(-best), abs=0.003)
-    assert SCORES.chance(np.array(threshold)) == pytest.approx(costs.break_even, abs=0.01)
+    assert SCORES.probability(np.array(threshold)) == pytest.approx(costs.break_even, abs=0.01)
 
 
 def test_the_posterior_follows_bayes_rule():
     values = np.array([0.3, 1.0, 2.5])
     wanted = 0.3 * OBJECTS.pdf(values) / (0.3 * OBJECTS.pdf(values) + 0.7 * WRONG.pdf(values))
-    assert SCORES.chance(1 - np.exp(-values)) == pytest.approx(wanted)
+    assert SCORES.probability(1 - np.exp(-values)) == pytest.approx(wanted)
 
 
 def test_the_cost_of_a_frame():
-    # Shown: wrong with chances 0.1 and 0.6. Hidden: an object with chance 0.2.
+    # Shown: wrong with probabilities 0.1 and 0.6. Hidden: an object with probability 0.2.
     found = cost.expected_cost(np.array([0.9, 0.6, 0.3]), np.array([0.9, 0.4, 0.2]), 0.5, STUDY)
     assert found == pytest.approx(0.78 * 0.7 + 1.69 * 0.2)
 
@@ -50,42 +51,52 @@ def test_the_logistic_threshold_recovers_a_known_calibration():
     rng = np.random.default_rng(0)
     scores = rng.uniform(0.05, 0.999, 20_000)
     right = rng.random(len(scores)) < expit(2 * logit(scores) - 1)
-    judge = ScoreCalibration.fit(
+    calibration = ScoreCalibration.fit(
         [HeldOutScores(scores[right].tolist(), scores[~right].tolist(), 0)], "logistic", STUDY, 0.5
     )
-    assert judge.threshold == pytest.approx(expit((np.log(0.78 / 1.69) + 1) / 2), abs=0.01)
+    assert calibration.threshold == pytest.approx(expit((np.log(0.78 / 1.69) + 1) / 2), abs=0.01)
 
 
 few_scores = st.lists(st.sampled_from([0.05, 0.5, 0.5, 1.0]), max_size=4)
 
 
 @given(
-    st.lists(st.builds(HeldOutScores, few_scores, few_scores, st.integers(0, 3)), max_size=4),
+    st.lists(st.builds(HeldOutScores, few_scores, few_scores, st.integers(0, 3), st.booleans()), max_size=4),
     st.sampled_from(["gamma", "logistic"]),
 )
-def test_few_or_equal_scores_give_a_usable_threshold(trials, model):
-    judge = ScoreCalibration.fit(trials, model, STUDY, 0.5)
-    assert 0.04 < judge.threshold < 1
-    assert 0 <= judge.correction_s(np.array([0.01, 0.5, 1.0])) < 100
+def test_few_or_equal_scores_give_a_usable_threshold(held_out, model):
+    calibration = ScoreCalibration.fit(held_out, model, STUDY, 0.5)
+    assert 0.04 < calibration.threshold < 1
+    assert (
+        0
+        <= calibration.correction_s(
+            calibration.calibrate(Detections(np.ones((3, 4)), np.array([1.0, 0.5, 0.01])))
+        )
+        < 100
+    )
 
 
-def test_a_trial_sorts_candidates_and_counts_the_missed():
+def test_a_held_out_frame_sorts_candidates_and_counts_the_missed():
     found = Detections(as_edges([[0, 0, 9, 9], [20, 0, 29, 9], [40, 0, 49, 9]]), np.array([0.9, 0.6, 0.3]))
     objects, unsure = as_edges([[0, 0, 9, 9], [60, 0, 69, 9]]), as_edges([40, 0, 49, 9])
-    assert trial(found, objects, unsure) == ([0.9], [0.6], 1)
+    assert score_frame(found, objects, unsure) == ([0.9], [0.6], 1, True)
 
 
-def test_training_stops_paying_when_the_work_stays_the_same():
-    good, bad = HeldOutScores([0.9] * 9, [], 1), HeldOutScores([0.9] * 5, [], 5)
-    assert ScoreCalibration.fit([bad] * 5 + [good] * 5, "fixed", STUDY, 0.5).still_improving()
-    assert not ScoreCalibration.fit([good] * 10, "fixed", STUDY, 0.5).still_improving()
+def test_a_plateau_is_called_good_only_when_little_work_is_left():
+    def trend(held_out):
+        return ScoreCalibration.fit(held_out, "fixed", STUDY, 0.5).trend
+
+    good, bad = HeldOutScores([0.9] * 9, [], 1), HeldOutScores([0.9] * 2, [], 8)
+    assert trend([bad] * 5 + [good] * 5) == "improving"
+    assert trend([good] * 10) == "good"
+    assert trend([bad] * 10) == "stuck"
 
 
 def test_measured_costs_move_from_the_studys_to_the_users():
     counts = np.random.default_rng(0).integers(0, 12, (100, 2)).tolist()
     efforts = [(0.4 * deleted + 3 * drawn + 5, deleted, drawn) for deleted, drawn in counts]
-    assert cost.measured([]) == STUDY
-    assert cost.measured([*efforts, (200, 1, 1)]) == pytest.approx(Costs(0.4, 3, 5), rel=0.1)
+    assert measured_costs([]) == STUDY
+    assert measured_costs([*efforts, (200, 1, 1)]) == pytest.approx(Costs(0.4, 3, 5), rel=0.1)
 
 
 def test_pauses_are_not_timed():

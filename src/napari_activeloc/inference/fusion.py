@@ -1,0 +1,40 @@
+"""Two detectors' candidates as one list (weighted boxes fusion, after Solovyev et al. 2021)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from napari_activeloc.boxes import SAME_OBJECT, Detections, match
+from napari_activeloc.inference.calibration import log_odds
+
+FAINTEST = 0.02
+"""The score that a detector is taken to give where it has no candidate."""
+_SAME_CANDIDATE = 0.4
+_SURE = 0.98
+"""Scores are cut here, so that one overconfident detector cannot drown the other."""
+
+
+def fuse(parts: Sequence[Detections], weights: Sequence[float]) -> Detections:
+    """Boxes that agree are averaged, and so are their log odds. The weights add up to 1."""
+    if len(parts) == 1:
+        return parts[0]
+    first, second = (part.take(part.scores > FAINTEST) for part in parts)
+    partners = match(first.edges, second.edges, _SAME_CANDIDATE)
+    paired = partners >= 0
+    alone = np.setdiff1d(np.arange(len(second)), partners)
+
+    # One row for each candidate of the first detector, then one for each that only the second has.
+    edges = np.stack([np.vstack([first.edges, second.edges[alone]])] * 2)
+    edges[1, : len(first)][paired] = second.edges[partners[paired]]
+    scores = np.full(edges.shape[:2], FAINTEST)
+    scores[0, : len(first)] = first.scores
+    scores[1, : len(first)][paired] = second.scores[partners[paired]]
+    scores[1, len(first) :] = second.scores[alone]
+
+    box_weights = (np.array(weights)[:, None] * scores)[..., None]
+    fused_edges = (box_weights * edges).sum(0) / box_weights.sum(0)
+    fused_scores = expit(np.array(weights) @ log_odds(scores.clip(max=_SURE)))
+    return Detections(fused_edges, fused_scores).suppressed(SAME_OBJECT)

@@ -1,0 +1,234 @@
+"""From a frame's stored pixels to the image that a detector sees: channels, brightness and scale."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from cachetools import LRUCache
+from PIL import Image
+from pydantic import Field
+
+from napari_activeloc.boxes import Edges, centres, sizes_of
+from napari_activeloc.core.errors import ActiveLocError, ChannelMismatchError
+from napari_activeloc.core.regions import whole_pixels
+from napari_activeloc.images import Frames
+from napari_activeloc.images.intensity import Levels, bands, is_photograph, levels_of, normalised
+from napari_activeloc.inference.brightness import (
+    SAMPLES_KEPT,
+    BrightnessSample,
+    adjust_levels,
+    sample_brightness,
+)
+
+Window = tuple[int, int, int, int]
+
+_WHOLE_PIXELS = 100_000_000
+"""A larger frame, or any with a pyramid, is only ever read in parts."""
+_PATCHES, _PATCH_SIDE = 4, 256
+"""Such a frame's levels come from a grid of this many patches each way."""
+_SAMPLED_SIDE = 2560
+_SAME_PIXEL_SIZE = 1.1
+"""Detectors bear a smaller difference in scale, so it is not worth resampling."""
+_LARGEST_ZOOM = 8
+"""Pixel sizes that differ more are taken for a wrong unit in a file, and are ignored."""
+_ENOUGH_PIXELS = 48
+"""A coarser level of a pyramid is read if objects are still this wide in it. A guess."""
+_PHOTOGRAPH_LEVELS = Levels(0, 255, 255, 255, 0)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How one model wants its images. Only `brightness` changes after the first lesson."""
+
+    channels: Annotated[int, Field(ge=1, le=1000)]
+    zoom: Annotated[float, Field(ge=1e-4, le=1)] = 1.0
+    """The size at which it sees a frame that has pixels of `pixel_um`."""
+    pixel_um: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    brightness: tuple[tuple[BrightnessSample, ...], ...] = ()
+    """For each band."""
+
+
+class FramePixels:
+    """One frame's chosen channels, with what has been worked out about them. Any thread may use it."""
+
+    def __init__(
+        self,
+        read: Callable[[Window | None, int], np.ndarray],
+        size: tuple[int, int],
+        chosen: Sequence[int] | None,
+        pixel_um: float | None = None,
+        downsamples: Sequence[float] = (1.0,),
+    ) -> None:
+        """`read` takes a window, or None for all, and a level of the pyramid. `size` is (width, height)."""
+        self._read = read
+        self._chosen = chosen
+        self._downsamples = downsamples
+        self.size = size
+        self.pixel_um = pixel_um
+        self._whole_images: LRUCache = LRUCache(2)
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of_frame(cls, frames: Frames, frame: int, chosen: Sequence[int] | None) -> FramePixels:
+        info = frames.info(frame)
+        return cls(
+            lambda window, level: frames.read(frame, window, level),
+            (info.width, info.height),
+            chosen,
+            float(np.sqrt(np.prod(info.pixel_um))) if info.pixel_um else None,
+            frames.downsamples(frame),
+        )
+
+    @classmethod
+    def of_array(cls, image: np.ndarray, chosen: Sequence[int] | None) -> FramePixels:
+        if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biuf":
+            raise ActiveLocError(
+                f"An image is a (y, x) or (y, x, channel) array of numbers, not {image.shape} {image.dtype}."
+            )
+
+        def read(window: Window | None, level: int) -> np.ndarray:
+            return image if window is None else image[window[1] : window[3], window[0] : window[2]]
+
+        return cls(read, (image.shape[1], image.shape[0]), chosen)
+
+    def first_preparation(self, objects: np.ndarray) -> Preparation:
+        """For a model whose first objects are in this frame."""
+        side = np.median(sizes_of(objects).min(1))
+        downsample = max(each for each in self._downsamples if each == 1 or side / each >= _ENOUGH_PIXELS)
+        return Preparation(self._stored((0, 0, 1, 1)).shape[2], 1 / downsample, self.pixel_um)
+
+    def with_brightness_sample(
+        self, preparation: Preparation, objects: np.ndarray, region: Edges | None
+    ) -> Preparation:
+        """The preparation after seeing these objects, which are in the region if there is one."""
+        if region is None:
+            x, y = centres(objects)[0]
+            is_large = max(self.size) > _SAMPLED_SIDE
+            region = self._window_around(x, y, _SAMPLED_SIDE) if is_large else (0, 0, *self.size)
+        window = whole_pixels(region)
+        parts = bands(self._stored(window))
+        before = preparation.brightness or ((),) * len(parts)
+        if len(before) != len(parts):
+            return preparation
+        samples = [sample_brightness(band, objects - np.tile(window[:2], 2)) for band in parts]
+        after = [
+            kept if sample is None or sample in kept else (*kept, sample)[-SAMPLES_KEPT:]
+            for kept, sample in zip(before, samples, strict=True)
+        ]
+        return replace(preparation, brightness=tuple(after))
+
+    def channel_mismatch(self, preparation: Preparation) -> str | None:
+        """Why a model cannot be given this frame's channels, or None."""
+        return _channel_mismatch(self._stored((0, 0, 1, 1)), preparation.channels)
+
+    def zoom(self, preparation: Preparation) -> float:
+        """The size of the prepared image, over that of the frame."""
+        if self.pixel_um and preparation.pixel_um:
+            ratio = self.pixel_um / preparation.pixel_um
+            if _SAME_PIXEL_SIZE < max(ratio, 1 / ratio) <= _LARGEST_ZOOM:
+                return preparation.zoom * ratio
+        return preparation.zoom
+
+    def prepared_size(self, preparation: Preparation) -> tuple[int, int]:
+        zoom = self.zoom(preparation)
+        return max(1, round(self.size[0] * zoom)), max(1, round(self.size[1] * zoom))
+
+    def prepared(self, preparation: Preparation, window: Window) -> np.ndarray:
+        """uint8 (y, x, channel). The window is in the prepared image's own pixels."""
+        zoom = self.zoom(preparation)
+        levels = self._levels(preparation)
+        if window != (0, 0, *self.prepared_size(preparation)):
+            return self._prepare(window, zoom, levels, preparation.channels)
+        key = zoom, levels, preparation.channels  # mostly the same for all classes
+        with self._lock:
+            if key not in self._whole_images:
+                self._whole_images[key] = self._prepare(window, *key)
+            return self._whole_images[key]
+
+    def _prepare(self, window: Window, zoom: float, levels: tuple[Levels, ...], channels: int) -> np.ndarray:
+        fine_enough = [n for n, each in enumerate(self._downsamples) if n == 0 or each * zoom < 1.01]
+        x_min, y_min, x_max, y_max = np.round(np.array(window) / zoom).astype(int).tolist()
+        width, height = self.size
+        x_min = min(x_min, width - 1)
+        y_min = min(y_min, height - 1)
+        stored_window = x_min, y_min, min(max(x_max, x_min + 1), width), min(max(y_max, y_min + 1), height)
+        stored = self._stored(stored_window, fine_enough[-1])
+        image = _with_channels(stored, levels, channels)
+        size = window[2] - window[0], window[3] - window[1]
+        if image.shape[1::-1] == size:
+            return image
+        planes = [
+            Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC)
+            for plane in np.moveaxis(image, 2, 0)
+        ]
+        return np.dstack([np.asarray(plane) for plane in planes])
+
+    def _levels(self, preparation: Preparation) -> tuple[Levels, ...]:
+        if len(preparation.brightness) != len(self._own_levels):
+            return self._own_levels
+        return tuple(
+            adjust_levels(own, preparation.brightness[n], lambda: bands(self._sample())[n])  # noqa: B023
+            for n, own in enumerate(self._own_levels)
+        )
+
+    @cached_property
+    def _own_levels(self) -> tuple[Levels, ...]:
+        if self._is_slide and is_photograph(self._stored((0, 0, 1, 1))):
+            return (_PHOTOGRAPH_LEVELS,)  # a scanner is calibrated, and patches may show nothing but glass
+        return tuple(levels_of(band) for band in bands(self._sample()))
+
+    @property
+    def _is_slide(self) -> bool:
+        return len(self._downsamples) > 1 or self.size[0] * self.size[1] > _WHOLE_PIXELS
+
+    def _sample(self) -> np.ndarray:
+        """The whole frame or, of a slide, patches from all over it."""
+        return self._patches if self._is_slide else self._stored((0, 0, *self.size))
+
+    @cached_property
+    def _patches(self) -> np.ndarray:
+        xs, ys = ((np.arange(_PATCHES) + 0.5) * side / _PATCHES for side in self.size)
+        return np.vstack([self._stored(self._window_around(x, y, _PATCH_SIDE)) for y in ys for x in xs])
+
+    def _window_around(self, x: float, y: float, side: int) -> Window:
+        sides = np.minimum(side, self.size)
+        corner = np.clip(np.array([x, y]) - sides / 2, 0, self.size - sides).astype(int)
+        return int(corner[0]), int(corner[1]), int(corner[0] + sides[0]), int(corner[1] + sides[1])
+
+    def _stored(self, window: Window, level: int = 0) -> np.ndarray:
+        image = self._read(None if window == (0, 0, *self.size) else window, level)
+        if self._chosen is not None and image.ndim == 3:
+            if max(self._chosen) >= image.shape[2]:
+                raise ActiveLocError(
+                    f"Channel {max(self._chosen)} is chosen, but the image has 0 to {image.shape[2] - 1}."
+                )
+            image = image[..., list(self._chosen)]
+        return image.reshape(*image.shape[:2], -1)
+
+
+def _channel_mismatch(stored: np.ndarray, channels: int) -> str | None:
+    """Grey and colour pictures can stand in for each other. A microscope's channels cannot."""
+    if (
+        stored.shape[2] == channels
+        or (stored.shape[2], channels) == (1, 3)
+        or (channels == 1 and is_photograph(stored))
+    ):
+        return None
+    return (
+        f"The model learned from images with {channels} channel(s), but this one has {stored.shape[2]}. "
+        "Choose the channels that it should see in the settings."
+    )
+
+
+def _with_channels(stored: np.ndarray, levels: Sequence[Levels], channels: int) -> np.ndarray:
+    if mismatch := _channel_mismatch(stored, channels):
+        raise ChannelMismatchError(mismatch)
+    image = normalised(stored, levels)
+    if image.shape[2] > channels:
+        return image.mean(2, keepdims=True).round().astype(np.uint8)
+    return image if image.shape[2] == channels else image.repeat(channels, 2)

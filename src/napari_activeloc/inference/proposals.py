@@ -1,0 +1,118 @@
+"""From scans to the boxes that are shown: conflicts between classes, and what the user has answered."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_activeloc.boxes import (
+    SAME_OBJECT,
+    Box,
+    Detections,
+    areas,
+    edges_of,
+    overlapping_pairs,
+    overlaps_any,
+    sizes_of,
+)
+from napari_activeloc.core.regions import centred_in
+from napari_activeloc.core.scan import Scan
+from napari_activeloc.core.work import FrameWork
+
+ClassPairs = frozenset[tuple[str, str]]
+"""Classes whose boxes may lie on one another, such as cell and nucleus. Each pair is there in both orders."""
+
+_ANSWERED = 0.4
+"""A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
+_SEAM = 0.05
+"""How far two models may disagree on an object's centre, as a share of its size. A guess."""
+_NESTED, _NESTED_SHARE = 0.8, 0.3
+"""A box that lies this much inside another, and fills this much of it, marks the same object."""
+
+
+def unanswered(edges: np.ndarray, label: str, work: FrameWork, overlapping: ClassPairs) -> np.ndarray:
+    """Which candidates of one class the user has not dealt with. This is the one rule for that."""
+    if label in work.checked:
+        return np.zeros(len(edges), bool)
+    own = edges_of(box for box in work.boxes + work.rejected if box.label == label)
+    rivals = edges_of(
+        box for box in work.boxes if box.label != label and (label, box.label) not in overlapping
+    )
+    waiting = ~overlaps_any(edges, own, _ANSWERED) & ~centred_in(edges, work.checked_regions(label))
+    waiting[same_objects(edges, rivals)[0]] = False
+    return waiting
+
+
+def unanswered_boxes(boxes: Sequence[Box], work: FrameWork, overlapping: ClassPairs) -> list[Box]:
+    """The same rule, for boxes of any class. They keep their order."""
+    labels = np.array([box.label for box in boxes], object)
+    edges = edges_of(boxes)
+    waiting = np.zeros(len(boxes), bool)
+    for label in set(labels):
+        rows = labels == label
+        waiting[rows] = unanswered(edges[rows], label, work, overlapping)
+    return [box for box, waits in zip(boxes, waiting, strict=True) if waits]
+
+
+def filter_proposals(scans: Mapping[str, Scan], work: FrameWork, overlapping: ClassPairs) -> list[Box]:
+    """Imported predictions, then the candidates over their thresholds, less what the user has dealt with."""
+    proposals = unanswered_boxes(work.imported_predictions, work, overlapping)
+    work = work._replace(boxes=work.boxes + proposals)
+    for label, scan in one_class_each(scans, overlapping).items():
+        found = scan.found.take(scan.found.scores >= scan.threshold)
+        found = replace(found, edges=_off_seams(found.edges, work.checked_regions(label)))
+        proposals += found.take(unanswered(found.edges, label, work, overlapping)).boxes(label)
+    return proposals
+
+
+def one_class_each(scans: Mapping[str, Scan], overlapping: ClassPairs) -> dict[str, Scan]:
+    """Where classes that exclude each other claim one object, the likelier gets it, or else the first."""
+    if len(scans) < 2:
+        return dict(scans)
+    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
+    found = replace(Detections.concatenate([scan.found for scan in scans.values()]), classes=classes)
+    probabilities = np.concatenate([scan.probabilities for scan in scans.values()])
+    ours, theirs = rival_pairs(found, list(scans), overlapping)
+    lead = probabilities[theirs] - probabilities[ours]
+    stays = np.ones(len(found), bool)
+    stays[ours[(lead > 0) | ((lead == 0) & (theirs < ours))]] = False
+    return {label: scan.take(stays[classes == n]) for n, (label, scan) in enumerate(scans.items())}
+
+
+def rival_pairs(
+    found: Detections, labels: Sequence[str], overlapping: ClassPairs
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows, in both orders, that claim one object for classes that exclude each other."""
+    assert found.classes is not None
+    excludes = np.array([[a != b and (a, b) not in overlapping for b in labels] for a in labels])
+    ours, theirs = same_objects(found.edges, found.edges)
+    rivals = excludes[found.classes[ours], found.classes[theirs]]
+    return ours[rivals], theirs[rivals]
+
+
+def same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows. An object may shrink with its class, as a cell does when it rounds up."""
+    in_a, in_b, overlaps = overlapping_pairs(a, b, _NESTED_SHARE)
+    first = areas(a[in_a])
+    second = areas(b[in_b])
+    common = overlaps / (1 + overlaps) * (first + second)
+    same = (overlaps > SAME_OBJECT) | (common / np.minimum(first, second) > _NESTED)
+    return in_a[same], in_b[same]
+
+
+def _off_seams(edges: np.ndarray, checked_regions: np.ndarray) -> np.ndarray:
+    """Boxes centred barely inside what is checked, moved just out of it.
+
+    An object on a seam would otherwise be lost: one model puts it in the next region, and the next model
+    puts it in the region that was just checked.
+    """
+    if not len(checked_regions):
+        return edges
+    edges = edges.copy()
+    for direction in [(1, 0), (-1, 0), (0, 1), (0, -1)]:
+        moved = edges + np.tile(_SEAM * sizes_of(edges) * direction, 2)
+        escapes = centred_in(edges, checked_regions) & ~centred_in(moved, checked_regions)
+        edges[escapes] = moved[escapes]
+    return edges

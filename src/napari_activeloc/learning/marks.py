@@ -1,0 +1,181 @@
+"""The user's work in the form in which it is taught: by class, and by frame or checked region."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_activeloc.boxes import Edges, as_edges, edges_of, intersection, overlaps_any
+from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.core.regions import centred_in
+from napari_activeloc.core.work import FrameWork
+from napari_activeloc.inference.proposals import ClassPairs, same_objects
+from napari_activeloc.store.project_store import ProjectStore
+
+Part = tuple[int, Edges | None]
+"""A frame's id and one of its checked regions. None is the whole frame, or what its regions leave of it."""
+
+_OVERLAPPING_SHARE = 0.5
+"""Two classes may overlap once this share of the rarer one's boxes do, in frames that have both."""
+
+
+class Marks(NamedTuple):
+    """What the user has said about one class in one part of a frame."""
+
+    frame_id: int
+    objects: tuple[Edges, ...] = ()
+    unsure: tuple[Edges, ...] = ()
+    rejected: tuple[Edges, ...] = ()
+    complete: bool = False
+    """Whether every object in the part is boxed. Otherwise it is a draft."""
+    region: Edges | None = None
+    answered: bool = False
+    """Whether it holds answers to the detector's candidates."""
+
+    @property
+    def part(self) -> Part:
+        return self.frame_id, self.region
+
+    @property
+    def teaches(self) -> bool:
+        return bool(self.complete or self.objects or self.rejected)
+
+    def extends(self, taught: Marks) -> bool:
+        """Whether all that `taught` said is still true."""
+        if taught.complete:
+            return self.complete and (self.objects, self.unsure) == (taught.objects, taught.unsure)
+        return {*taught.objects} <= {*self.objects} and {*taught.rejected} <= {*self.rejected}
+
+    def adds_to(self, taught: Marks) -> bool:
+        if taught.complete:
+            return False
+        return self.complete or (self.objects, self.rejected) != (taught.objects, taught.rejected)
+
+
+MarksByPart = dict[Part, Marks]
+
+
+class WorkSummary(NamedTuple):
+    """All that the models depend on, in one state of the user's work."""
+
+    revision: int
+    marks: Mapping[int, MarksByPart]
+    """By class id, in the order of their last edits."""
+    overlapping_classes: ClassPairs
+
+
+class _FrameSummary(NamedTuple):
+    """One frame's share of a `WorkSummary`. Classes go by id."""
+
+    revision: int | None
+    marks: dict[int, list[Marks]]
+    overlaps: dict[tuple[int, int], tuple[int, int]]
+    """For two classes with boxes here: how many lie on one another, and how many could."""
+
+
+class WorkReader:
+    """Summarises the user's work, reading only the frames that have changed. Any thread may use it."""
+
+    def __init__(self, store: ProjectStore) -> None:
+        self._store = store
+        self._frames: dict[int, _FrameSummary] = {}
+        self._latest: WorkSummary | None = None
+
+    def summary(self, progress: Progress = silent) -> WorkSummary:
+        summary = self._latest
+        # An edit that comes in while it is being read makes it go round again.
+        while summary is None or summary.revision != self._store.history.revision:
+            summary = self._summarise(progress)
+        self._latest = summary
+        return summary
+
+    def _summarise(self, progress: Progress) -> WorkSummary:
+        history = self._store.history
+        with self._store.database.snapshot():
+            revision = history.revision
+            frame_revisions = history.frame_revisions()
+            names = self._store.class_names()
+        marks: dict[int, MarksByPart] = {id: {} for id in names}
+        overlapping: Counter[tuple[int, int]] = Counter()
+        possible: Counter[tuple[int, int]] = Counter()
+        for frame_id, frame_revision in frame_revisions.items():
+            frame = self._frames.get(frame_id)
+            if frame is None or frame.revision != frame_revision:
+                progress(0)
+                frame = self._frames[frame_id] = self._summarise_frame(frame_id)
+            for class_id in frame.marks.keys() & names.keys():
+                marks[class_id].update((each.part, each) for each in frame.marks[class_id])
+            for pair, counts in frame.overlaps.items():
+                overlapping[pair] += counts[0]
+                possible[pair] += counts[1]
+        pairs = frozenset(
+            (names[first], names[second])
+            for (first, second), count in overlapping.items()
+            if count >= _OVERLAPPING_SHARE * possible[first, second] and {first, second} <= names.keys()
+        )
+        return WorkSummary(revision, marks, pairs)
+
+    def _summarise_frame(self, frame_id: int) -> _FrameSummary:
+        with self._store.database.snapshot():
+            revision = self._store.history.frame_revision(frame_id)
+            work = self._store.annotations.work(frame_id)
+            names = self._store.class_names()
+        marks = {
+            id: list(_marks_of(work, label, frame_id)) for id, label in names.items() if work.has_marks(label)
+        }
+        objects = {id: edges for id in marks if len(edges := work.objects(names[id]))}
+        return _FrameSummary(revision, marks, _count_overlaps(objects))
+
+
+def _count_overlaps(objects: dict[int, np.ndarray]) -> dict[tuple[int, int], tuple[int, int]]:
+    if len(objects) < 2:
+        return {}
+    edges = np.vstack(list(objects.values()))
+    classes = np.repeat(list(objects), [len(each) for each in objects.values()])
+    first, second = same_objects(edges, edges)
+    counts = Counter(zip(classes[first].tolist(), classes[second].tolist(), strict=True))
+    return {
+        (a, b): (counts[a, b], min(len(objects[a]), len(objects[b])))
+        for a in objects
+        for b in objects
+        if a != b
+    }
+
+
+def _marks_of(work: FrameWork, label: str, frame_id: int) -> Iterator[Marks]:
+    """Each checked region, then the rest of the frame, as far as they teach anything."""
+    boxes = [box for box in work.boxes if box.label == label]
+    objects = work.objects(label)
+    unsure = edges_of(box for box in boxes if box.unsure)
+    rejected = edges_of(box for box in work.rejected if box.label == label)
+    # A box drawn where another was rejected overrules the rejection.
+    rejected = rejected[~overlaps_any(rejected, edges_of(boxes))]
+    regions = work.checked_regions(label)
+
+    for region in work.regions.get(label, []):
+        window = as_edges(region)
+        own = centred_in(objects, window)
+        # Parts of objects that belong to another region must not pass for background.
+        foreign = np.vstack([unsure, objects[~own]])
+        foreign = foreign[intersection(foreign, window)[:, 0] > 0]
+        own_rejected = rejected[centred_in(rejected, window)]
+        yield Marks(frame_id, _rows(objects[own]), _rows(foreign), _rows(own_rejected), True, region)
+
+    in_regions = centred_in(objects, regions)
+    rest = Marks(
+        frame_id,
+        objects=_rows(objects[~in_regions]),
+        unsure=_rows(np.vstack([unsure, objects[in_regions]])),
+        rejected=_rows(rejected[~centred_in(rejected, regions)]),
+        complete=label in work.checked and not len(regions),
+        answered=bool(len(rejected)) or any(box.origin == "accepted" for box in boxes),
+    )
+    if rest.teaches:
+        yield rest
+
+
+def _rows(edges: np.ndarray) -> tuple[Edges, ...]:
+    return tuple(sorted(map(tuple, edges.tolist())))

@@ -1,0 +1,74 @@
+"""The detector `auto`: when the network is worth training, and who proposes.
+
+Each model is tried on a frame just before it learns from it. The forest, the network and their fusion are
+compared on those frames, by the correction work that each would have left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.inference.fusion import fuse
+from napari_activeloc.inference.model import Ensemble, Model
+from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.learning.held_out import recent_scores, score_marks, settled_steps
+from napari_activeloc.learning.marks import Marks, Part
+from napari_activeloc.learning.plan import HeldOutFrame, Step
+
+_GOOD_ENOUGH = 0.04
+"""With less of the work left than this, the network could not save what it costs in heat and battery."""
+_FEWEST_HELD_OUT = 2
+_FEWEST_MISTAKES = 3
+_HALVES = (0.5, 0.5)
+
+
+def network_may_help(forest: Model) -> bool:
+    """Whether the forest has been seen to leave enough work."""
+    calibration = _calibrate(forest.held_out)
+    mistakes = sum(calibration.mistakes(each) for each in forest.held_out)
+    has_evidence = len(forest.held_out) >= _FEWEST_HELD_OUT and mistakes >= _FEWEST_MISTAKES
+    return has_evidence and (calibration.work_left or 0) > _GOOD_ENOUGH
+
+
+def choose_ensemble(
+    forest: Model, forest_steps: Sequence[Step], network: Model, network_steps: Sequence[Step]
+) -> Ensemble | None:
+    """None until both have been tried on enough of the same frames."""
+    forest_tries = _tries(forest_steps)
+    shared = [
+        (forest_tries[part][0], *tried)
+        for part, tried in _tries(network_steps).items()
+        if part in forest_tries
+    ]
+    if len(shared) < _FEWEST_HELD_OUT:
+        return None
+    fused = recent_scores(
+        [
+            score_marks(fuse([ours.detections(), theirs.detections()], _HALVES), marks)
+            for ours, theirs, marks in shared
+        ]
+    )
+    options = [
+        (Ensemble((network, forest), _HALVES, fused), fused),
+        (
+            Ensemble.of(forest),
+            recent_scores([score_marks(ours.detections(), marks) for ours, _, marks in shared]),
+        ),
+        (Ensemble.of(network), recent_scores([theirs.scores for _, theirs, _ in shared])),
+    ]
+    return min(options, key=lambda option: _calibrate(option[1]).work_left or 0)[0]
+
+
+def _tries(steps: Sequence[Step]) -> dict[Part, tuple[HeldOutFrame, Marks]]:
+    tries: dict[Part, tuple[HeldOutFrame, Marks]] = {}
+    for step in settled_steps(steps):
+        marks = {each.part: each for each in step.marks}
+        tries |= {each.part: (each, marks[each.part]) for each in step.held_out if each.part in marks}
+    return tries
+
+
+def _calibrate(held_out: Sequence[HeldOutScores]) -> ScoreCalibration:
+    """Under fixed costs, so that the user's choice of threshold does not change who proposes."""
+    return ScoreCalibration.fit(held_out, "logistic", STUDY, 0.5)
