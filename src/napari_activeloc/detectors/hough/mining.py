@@ -13,6 +13,7 @@ from napari_activeloc.detectors.hough.clicks import boxes_for_click
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.model import HoughModel, ScoredPeaks
 from napari_activeloc.detectors.hough.patches import Patches, sample_patches
+from napari_activeloc.detectors.hough.reranker import Shortlist
 from napari_activeloc.detectors.hough.scoring import LOG_VOTES
 
 _BACKGROUND_WINDOWS = 1500
@@ -36,13 +37,14 @@ _CLICK_OFFERS = 3
 
 
 class MinedLesson(NamedTuple):
-    """One lesson's training data for each of the three stages."""
+    """One lesson's training data for each stage."""
 
     patches: Patches
     negatives: CropExamples
     features: np.ndarray
     """Of the model's boxes whose truth is known."""
     is_right: np.ndarray
+    shortlist: Shortlist | None
 
 
 def background_windows(model: HoughModel, lesson: LoadedLesson, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +84,7 @@ def mine_lesson(
     ]
     crops = CropExamples.cut(lesson, np.vstack(negatives), is_object=False)
     is_known = is_right | is_wrong
-    return MinedLesson(patches, crops, found.features[is_known], is_right[is_known])
+    return MinedLesson(patches, crops, found.features[is_known], is_right[is_known], found.shortlist)
 
 
 def _strongest_wrong_peaks(found: ScoredPeaks, is_wrong: np.ndarray, lesson: LoadedLesson) -> np.ndarray:

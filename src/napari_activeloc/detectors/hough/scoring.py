@@ -13,11 +13,13 @@ import numpy as np
 from scipy.special import expit
 
 from napari_activeloc.boxes import areas, overlapping_pairs, suppress
+from napari_activeloc.detectors.hough.logistic import fit_logistic
 
-FEATURE_COUNT = 5
-CONSTANT, LOG_ODDS, LOG_VOTES, OVERLAP, COVERAGE = range(FEATURE_COUNT)
+FEATURE_COUNT = 7
+CONSTANT, LOG_ODDS, LOG_VOTES, OVERLAP, COVERAGE, TEXTURE, RELATIVE_VOTES = range(FEATURE_COUNT)
 """A box's features: 1, the verifier's and the forest's opinions, and two measures of how a better box
-overlaps it (by IoU, and by the share of the smaller of the two)."""
+overlaps it (by IoU, and by the share of the smaller of the two). The last two are 0 unless it was reranked:
+the reranker's log odds, and its log votes less those of the image's look-alikes."""
 IS_RIGHT, WEIGHT = range(FEATURE_COUNT, FEATURE_COUNT + 2)
 """The columns that follow the features in a record."""
 
@@ -33,10 +35,13 @@ _LEAST_RECORDED = 0.003
 _VOTE_FLOOR = 0.15
 """A peak needs this share of the votes that the weakest objects have had. Higher is quicker."""
 _OBJECTS_FOR_VOTE_FLOOR = 10
-_PRIOR_WITH_VERIFIER = np.array([[-0.5, 0.8, 0.5, -3.0, -2.0], [1.0, 0.25, 0.5, 2.0, 1.5]])
-_PRIOR_WITHOUT_VERIFIER = np.array([[1.0, 0.0, 2.5, -5.0, -3.0], [3.0, 1.0, 1.0, 3.0, 2.0]])
-"""The coefficients' means, which serve until there are records, and their standard deviations."""
-_NEWTON_STEPS = 30
+# The coefficients' means, which serve until there are records, and their standard deviations.
+_PRIOR_FOREST_ALONE = np.array([[1.0, 0.0, 2.5, -5.0, -3.0], [3.0, 1.0, 1.0, 3.0, 2.0]])
+_PRIOR_VERIFIED = np.array([[-0.5, 0.8, 0.5, -3.0, -2.0], [1.0, 0.25, 0.5, 2.0, 1.5]])
+_PRIOR_RERANKED = np.array([[-2.0, 0.5, 0.0, -3.0, -2.0, 0.85, 2.0], [0.7, 0.15, 0.3, 2.0, 1.5, 0.15, 0.4]])
+"""Measured on four H&E slides. It is narrow, since rare objects give few records to fit to."""
+_MISTAKES_PER_OBJECT = 0.7
+"""Below this the verifier suffices. Lower calls on the reranker more often, which takes time."""
 
 
 def suppress_and_featurise(
@@ -65,7 +70,7 @@ def suppress_and_featurise(
 
 @dataclass(frozen=True)
 class BoxScorer:
-    """The logistic regression, held as the records that it is fitted to."""
+    """The regression, held as the records that it is fitted to. Reranked boxes have a fit of their own."""
 
     has_verifier: bool
     records: np.ndarray
@@ -85,8 +90,10 @@ class BoxScorer:
         return replace(self, records=np.vstack([older, newer])[-_MOST_RECORDS:])
 
     def probabilities(self, features: np.ndarray, penalty: float = 0) -> np.ndarray:
-        """`penalty` is in log odds."""
-        return expit((features * self.coefficients).sum(1) - penalty).clip(1e-6, 1 - 1e-6)
+        """For the boxes of one image. `penalty` is in log odds."""
+        coefficients = self._reranked_coefficients if features[:, TEXTURE].any() else self._coefficients
+        log_odds = (features[:, : len(coefficients)] * coefficients).sum(1)
+        return expit(log_odds - penalty).clip(1e-6, 1 - 1e-6)
 
     @cached_property
     def fewest_votes(self) -> float:
@@ -97,23 +104,23 @@ class BoxScorer:
         return _VOTE_FLOOR * float(np.percentile(votes, 5))
 
     @cached_property
-    def coefficients(self) -> np.ndarray:
-        """The posterior's mode, by Newton's method with steps kept short enough not to overshoot."""
-        prior, spread = _PRIOR_WITH_VERIFIER if self.has_verifier else _PRIOR_WITHOUT_VERIFIER
-        features = self.records[:, :FEATURE_COUNT]
-        is_right = self.records[:, IS_RIGHT]
-        weights = self.records[:, WEIGHT]
-        fit = prior
-        # einsum does without BLAS, whose sums depend on its threads.
-        for _ in range(_NEWTON_STEPS):
-            predicted = expit(np.einsum("ni,i", features, fit))
-            gradient = (
-                np.einsum("ni,n", features, weights * (predicted - is_right)) + (fit - prior) / spread**2
-            )
-            variances = weights * predicted * (1 - predicted)
-            hessian = np.einsum("ni,nj", features, features * variances[:, None]) + np.diag(spread**-2)
-            step = np.linalg.solve(hessian, gradient)
-            fit = fit - step / max(1, np.abs(step / spread).max())
-            if np.abs(step).max() < 1e-3:
-                break
-        return fit
+    def verifier_suffices(self) -> bool:
+        """Whether the verifier by itself has been right about most of the objects on record."""
+        is_right = self.records[:, IS_RIGHT] > 0
+        is_mistake = is_right != (self.records[:, LOG_ODDS] > 0)
+        mistakes = self.records[is_mistake, WEIGHT].sum()
+        return bool(mistakes < _MISTAKES_PER_OBJECT * self.records[is_right, WEIGHT].sum() - 1)
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        return _fit(self.records, _PRIOR_VERIFIED if self.has_verifier else _PRIOR_FOREST_ALONE)
+
+    @cached_property
+    def _reranked_coefficients(self) -> np.ndarray:
+        return _fit(self.records[self.records[:, TEXTURE] != 0], _PRIOR_RERANKED)
+
+
+def _fit(records: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The coefficients of as many features as the prior covers."""
+    means, spreads = prior
+    return fit_logistic(records[:, : len(means)], records[:, IS_RIGHT], records[:, WEIGHT], means, spreads)

@@ -15,10 +15,12 @@ from napari_activeloc.detectors.hough.forest import Forest
 from napari_activeloc.detectors.hough.mlp import weight_count
 from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.patches import Patches
-from napari_activeloc.detectors.hough.scoring import FEATURE_COUNT, BoxScorer
+from napari_activeloc.detectors.hough.reranker import Reranker, TextureExamples
+from napari_activeloc.detectors.hough.scoring import FEATURE_COUNT, TEXTURE, BoxScorer
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.sizes import ObjectSizes
 from napari_activeloc.detectors.hough.sources import unknown_sources
+from napari_activeloc.detectors.hough.texture import texture_length
 from napari_activeloc.detectors.hough.tree import (
     CHILD,
     DX,
@@ -46,11 +48,13 @@ def to_arrays(model: HoughModel, shareable: bool) -> dict[str, np.ndarray]:
         "sizes.sources": model.sizes.sources,
         "transforms": model.transforms.astype(np.int64),
         "anisotropy": np.array([model.anisotropy], float),
+        "object_cover": np.array([model.object_cover], float),
         "records": model.scorer.records,
         "pool.leaves": model.forest.leaves,
     }
     state |= {f"pool.{name}": column for name, column in model.forest.pool._asdict().items()}
     state |= {f"examples.{name}": column for name, column in model.examples._asdict().items()}
+    state |= _reranker_arrays(model.reranker)
     for number, tree in enumerate(model.forest.trees):
         state |= {f"tree{number}.{name}": column for name, column in tree._asdict().items()}
     if model.verifier:
@@ -60,8 +64,7 @@ def to_arrays(model: HoughModel, shareable: bool) -> dict[str, np.ndarray]:
 
 
 def from_arrays(state: State, settings: HoughSettings) -> HoughModel:
-    channels, updates, complete_lessons = read_array(state, "counters", np.int64, (3,), 0).tolist()
-    require(0 < channels <= _MOST_CHANNELS, "counters")
+    channels, updates, complete_lessons = _read_counters(state)
     sizes = read_array(state, "sizes", np.float64, (None, 2), _SMALLEST_SIDE)
     require(len(sizes) > 0, "sizes")
     transforms = read_array(state, "transforms", np.int64, (None,), 0, TRANSFORM_COUNT - 1)
@@ -76,30 +79,57 @@ def from_arrays(state: State, settings: HoughSettings) -> HoughModel:
         forest=_read_forest(state, settings, channels),
         examples=_read_examples(state, channels),
         verifier=_read_verifier(state, channels) if settings.second_stage else None,
+        reranker=_read_reranker(state, channels),
         scorer=BoxScorer(settings.second_stage, records),
         updates=updates,
         complete_lessons=complete_lessons,
+        object_cover=float(read_array(state, "object_cover", np.float64, (1,), 0)[0]),
     )
 
 
 def upgrade_from_version_1(state: State) -> State:
-    """Version 1 did not record which lesson each size, patch and crop came from."""
+    """Version 1 had no reranker, and did not record which lesson each size, patch and crop came from.
+
+    The model detects as it did. Its objects count as common, so it goes on without a reranker.
+    """
+    if "counters" not in state:  # untrained
+        return state
     upgraded = {_RENAMED_SINCE_VERSION_1.get(name, name): array for name, array in state.items()}
     for table, column in (("sizes", "sizes"), ("pool", "pool.votes"), ("examples", "examples.sizes")):
-        if column in state:  # an untrained detector has none
-            upgraded[f"{table}.sources"] = unknown_sources(len(state[column]))
-    return upgraded
+        upgraded[f"{table}.sources"] = unknown_sources(len(np.atleast_1d(state[column])))
+    records = read_array(state, "records", np.float64, (None, TEXTURE + 2))
+    upgraded["records"] = np.insert(records, [TEXTURE, TEXTURE], 0, axis=1)
+    upgraded["object_cover"] = np.ones(1)
+    channels = _read_counters(state)[0]
+    return upgraded | _reranker_arrays(Reranker.blank(channels))
 
 
 def _without_training_data(model: HoughModel) -> HoughModel:
-    """Patches and crops are pixels, and the sources would name other images in another project."""
+    """Examples could give away pixels, and the sources would name other images in another project."""
     blank = HoughModel.blank(model.settings, model.channels)
     return replace(
         model,
         sizes=replace(model.sizes, sources=unknown_sources(len(model.sizes.sample))),
         forest=replace(blank.forest, trees=model.forest.trees),
         examples=blank.examples,
+        reranker=model.reranker.without_examples(),
     )
+
+
+def _reranker_arrays(reranker: Reranker) -> dict[str, np.ndarray]:
+    return {
+        "reranker.coefficients": reranker.coefficients,
+        "reranker.prior": reranker.prior,
+        "reranker.usual_reference": reranker.usual_reference,
+        **{f"reranker.{name}": column for name, column in reranker.examples._asdict().items()},
+    }
+
+
+def _read_counters(state: State) -> list[int]:
+    """The numbers of channels, updates and complete lessons."""
+    counters = read_array(state, "counters", np.int64, (3,), 0).tolist()
+    require(0 < counters[0] <= _MOST_CHANNELS, "counters")
+    return counters
 
 
 def _read_sources(state: State, table: str, count: int) -> np.ndarray:
@@ -153,3 +183,15 @@ def _read_verifier(state: State, channels: int) -> Verifier:
     weights = read_array(state, "verifier.weights", np.float32, shape, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     size_unit = read_array(state, "verifier.unit", np.float64, (1,), _SMALLEST_SIDE)
     return Verifier(weights, float(size_unit[0]))
+
+
+def _read_reranker(state: State, channels: int) -> Reranker:
+    length = texture_length(channels)
+    features = read_array(state, "reranker.features", np.float32, (None, length))
+    is_object = read_array(state, "reranker.is_object", bool, (len(features),))
+    return Reranker(
+        TextureExamples(features, is_object, _read_sources(state, "reranker", len(features))),
+        read_array(state, "reranker.coefficients", np.float64, (length + 1,)),
+        read_array(state, "reranker.prior", np.float64, (length + 1,)),
+        read_array(state, "reranker.usual_reference", np.float32, (length,)),
+    )

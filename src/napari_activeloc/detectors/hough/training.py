@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_activeloc.boxes import areas
 from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
@@ -18,6 +19,7 @@ from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.mining import MinedLesson, background_windows, mine_lesson
 from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.patches import Patches
+from napari_activeloc.detectors.hough.reranker import texture_examples
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.sources import UNKNOWN_SOURCE, source_of
 from napari_activeloc.detectors.hough.verifier import Verifier
@@ -131,6 +133,7 @@ def _learn_group(
     progress: Progress,
 ) -> HoughModel:
     model = _update_sizes(model, lessons, rng)
+    model = _update_object_cover(model, lessons)
     objects = [
         CropExamples.cut(lesson, rng.permutation(lesson.objects)[:_OBJECT_CROPS_PER_LESSON], is_object=True)
         for lesson in lessons
@@ -156,6 +159,7 @@ def _learn_group(
     if model.settings.second_stage and len(model.examples.pixels):
         newest = sum(len(examples.pixels) for examples in new)
         model = _train_verifier(model, lessons, newest, effort, rng)
+    model = _train_reranker(model, lessons, mined, rng)
     complete_lessons = model.complete_lessons + sum(lesson.complete for lesson in lessons)
     return replace(model, updates=model.updates + 1, complete_lessons=complete_lessons)
 
@@ -164,6 +168,14 @@ def _update_sizes(model: HoughModel, lessons: list[LoadedLesson], rng: np.random
     edges = np.vstack([lesson.objects for lesson in lessons])
     sources = np.repeat([source_of(each.key) for each in lessons], [len(each.objects) for each in lessons])
     return replace(model, sizes=model.sizes.with_boxes(edges, sources, rng))
+
+
+def _update_object_cover(model: HoughModel, lessons: list[LoadedLesson]) -> HoughModel:
+    covers = [areas(each.objects).sum() / each.image[..., 0].size for each in lessons if each.complete]
+    if not covers:
+        return model
+    total = model.object_cover * model.complete_lessons + sum(covers)
+    return replace(model, object_cover=float(total / (model.complete_lessons + len(covers))))
 
 
 def _update_orientation(
@@ -213,3 +225,13 @@ def _train_verifier(
     rate_factor = max(1 / (1 + model.complete_lessons / _RATE_HALVED_AFTER), _LOWEST_RATE_FACTOR)
     verifier = verifier.train(model.examples, newest, model.transforms, steps, rate_factor, rng)
     return replace(model, verifier=verifier)
+
+
+def _train_reranker(
+    model: HoughModel, lessons: list[LoadedLesson], mined: list[MinedLesson], rng: np.random.Generator
+) -> HoughModel:
+    shortlists = [each.shortlist for each in mined if each.shortlist]
+    if not shortlists:
+        return model
+    new = [texture_examples(*pair, rng) for pair in zip(lessons, shortlists, strict=True)]
+    return replace(model, reranker=model.reranker.with_lessons(new, shortlists[-1].reference))

@@ -1,0 +1,34 @@
+"""Logistic regression with a Gaussian prior."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import expit
+
+from napari_activeloc.core.compute import parallel_map
+
+_MOST_STEPS = 30
+
+
+def fit_logistic(
+    features: np.ndarray, targets: np.ndarray, weights: np.ndarray, prior: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
+    """The posterior's mode, for (n, feature) rows and a prior with these means and standard deviations.
+
+    It is found by Newton's method, with steps kept short enough not to overshoot.
+    """
+
+    def descend(fit: np.ndarray) -> np.ndarray:
+        for _ in range(_MOST_STEPS):
+            predicted = expit(features @ fit)
+            gradient = (weights * (predicted - targets)) @ features + (fit - prior) / spread**2
+            scaled = features * np.sqrt(weights * predicted * (1 - predicted))[:, None]
+            step = np.linalg.solve(scaled.T @ scaled + np.diag(spread**-2), gradient)
+            length = np.abs(step / spread).max()
+            fit = fit - step / max(1, length)
+            if length < 1e-3:
+                break
+        return fit
+
+    # On the pool BLAS has one thread, so its sums don't depend on the machine's cores.
+    return parallel_map(descend, [prior])[0]
