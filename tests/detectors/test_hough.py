@@ -230,7 +230,7 @@ def found_and_wrong(detector, truth):
     return int(is_right.sum()), int((~is_right).sum())
 
 
-@pytest.mark.parametrize("ragged, smooth", [(3, 40), (0, 45), (0, 0), (45, 0)])
+@pytest.mark.parametrize(("ragged", "smooth"), [(3, 40), (0, 45), (0, 0), (45, 0)])
 def test_rare_objects_are_told_from_look_alikes_however_many_an_image_has(rare, ragged, smooth):
     found, wrong = found_and_wrong(rare, tissue(9, ragged, smooth))
     assert found >= 0.85 * ragged

@@ -42,6 +42,8 @@ _PRIOR_RERANKED = np.array([[-2.0, 0.5, 0.0, -3.0, -2.0, 0.85, 2.0], [0.7, 0.15,
 """Measured on four H&E slides. It is narrow, since rare objects give few records to fit to."""
 _MISTAKES_PER_OBJECT = 0.7
 """Below this the verifier suffices. Lower calls on the reranker more often, which takes time."""
+_ASSUMED_MISTAKES = 8
+"""So that a few lucky frames don't dismiss the reranker."""
 
 
 def suppress_and_featurise(
@@ -108,8 +110,8 @@ class BoxScorer:
         """Whether the verifier by itself has been right about most of the objects on record."""
         is_right = self.records[:, IS_RIGHT] > 0
         is_mistake = is_right != (self.records[:, LOG_ODDS] > 0)
-        mistakes = self.records[is_mistake, WEIGHT].sum()
-        return bool(mistakes < _MISTAKES_PER_OBJECT * self.records[is_right, WEIGHT].sum() - 1)
+        mistakes = self.records[is_mistake, WEIGHT].sum() + _ASSUMED_MISTAKES
+        return bool(mistakes < _MISTAKES_PER_OBJECT * self.records[is_right, WEIGHT].sum())
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
