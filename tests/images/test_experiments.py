@@ -1,5 +1,7 @@
 """Plates, wells, sites, times, planes and channels, from metadata and from names."""
 
+import json
+import struct
 from itertools import product
 from uuid import UUID
 
@@ -343,3 +345,62 @@ def test_positions_are_in_the_wells_that_they_are_named_after(tmp_path):
     wells, locations = wells_of(tmp_path, "well,condition\nB2,control\nC3,drug")
     assert wells == [("B2", "control")] * 4 + [("C3", "drug")] * 2
     assert locations == {"B2": ("", 1, 1), "C3": ("", 2, 2)}
+
+
+def write_micro_manager_file(path, summary, position):
+    """One position of a run: tags, then pixels, then a note for each plane, and an index at the end."""
+    text = json.dumps(summary).encode()
+    data = bytearray(
+        b"II*\0" + bytes(28) + struct.pack("<II", 2355492, len(text)) + text + bytes(len(text) % 2)
+    )
+    link_at = 4
+    index = []
+    for t in range(summary["Frames"]):
+        pixels = np.full((6, 10), 10 * position + t, "<u2").tobytes()
+        note = b'{"PixelSizeUm": 0.5} \0'
+        start = len(data)
+        note_at = start + 162 + len(pixels)
+        per_cm_at = note_at + len(note)
+        numbers = {
+            256: 10,
+            257: 6,
+            258: 16,
+            259: 1,
+            262: 1,
+            273: start + 162,
+            277: 1,
+            278: 6,
+            279: len(pixels),
+        }
+        tags = [(code, 4, 1, value) for code, value in numbers.items()]
+        tags += [
+            (282, 5, 1, per_cm_at),
+            (283, 5, 1, per_cm_at),
+            (296, 3, 1, 3),
+            (51123, 2, len(note), note_at),
+        ]
+        struct.pack_into("<I", data, link_at, start)
+        data += struct.pack("<H", len(tags)) + np.array(tags, "<u2,<u2,<u4,<u4").tobytes() + bytes(4)
+        data += pixels + note + struct.pack("<II", 20000, 1)
+        link_at = start + 158
+        index.append((0, 0, t, position, start))
+    struct.pack_into("<II", data, 8, 54773648, len(data))
+    path.write_bytes(data + struct.pack("<II", 3453623, len(index)) + np.array(index, "<u4").tobytes())
+
+
+def test_a_micro_manager_run_with_a_file_for_each_position(tmp_path):
+    labels = ["B2-Site_0", "C3-Site_0"]
+    summary = {"MicroManagerVersion": "2", "Prefix": "run", "Frames": 3, "Positions": 2, "Interval_ms": 5000}
+    summary["StagePositions"] = [{"Label": label} for label in labels]
+    (tmp_path / "images").mkdir()
+    files = [tmp_path / f"images/run_MMStack_{label}.ome.tif" for label in labels]
+    for position, file in enumerate(files):
+        write_micro_manager_file(file, summary, position)
+    with open_frames(tmp_path / "images") as frames:
+        assert describe(frames) == "2 wells × 3 times, 0.5 µm"
+        assert (frames.read(5)[0, 0], frames.info(5).time_s) == (12, 10)
+    wells, _ = wells_of(tmp_path, "well,condition\nB2,control\nC3,drug")
+    assert [well.condition for well in wells] == ["control"] * 3 + ["drug"] * 3
+    files[0].unlink()
+    with open_frames(files[1]) as frames:
+        assert (frames.place(0).well, frames.read(0)[0, 0]) == ("C03", 10)

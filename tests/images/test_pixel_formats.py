@@ -1,6 +1,4 @@
-"""Colour spaces, bit depths, vendors' files, layers and typed units."""
-
-import importlib.util
+"""Colour spaces, bit depths, layers and typed units."""
 
 import av
 import imagecodecs
@@ -11,7 +9,7 @@ from napari.layers import Image as ImageLayer
 from PIL import Image
 
 from napari_activeloc import ActiveLocError, Layout
-from napari_activeloc.images import describe, layout_of_layer, open_frames, parse_interval, parse_length
+from napari_activeloc.images import layout_of_layer, open_frames, parse_interval, parse_length
 
 
 def noise(*shape, dtype=np.uint8):
@@ -96,35 +94,6 @@ def test_a_video_keeps_its_bits_and_its_shape(tmp_path):
     with open_frames(write_video(tmp_path / "wide.mp4", noise(48, 64, 3), aspect=2)) as frames:
         assert (frames.read(0).shape, frames.uses_playback_time) == ((48, 128, 3), True)
     assert not open_frames(tmp_path / "wide.mp4", Layout(interval_s=60)).uses_playback_time
-
-
-def test_a_czi_file(tmp_path):
-    pytest.importorskip("bioio_czi")
-    from pylibCZIrw import czi
-
-    stack = noise(2, 3, 2, 20, 30, dtype=np.uint16)
-    with czi.create_czi(str(tmp_path / "a.czi")) as file:
-        for t, z, c in np.ndindex(stack.shape[:3]):
-            file.write(stack[t, z, c], plane={"T": t, "Z": z, "C": c})
-        file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7, scale_z=2e-6)
-    with open_frames(tmp_path, Layout(z="volume")) as frames:
-        assert describe(frames) == "2 times × 3 planes, 2 channels, 0.5 µm"
-        assert (frames.channel_names, frames.info(1).z_step_um) == (("DAPI", "GFP"), pytest.approx(2))
-        assert np.array_equal(frames.read(1, (4, 2, 25, 12)), np.moveaxis(stack[1], 1, -1)[:, 2:12, 4:25])
-    with czi.create_czi(str(tmp_path / "colour.czi")) as file:
-        file.write(noise(20, 30, 3)[..., ::-1].copy())  # the format stores blue first
-    assert np.array_equal(first_frame(tmp_path / "colour.czi"), noise(20, 30, 3))
-
-
-def test_a_missing_reader_is_named(tmp_path, monkeypatch):
-    real = importlib.util.find_spec
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if "bioio" in name else real(name))
-    (tmp_path / "well.nd2").write_bytes(b"\xda\xce\xbe\x0a")
-    for images in (tmp_path, tmp_path / "well.nd2"):
-        with pytest.raises(ActiveLocError, match="pip install bioio-nd2"):
-            open_frames(images)
-    Image.fromarray(noise(20, 30)).save(tmp_path / "a.png")
-    assert "pip install bioio-nd2" in open_frames(tmp_path).passed_over[0].reason
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,6 @@ _CHECKED_FILES = 4
 _LONGEST_STEP = 10
 """Time points that are uneven and all further apart than this are samples of a movie, not one. A guess."""
 
-_PlaneAndChannel = tuple[NamedIndex | None, NamedIndex | None]
-
 
 @dataclass(slots=True)
 class FileGroup:
@@ -83,37 +81,56 @@ def group_files(sources: SourceSet, layout: Layout) -> Grouping:
 
 def _join(files: Sequence[NamedFile], headers: Sequence[Header | None], axes: str | None) -> list[FileGroup]:
     """Groups in the order of their first files."""
-    moments: dict[Hashable, dict[_PlaneAndChannel, int]] = defaultdict(dict)
-    for number, (file, header) in enumerate(zip(files, headers, strict=True)):
-        has_own_planes = header is not None and "Z" in header.axes + (axes or "")
-        key: Hashable = file.field, file.time, header, file.z is None, _channel_family(file.channel)
-        cell = file.z, file.channel
-        if has_own_planes:
-            key = key, file.z
-        if cell in moments[key]:  # such as a.tif beside a.png
-            key = number
-        moments[key][cell] = number
-
+    moments = _moments(files, headers, axes)
     # A channel is one that was taken together with another somewhere. A field that lacks it has it blank.
     together: dict[str | None, set[NamedIndex]] = defaultdict(set)
-    for cells in moments.values():
-        channels = {channel for _, channel in cells if channel}
+    for taken in {
+        frozenset(files[number].channel for number in moment) for moment in moments if len(moment) > 1
+    }:
+        channels = {channel for channel in taken if channel}
         if len(channels) > 1:
             together[_channel_family(min(channels))] |= channels
-    known = {family: sorted(channels) for family, channels in together.items()}
-    labels = {family: tuple(channel_label(c.token.text) for c in known[family]) for family in known}
+    columns_with: dict[NamedIndex | None, tuple[Sequence[NamedIndex | None], tuple[str, ...]]] = {}
+    for channels in together.values():
+        in_order = sorted(channels)
+        labels = tuple(channel_label(channel.token.text) for channel in in_order)
+        columns_with |= dict.fromkeys(in_order, (in_order, labels))
 
     groups = []
-    for cells in moments.values():
-        first_channel = next(iter(cells))[1]
-        family = _channel_family(first_channel)
-        is_known = first_channel in together.get(family, ())
-        columns: Sequence[NamedIndex | None] = known[family] if is_known else [first_channel]
-        depths: Sequence[NamedIndex | None] = sorted({z for z, _ in cells if z}) or [None]
-        planes = [[cells.get((z, channel)) for channel in columns] for z in depths]
+    for moment in moments:
+        named = files[moment[0]]
+        if len(moment) == 1 and named.channel not in columns_with:
+            groups.append(FileGroup((moment,), moment[0], named))
+            continue
+        columns, labels = columns_with.get(named.channel, ([named.channel], ()))
+        cells = {(files[number].z, files[number].channel): number for number in moment}
+        depths: Sequence[NamedIndex | None] = sorted({z for z, _ in cells if z}) if named.z else [None]
+        planes = tuple([tuple([cells.get((z, channel)) for channel in columns]) for z in depths])
         first = first_file(planes[0])
-        groups.append(FileGroup(planes, first, files[first], labels[family] if is_known else ()))
+        groups.append(FileGroup(planes, first, files[first], labels))
     return groups
+
+
+def _moments(
+    files: Sequence[NamedFile], headers: Sequence[Header | None], axes: str | None
+) -> list[tuple[int, ...]]:
+    """The numbers of the files of each field at each time, which differ only in plane and channel."""
+    # Tuples, which the garbage collector soon stops visiting: a large plate has very many.
+    numbers: dict[Hashable, tuple[int, ...]] = {}
+    for number, (file, header) in enumerate(zip(files, headers, strict=True)):
+        has_own_planes = header is not None and "Z" in header.axes + (axes or "")
+        depth = file.z if has_own_planes else file.z is None
+        key = file.field, file.time, header, depth, _channel_family(file.channel)
+        numbers[key] = (*numbers.get(key, ()), number)
+    moments = []
+    for alike in numbers.values():
+        if len(alike) == 1 or len({(files[number].z, files[number].channel) for number in alike}) == len(
+            alike
+        ):
+            moments.append(alike)
+        else:  # such as a.tif beside a.png
+            moments += [(number,) for number in alike]
+    return moments
 
 
 def first_file(channels: Sequence[int | None]) -> int:

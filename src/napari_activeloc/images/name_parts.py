@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple, cast
 
-from napari_activeloc.images.plates import parse_well
 from napari_activeloc.images.units import SECONDS
 
 GUID = re.compile(r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}")
@@ -28,7 +29,7 @@ _PATTERNS: dict[TokenKind, str] = {
     # A GUID or a hash, in which letters and digits mean nothing.
     "id": rf"{GUID.pattern}|{_START}(?=\d*[a-f])[0-9a-f]{{8,}}{_END}",
     # 20240131_120000, 2024-01-31 12-00-00
-    "date": r"(?:19|20)\d\d-?\d\d-?\d\d[_ T-]\d\d[-_.:]?\d\d[-_.:]?\d\d(?!\d)",
+    "date": r"\d{4}-?\d\d-?\d\d[_ T-]\d\d[-_.:]?\d\d[-_.:]?\d\d(?!\d)",
     # Incucyte: 2024y01m31d_12h00m, 01d12h00m
     "timer": r"\d{4}y\d\dm\d\dd_\d\dh\d\dm|\d+d\d\dh\d\dm(?:\d\ds)?",
     # Opera: r02c03. Nikon: WellB03. IN Cell: B - 3
@@ -41,8 +42,9 @@ _PATTERNS: dict[TokenKind, str] = {
     "counter": rf"(?i:{_SPACED_TAGS})[ _-]\d+{_END}|{_LETTER}*\d+",
     "word": f"{_LETTER}+",
 }
-_ANY_TOKEN = re.compile("|".join(_PATTERNS.values()))
-_KIND_OF_TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_BLANK_GUID = "00000000-0000-0000-0000-000000000000"
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _COUNTER = re.compile(r"(.*?)[ _-]?(\d+)")
 _MICRO_MANAGER_1 = re.compile(r"img_(\d{9})_([^)]+)_(\d{3})")
 
@@ -58,20 +60,40 @@ class NameToken(NamedTuple):
     """A counter's number, or the seconds of a date, a timer or a duration."""
 
 
-def split_name(name: str) -> list[str]:
-    """The parts of a folder's name, or of a file's without its suffix. Separators are dropped."""
-    if name.count("-") >= 4:  # ImageXpress glues a GUID to the part before it
-        name = GUID.sub(r"_\g<0>", name)
-    elif name.startswith("img_") and (match := _MICRO_MANAGER_1.fullmatch(name)):
-        return ["img", f"t{match[1]}", f"wv {match[2]}", f"z{match[3]}"]
-    return _ANY_TOKEN.findall(name)
+def split_name(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The parts of a folder's name, or of a file's without its suffix, and their kinds.
+
+    Separators are dropped. Names that differ only in their digits are cut at the same places, which are
+    found once for them all.
+    """
+    if name.startswith("img_") and (match := _MICRO_MANAGER_1.fullmatch(name)):
+        return ("img", f"t{match[1]}", f"wv {match[2]}", f"z{match[3]}"), (
+            "word",
+            "counter",
+            "channel",
+            "counter",
+        )
+    template = GUID.sub(_BLANK_GUID, name) if name.count("-") >= 4 else name
+    spans, kinds = _cuts(template.translate(_DIGITS_TO_ZERO))
+    return tuple([name[span] for span in spans]), kinds
+
+
+@lru_cache(4096)
+def _cuts(template: str) -> tuple[list[slice], tuple[str, ...]]:
+    # ImageXpress glues a GUID to the part before it, so each is matched apart from its neighbours.
+    edges = [0, *(edge for guid in GUID.finditer(template) for edge in guid.span()), len(template)]
+    spans = []
+    kinds = []
+    for start, end in pairwise(edges):
+        for match in _TOKEN.finditer(template[start:end]):
+            spans.append(slice(start + match.start(), start + match.end()))
+            kinds.append(str(match.lastgroup))
+    return spans, tuple(kinds)
 
 
 def classify(text: str) -> NameToken:
-    match = _KIND_OF_TOKEN.fullmatch(text)
+    match = _TOKEN.fullmatch(text)
     kind = cast(TokenKind, match.lastgroup if match else "word")
-    if kind == "well" and parse_well(text) is None:
-        kind = "word"
     if kind == "counter" and (counter := _COUNTER.fullmatch(text)):
         return NameToken(text, kind, counter[1].lower(), int(counter[2]))
     if kind in ("date", "timer", "duration"):

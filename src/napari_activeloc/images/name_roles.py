@@ -93,7 +93,8 @@ def guess_roles(columns: Sequence[NameColumn], example: str, ordered: bool) -> R
         roles[counter] = "time"
     if well is not None and well + 1 < len(columns) and "site" not in roles:
         following = columns[well + 1]
-        if roles[well + 1] == "name" and following.kind == "counter" and following.tag == "":
+        is_number = following.kind == "counter" and following.tag == ""
+        if roles[well + 1] == "name" and is_number and any(t.number in (0, 1) for t in following.tokens):
             roles[well + 1] = "site"  # B2_1, as Incucyte and plate readers write
     return RoleGuess(roles, time_is_tagged=counter is None)
 
@@ -120,7 +121,7 @@ def _find_well(columns: Sequence[NameColumn], example: str) -> int | None:
     for at, column in enumerate(columns):
         first = column.tokens[0].text
         if (
-            column.kind == "well"
+            (column.kind == "well" and parse_well(first))
             or column.tag == "well"
             or (column.tag == "w" and len(first) > 4 and at == 0)
         ):

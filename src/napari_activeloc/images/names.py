@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
 from typing import NamedTuple
@@ -32,11 +33,15 @@ class NamePart(NamedTuple):
     role: NameRole
 
 
-class NamedIndex(NamedTuple):
-    """A time, plane or channel, as a name gives it. These sort in natural order."""
+@dataclass(frozen=True, eq=False, slots=True)
+class NamedIndex:
+    """A time, plane or channel, as a name gives it. There is one object for each spelling."""
 
     order: tuple[tuple[float, str], ...]
     token: NameToken
+
+    def __lt__(self, other: NamedIndex) -> bool:
+        return (self.order, self.token.text) < (other.order, other.token.text)
 
 
 class NamedFile(NamedTuple):
@@ -53,7 +58,7 @@ class NamedFile(NamedTuple):
     channel: NamedIndex | None
     folder: str
     """As `FramePlace.folder`."""
-    sample: tuple[str, ...]
+    sample: str
     """The parts of the file's own name that the sites of a specimen share."""
 
 
@@ -69,6 +74,7 @@ def read_names(
 ) -> NameReading:
     """`roles` is the user's `Layout.names`. Without `join`, no part is guessed to be a plane or a channel."""
     classify_once = cache(classify)
+    index_of = cache(_named_index)
     files: dict[int, NamedFile] = {}
     tables = sorted(_name_tables(paths, classify_once), key=lambda table: len(table.rows), reverse=True)
     parts: list[NamePart] = []
@@ -78,7 +84,7 @@ def read_names(
             guess = RoleGuess(roles)
             describes_table = len(parts) != len(roles)
         else:
-            guess = guess_roles(table.columns, table.example, ordered)
+            guess = guess_roles(table.columns, paths[table.rows[0]].rpartition("/")[2], ordered)
             if not join:
                 guess = guess._replace(roles=["name" if r in ("z", "channel") else r for r in guess.roles])
             describes_table = not parts
@@ -86,7 +92,7 @@ def read_names(
             parts = [
                 _name_part(column, role) for column, role in zip(table.columns, guess.roles, strict=True)
             ]
-        files.update(zip(table.rows, table.read(guess), strict=True))
+        files.update(zip(table.rows, table.read(guess, index_of), strict=True))
         prefixes.update(zip(table.rows, table.before_well(guess.roles), strict=False))
     if roles is not None and len(parts) != len(roles):
         raise ActiveLocError(
@@ -97,25 +103,23 @@ def read_names(
     return NameReading(_with_plates(in_order, prefixes), parts)
 
 
-class _SplitPath(NamedTuple):
-    """A path, its number among all, and the parts of its folders and file."""
-
-    number: int
-    folder: str
-    file: str
-    parts: list[str]
+_SplitPath = tuple[int, str, tuple[str, ...]]
+"""A path's number among all, its folder, and the parts of its folders and file."""
 
 
 class _NameTable:
     """Paths of one pattern, as columns of parts."""
 
-    def __init__(self, paths: Sequence[_SplitPath], classify: Callable[[str], NameToken]) -> None:
+    def __init__(
+        self, paths: Sequence[_SplitPath], suffix: str, classify: Callable[[str], NameToken]
+    ) -> None:
         self._paths = paths
+        self._suffix = suffix
         self._classify = classify
-        self.rows = [path.number for path in paths]
-        self.example = paths[0].file
-        in_folder = sum(len(split_name(name)) for name in paths[0].folder.split("/"))
-        columns = zip(*(path.parts for path in paths), strict=True)
+        self.rows = [number for number, _, _ in paths]
+        self._folders = [folder for _, folder, _ in paths]
+        in_folder = sum(len(split_name(name)[0]) for name in self._folders[0].split("/"))
+        columns = ([parts[at] for _, _, parts in paths] for at in range(len(paths[0][2])))
         self.columns = [NameColumn(texts, at < in_folder, classify) for at, texts in enumerate(columns)]
 
     def split_by_tag(self) -> Iterator[_NameTable]:
@@ -126,11 +130,13 @@ class _NameTable:
                 for path, text in zip(self._paths, column.texts, strict=True):
                     by_tag[self._classify(text).tag].append(path)
                 for paths in by_tag.values():
-                    yield from _NameTable(paths, self._classify).split_by_tag()
+                    yield from _NameTable(paths, self._suffix, self._classify).split_by_tag()
                 return
         yield self
 
-    def read(self, guess: RoleGuess) -> Iterator[NamedFile]:
+    def read(
+        self, guess: RoleGuess, index_of: Callable[[tuple[str, ...]], NamedIndex]
+    ) -> Iterator[NamedFile]:
         roles = guess.roles
 
         def values(wanted: NameRole, value_of: Callable[[tuple[str, ...]], object]) -> Iterable:
@@ -139,26 +145,25 @@ class _NameTable:
             ]
             return map(cache(value_of), zip(*chosen, strict=True)) if chosen else repeat(None)
 
-        def rows(columns: Sequence[NameColumn]) -> Iterable[tuple[str, ...]]:
-            return zip(*(column.texts for column in columns), strict=True) if columns else repeat(())
-
         with_roles = list(zip(self.columns, roles, strict=True))
+        field_parts = [column.texts for column, role in with_roles if role in _FIELD_ROLES]
+        sample_parts = [c.texts for c, role in with_roles if role in _SAMPLE_ROLES and not c.in_folder]
         wells = values("well", lambda texts: well_name(" ".join(texts)))
         if "well" not in roles and ("row" in roles or "column" in roles):
             wells = map(cache(self._well_at), values("row", "".join), values("column", "".join))
         folder_of = cache(lambda folder: _plain_folder(folder, roles))
         return map(
             NamedFile,
-            rows([column for column, role in with_roles if role in _FIELD_ROLES]),
+            zip(*field_parts, [self._suffix] * len(self.rows), strict=True),
             values("plate", " ".join),
             wells,
             values("site", self._site),
-            values("time", self._index),
+            values("time", index_of),
             repeat(guess.time_is_tagged),
-            values("z", self._index),
-            values("channel", self._index),
-            (folder_of(path.folder) for path in self._paths),
-            rows([column for column, role in with_roles if role in _SAMPLE_ROLES and not column.in_folder]),
+            values("z", index_of),
+            values("channel", index_of),
+            map(folder_of, self._folders),
+            map("_".join, zip(*sample_parts, strict=True)) if sample_parts else repeat(""),
         )
 
     def before_well(self, roles: Sequence[NameRole]) -> Iterable[str]:
@@ -170,11 +175,6 @@ class _NameTable:
             if role == "plate" or (role == "name" and at < well and not column.is_serial_number)
         ]
         return map(" ".join, zip(*chosen, strict=True))
-
-    def _index(self, texts: tuple[str, ...]) -> NamedIndex:
-        tokens = [self._classify(text) for text in texts]
-        order = tuple((token.number, "") if token.number is not None else (0, token.text) for token in tokens)
-        return NamedIndex(order, tokens[0] if len(tokens) == 1 else NameToken(" ".join(texts), "word"))
 
     def _site(self, texts: tuple[str, ...]) -> str:
         tokens = map(self._classify, texts)
@@ -193,22 +193,26 @@ class _NameTable:
 
 
 def _name_tables(paths: Sequence[str], classify: Callable[[str], NameToken]) -> Iterator[_NameTable]:
-    kind_of = cache(lambda text: classify(text).kind)
-
     @cache
-    def split_folder(folder: str) -> tuple[list[str], tuple[int, ...]]:
+    def split_folder(folder: str) -> tuple[tuple[str, ...], tuple[tuple[str, ...], ...]]:
         names = [split_name(name) for name in folder.split("/")]
-        return [part for name in names for part in name], tuple(map(len, names))
+        return tuple(part for parts, _ in names for part in parts), tuple(kinds for _, kinds in names)
 
     patterns = defaultdict(list)
     for number, path in enumerate(paths):
         folder, _, file = path.rpartition("/")
-        stem = file.rpartition(".")[0] or file
-        folder_parts, folder_pattern = split_folder(folder)
-        parts = folder_parts + split_name(stem.removesuffix(".ome"))
-        patterns[folder_pattern, *map(kind_of, parts)].append(_SplitPath(number, folder, file, parts))
-    for alike in patterns.values():
-        yield from _NameTable(alike, classify).split_by_tag()
+        folder_parts, folder_kinds = split_folder(folder)
+        stem, _, suffix = file.rpartition(".")
+        parts, kinds = split_name((stem or file).removesuffix(".ome"))
+        patterns[folder_kinds, kinds, suffix].append((number, folder, folder_parts + parts))
+    for (_, _, suffix), alike in patterns.items():
+        yield from _NameTable(alike, suffix.lower(), classify).split_by_tag()
+
+
+def _named_index(texts: tuple[str, ...]) -> NamedIndex:
+    tokens = [classify(text) for text in texts]
+    order = tuple((token.number, "") if token.number is not None else (0, token.text) for token in tokens)
+    return NamedIndex(order, tokens[0] if len(tokens) == 1 else NameToken(" ".join(texts), "word"))
 
 
 def _name_part(column: NameColumn, role: NameRole) -> NamePart:
@@ -219,9 +223,9 @@ def _plain_folder(folder: str, roles: Sequence[NameRole]) -> str:
     names = []
     start = 0
     for name in folder.split("/"):
-        parts = split_name(name)
+        parts, _ = split_name(name)
         kept = [part for part, role in zip(parts, roles[start:], strict=False) if role in _SAMPLE_ROLES]
-        names.append(name if kept == parts else "_".join(kept))
+        names.append(name if len(kept) == len(parts) else "_".join(kept))
         start += len(parts)
     return "/".join(filter(None, names))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -26,10 +28,8 @@ class Address(NamedTuple):
 
 
 class FrameBlock(NamedTuple):
-    """The frames of one position of one group of files, which have consecutive numbers."""
+    """How many frames one position of one group of files has. Their numbers are consecutive."""
 
-    group: int
-    p: int
     times: int
     planes: int
     """Frames at each time: 1 for a projection or a volume."""
@@ -37,7 +37,8 @@ class FrameBlock(NamedTuple):
     """Stored planes at each time."""
 
 
-class _FieldFrames(NamedTuple):
+@dataclass(slots=True)
+class _FieldFrames:
     """The frames of one field of view: one block, or a run of blocks of one time each."""
 
     start: int
@@ -55,22 +56,25 @@ class Numbering:
         self._is_ordered = layout.ordered is not False
         check_frame_count(sum(map(len, headers)))
         self._first_blocks = [0, *accumulate(map(len, headers))]
-        sizes = {header: (header.size("T"), header.size("Z")) for header in set().union(*headers)}
+
+        @cache
+        def block_of(header: Header, file_planes: int) -> FrameBlock:
+            depth = file_planes * header.size("Z")
+            return FrameBlock(header.size("T"), depth if layout.z == "planes" else 1, depth)
+
         self._blocks: list[FrameBlock] = []
         self._fields: list[_FieldFrames] = []
         self._starts = [0]
         last_run = None
-        for number, (group, positions) in enumerate(zip(groups, headers, strict=True)):
-            for p, header in enumerate(positions):
-                times, own_depth = sizes[header]
-                depth = len(group.planes) * own_depth
-                planes = depth if layout.z == "planes" else 1
-                self._blocks.append(FrameBlock(number, p, times, planes, depth))
+        for group, positions in zip(groups, headers, strict=True):
+            for header in positions:
+                block = block_of(header, len(group.planes))
+                self._blocks.append(block)
+                times, planes, depth = block
                 is_one_moment = group.run is not None and len(positions) == times == 1
                 run = (group.run, planes, layout.z == "max" and depth > 1) if is_one_moment else None
                 if run is not None and run == last_run:
-                    start, earlier_times, _ = self._fields[-1]
-                    self._fields[-1] = _FieldFrames(start, earlier_times + 1, planes)
+                    self._fields[-1].times += 1
                 else:
                     self._fields.append(_FieldFrames(self._starts[-1], times, planes))
                 last_run = run
@@ -89,9 +93,9 @@ class Numbering:
     def address(self, frame: int) -> Address:
         frame = self._checked(frame)
         number = bisect_right(self._starts, frame) - 1
-        block = self._blocks[number]
-        t, z = divmod(frame - self._starts[number], block.planes)
-        return Address(block.group, block.p, t, z)
+        group = bisect_right(self._first_blocks, number) - 1
+        t, z = divmod(frame - self._starts[number], self._blocks[number].planes)
+        return Address(group, number - self._first_blocks[group], t, z)
 
     def frame(self, address: Address) -> int | None:
         number = self._first_blocks[address.group] + address.p
@@ -114,9 +118,9 @@ class Numbering:
     def frame_in_grid(self, index: GridIndex) -> int | None:
         if not 0 <= index.field < len(self._fields):
             return None
-        start, times, planes = self._fields[index.field]
-        is_inside = 0 <= index.time < times and 0 <= index.z < planes
-        return int(start + index.time * planes + index.z) if is_inside else None
+        field = self._fields[index.field]
+        is_inside = 0 <= index.time < field.times and 0 <= index.z < field.planes
+        return int(field.start + index.time * field.planes + index.z) if is_inside else None
 
     def planes(self, frame: int) -> range:
         number, _, z = self.grid_index(frame)
@@ -125,8 +129,9 @@ class Numbering:
     def times(self, frame: int) -> range:
         """The frames of this field and plane, whether or not they count as a sequence."""
         number, _, z = self.grid_index(frame)
-        start, times, planes = self._fields[number]
-        return range(start + z, start + z + (times - 1) * planes + 1, planes)
+        field = self._fields[number]
+        first = field.start + z
+        return range(first, first + (field.times - 1) * field.planes + 1, field.planes)
 
     def sequence(self, frame: int) -> range:
         times = self.times(frame)

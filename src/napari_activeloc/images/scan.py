@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import stat
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-
-from natsort import natsort_keygen, ns
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images.limits import check_frame_count
@@ -29,6 +30,7 @@ TIFF_SUFFIXES = (*_STACK_SUFFIXES, ".svs", ".ndpi", ".scn", ".bif", ".qptiff")
 VENDOR_SUFFIXES = (".nd2", ".czi", ".lif")
 IMAGE_SUFFIXES = (*_PICTURE_SUFFIXES, ".apng", *TIFF_SUFFIXES, *VENDOR_SUFFIXES, ".zarr")
 _FORMAT_1_SUFFIXES = (*_PICTURE_SUFFIXES, *_STACK_SUFFIXES, *VIDEO_SUFFIXES)
+_NUMBER = re.compile(r"(\d+)")
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
@@ -102,14 +104,30 @@ def _hidden_on_windows(entry: os.DirEntry[str]) -> bool:
 
 
 def _in_natural_order(names: list[str]) -> list[str]:
-    natural = natsort_keygen(alg=ns.IGNORECASE)
+    """`img2` before `Img10`. natsort gives the same order, but takes over a second for a large plate."""
 
     @cache
-    def folder_order(folder: str) -> list[tuple[object, str]]:
-        return [(natural(part), part) for part in folder.split("/")]
+    def number_key(digits: str) -> str:
+        number = str(int(digits))
+        return f"\1{chr(len(number) + 1)}{number}"  # before any letter, and a shorter number first
 
-    def order(name: str) -> tuple[object, ...]:
-        folder, _, file = name.rpartition("/")
-        return folder_order(folder), natural(file.rpartition(".")[0]), file
+    def natural_key(text: str) -> str:
+        parts = _NUMBER.split(unicodedata.normalize("NFD", text).casefold())
+        parts[1::2] = map(number_key, parts[1::2])
+        return "".join(parts)
 
-    return sorted(names, key=order)
+    def folder_key(folder: str) -> list[tuple[str, str]]:
+        return [(natural_key(part), part) for part in folder.split("/")]
+
+    def file_key(name: str) -> str:
+        file = name.rpartition("/")[2]
+        return f"{natural_key(file.rpartition('.')[0])}\0{file}"
+
+    by_folder = defaultdict(list)
+    for name in names:
+        by_folder[name.rpartition("/")[0]].append(name)
+    return [
+        name
+        for folder in sorted(by_folder, key=folder_key)
+        for name in sorted(by_folder[folder], key=file_key)
+    ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -37,6 +37,7 @@ from napari_activeloc.images.source_spec import relative
 _Z_OF_WHOLE_STACK = {"max": -1, "volume": -2}
 """In a frame's key, so that work on a plane, a projection and a volume is never mixed up."""
 _SINGLE_PICTURE = Header("YX", (1, 1))
+_ONE_SINGLE_PICTURE = (_SINGLE_PICTURE,)
 _FIELDS_TRIED_FOR_NAMES = 20
 # Stored fingerprints depend on the next four, so they cannot be tuned.
 _MOST_HASHED_PIXELS = 32_000_000
@@ -51,7 +52,8 @@ class SourceFrames(Frames):
     def __init__(self, sources: SourceSet, layout: Layout) -> None:
         self.sources = sources
         self._asked = layout
-        self._groups, self._name_parts = group_files(sources, layout)
+        with closing(sources):  # until a frame is asked for, no file is held open
+            self._groups, self._name_parts = group_files(sources, layout)
         # Where time is in the names, or volumes are asked for, the pages of a plain stack are planes.
         has_named_times = not sources.format_1 and _has_timed_run(self._groups)
         has_named_planes = any(len(group.planes) > 1 for group in self._groups)
@@ -61,8 +63,8 @@ class SourceFrames(Frames):
         self._numbering = Numbering(self._groups, list(map(self._position_headers, self._groups)), layout)
         self._reader = PlaneReader(sources, self._groups, self._as_asked)
         if sources.lone and not sources.is_video(0):
-            self._reader.header(Address(0, 0, 0, 0))  # input past the limits is refused at once
-            sources.close()
+            with closing(sources):
+                self._reader.header(Address(0, 0, 0, 0))  # input past the limits is refused at once
 
     @property
     def root(self) -> Path | None:
@@ -151,7 +153,7 @@ class SourceFrames(Frames):
         if has_positions and position.well and not position.site:
             position = position._replace(site=str(address.p + 1))
         is_site = named.site is not None and not has_positions and not self.sources.lone
-        sample = "_".join(named.sample) if is_site else self.sources.title(first.first).rpartition("/")[2]
+        sample = named.sample if is_site else self.sources.title(first.first).rpartition("/")[2]
         is_whole_stack = self._asked.z != "planes" and self._numbering.block(address).depth > 1
         return FramePlace(
             plate=position.plate or named.plate,
@@ -323,10 +325,10 @@ class SourceFrames(Frames):
         is_same_axis = stored is not None and stored.axes.find("P") == header.axes.find("P")
         return positions if is_same_axis and len(positions) == header.size("P") else ()
 
-    def _position_headers(self, group: FileGroup) -> list[Header]:
+    def _position_headers(self, group: FileGroup) -> Sequence[Header]:
         header = self._header(group)
         if header is _SINGLE_PICTURE:
-            return [header]
+            return _ONE_SINGLE_PICTURE
         check_frame_count(header.size("P"))
         stated = [header._replace(shape=one.shape or header.shape) for one in self._stated_positions(group)]
         return stated or [header] * header.size("P")

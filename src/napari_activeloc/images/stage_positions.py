@@ -13,7 +13,8 @@ _LEICA_WELL = re.compile(r"(?<![^/])([A-P])/(\d\d?)(?![^/])")
 
 def with_wells(positions: Sequence[StagePosition]) -> list[StagePosition]:
     """Positions that state no well get the one in their name, such as `B2-Site_0`, if there is one."""
-    labels = [_LEICA_WELL.sub(r"\1\2", position.name) + "." for position in positions]
+    # They are read as file names would be.
+    labels = [_LEICA_WELL.sub(r"\1\2", position.name) + ".tif" for position in positions]
     return [
         position._replace(plate=named.plate, well=named.well, site=named.site)
         if named.well and not position.well

@@ -28,6 +28,8 @@ _MICRO_MANAGER_TAG = 51123
 def read_metadata(tiff: tifffile.TiffFile, series: Sequence[Any]) -> list[SourceMetadata]:
     """One for each position, or one for the whole file. `series` are those of its images that are used."""
     images = _ome_images(tiff, series)
+    if images and series[0].kind == "mmstack":
+        return [_on_schedule(image.metadata) for image in images]
     if images:
         return [image.metadata for image in images]
     if _MICRO_MANAGER_TAG in tiff.pages.first.tags:
@@ -72,6 +74,17 @@ def _micro_manager_positions(tiff: tifffile.TiffFile, series: Any, count: int) -
     # Without the other files of the run, the series starts at this file's own position.
     first = 0 if series.is_multifile else int(settings["IndexMap"][:, 3].min())
     return names[first : first + count]
+
+
+def _on_schedule(metadata: SourceMetadata) -> SourceMetadata:
+    """Micro-Manager stamps a picture when it arrives, so each position jitters around the planned times.
+
+    While a run kept up with its interval, the planned times are used, and all positions share them.
+    """
+    interval_s = metadata.interval_s
+    if interval_s and all(round(time_s / interval_s) == t for t, time_s in enumerate(metadata.times_s)):
+        return metadata._replace(times_s=())
+    return metadata
 
 
 def _from_micro_manager(tiff: tifffile.TiffFile) -> SourceMetadata:

@@ -39,14 +39,16 @@ def open_vendor_file(path: Path) -> PixelSource:
         raise ActiveLocError(hint)
     options = {"chunk_dims": ["Y", "X", "S"]} if suffix == ".lif" else {}
     reader = importlib.import_module(f"bioio_{suffix[1:]}").Reader(path, **options)
-    images = []
+    images: list[_Scene] = []
     positions = []
     for number, name in enumerate(reader.scenes):
         reader.set_scene(number)
         sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
         other_axes = [axis for axis in sizes if axis not in _IMAGE_AXES]
         for tile in np.ndindex(*(sizes[axis] for axis in other_axes)):
-            images.append(_Scene(reader, suffix, number, dict(zip(other_axes, tile, strict=True))))
+            # An ND2 file has one set of channels, whose names take the reader long to find for each scene.
+            twin = images[0] if images and suffix == ".nd2" else None
+            images.append(_Scene(reader, suffix, number, dict(zip(other_axes, tile, strict=True)), twin))
             positions.append(StagePosition(str(name)))
     if not images:
         raise ActiveLocError("It holds no image.")
@@ -56,7 +58,11 @@ def open_vendor_file(path: Path) -> PixelSource:
 class _Scene(PixelSource):
     """One scene of a reader, which all the scenes of a file share. Axes of length 1 are left out."""
 
-    def __init__(self, reader: Any, suffix: str, number: int, tile: dict[str, int]) -> None:
+    def __init__(
+        self, reader: Any, suffix: str, number: int, tile: dict[str, int], twin: _Scene | None
+    ) -> None:
+        """`twin` is a scene that is known to have the same channels."""
+        self._twin = twin
         self._reader = reader
         self._number = number
         sizes = dict(zip(reader.dims.order, map(int, reader.dims.shape), strict=True))
@@ -87,17 +93,25 @@ class _Scene(PixelSource):
     def _metadata(self) -> SourceMetadata:
         self._reader.set_scene(self._number)
         z_um, y_um, x_um = self._optional("physical_pixel_sizes") or (None, None, None)
-        interval = None
-        if "T" in self._axes:
-            interval = self._optional("time_interval") or self._optional("timelapse_interval")
+        if self._suffix == ".nd2" and x_um == y_um == 1:  # what the reader gives for an uncalibrated file
+            x_um = y_um = None
         return SourceMetadata(
             pixel_um=pixel_size(x_um, y_um, "um"),
             z_step_um=convert(z_um and abs(z_um), "um", MICROMETRES) or None,
-            interval_s=interval.total_seconds() if isinstance(interval, timedelta) else None,
-            channel_names=RGB
-            if "S" in self._axes
-            else tuple(map(str, self._optional("channel_names") or ())),
+            interval_s=self._interval_s() if "T" in self._axes else None,
+            channel_names=(self._twin or self)._channel_names,
         )
+
+    @cached_property
+    def _channel_names(self) -> tuple[str, ...]:
+        return RGB if "S" in self._axes else tuple(map(str, self._optional("channel_names") or ()))
+
+    def _interval_s(self) -> float | None:
+        if self._suffix == ".lif":  # whose reader gives each scene's times only as coordinates
+            times_s = self._reader.xarray_dask_data.coords.get("T")
+            return None if times_s is None else float(times_s[1] - times_s[0]) or None
+        interval = self._optional("time_interval")
+        return interval.total_seconds() if isinstance(interval, timedelta) else None
 
     def _optional(self, name: str) -> Any:
         """A reader raises where a file lacks a piece of metadata. Its pixels are good all the same."""
