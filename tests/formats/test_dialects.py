@@ -78,6 +78,13 @@ def test_cvats_mot_counts_pixels_from_zero_and_names_its_classes(stills, read, t
     assert found.boxes == {1: [Box(20, 10, 100, 40, "dog", track=7)]}
 
 
+def test_cvats_voc_counts_pixels_from_zero(stills, read, tmp_path):
+    corners = "<xmin>20</xmin><ymin>10</ymin><xmax>100</xmax><ymax>40</ymax>"
+    text = f"<annotation><object><name>cat</name><bndbox>{corners}</bndbox></object></annotation>"
+    (tmp_path / "labelmap.txt").write_text("cat:128,0,0::\n")
+    assert edges(read(stills("a.png"), "Annotations/a.xml", text)) == {0: [(20, 10, 100, 40)]}
+
+
 def test_labelme_groups_masks_and_areas_to_ignore(stills, read):
     shapes = [
         {"label": "cat", "group_id": 1, "shape_type": "rectangle", "points": [[10, 10], [20, 20]]},

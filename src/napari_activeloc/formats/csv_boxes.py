@@ -73,7 +73,7 @@ _NO = ("0", "false", "no", "n", "falsch", "faux", "falso", "onwaar", "ложь",
 
 def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
     rows = (row for item in items for row in _rows(exporter, item))
-    write_table(path, COLUMNS, ([row.get(column) for column in COLUMNS] for row in rows))
+    write_table(path, COLUMNS, (list(map(row.get, COLUMNS)) for row in rows))
 
 
 def _rows(exporter: Exporter, item: ExportFrame) -> Iterator[dict[str, object]]:
@@ -172,7 +172,7 @@ class _BoxTable:
                 unit = self._unit(row)
                 if self._is_unit_row(row):
                     continue
-            cells = tuple(row.get(column) for column in ("image", "frame", "t", "z", "frame_status"))
+            cells = tuple(map(row.get, ("image", "frame", "t", "z", "frame_status")))
             if cells not in refs:
                 refs[cells] = self._frame_ref(row)
                 self._importer.add_frame(refs[cells], row.get("frame_status"))
@@ -190,7 +190,7 @@ class _BoxTable:
         return all(parse_unit(row[column]) for column in self._layout)
 
     def _row_unit(self, row: Row) -> Unit | None:
-        if row.get("unit", "").lower() in MISSING:
+        if "unit" not in row or row["unit"].lower() in MISSING:
             return None
         unit = parse_unit(row["unit"])
         if unit is None:
@@ -241,6 +241,8 @@ class _BoxTable:
         if number is not None and 0 <= number < len(frames) and frames.name(number) == name:
             key = frames.key(number)
             edited = key._replace(t=key.t if t is None else t, z=key.z if z is None else z)
+            if edited == key:
+                return FrameRef(name)
             frame = frames.find(edited)
             if frame is None:
                 raise self._table.error(f"the image of {name} has no frame at t={edited.t}, z={edited.z}")

@@ -75,6 +75,9 @@ def read(path: Path, importer: Importer) -> None:
     region = about.get("region", "").split()
     ref = importer.exported_frame(frame_name, region, image_of(path, file_name), data_set)
     importer.add_frame(ref, status, (root.findtext("size/width"), root.findtext("size/height")))
+    # CVAT lists the classes beside the folder of annotations, and writes edges from 0.
+    is_from_cvat = not status and path.parent.name == "Annotations" and (data_set / "labelmap.txt").exists()
+    first_pixel = 0 if is_from_cvat else 1
     for entry in root.iterfind("object"):
         values = _texts(entry)
         corners = entry.find("bndbox")
@@ -82,9 +85,8 @@ def read(path: Path, importer: Importer) -> None:
             importer.skip(ref, f"an object ({values.get('name')}) has no <bndbox>", is_object=True)
             continue
         xmin, ymin, xmax, ymax = (finite(corners.findtext(tag), f"<{tag}>") for tag in _CORNERS)
-        mark = Mark.with_attributes(
-            (round(xmin - 1, 6), round(ymin - 1, 6), xmax, ymax), values.get("name"), values
-        )
+        edges = round(xmin - first_pixel, 6), round(ymin - first_pixel, 6), xmax, ymax
+        mark = Mark.with_attributes(edges, values.get("name"), values)
         mark.unsure = is_yes(values.get("difficult"))
         importer.add(ref, mark)
 

@@ -145,5 +145,7 @@ def shifted(edges: Edges, x: float, y: float) -> Edges:
 def part_inside(edges: Edges, width: float, height: float) -> Edges | None:
     """The part that is inside an image of this size, if any."""
     x_min, y_min, x_max, y_max = edges
+    if x_min >= 0 and y_min >= 0 and x_min < x_max <= width and y_min < y_max <= height:
+        return edges
     inside = max(x_min, 0), max(y_min, 0), min(x_max, width), min(y_max, height)
     return inside if inside[0] < inside[2] and inside[1] < inside[3] else None

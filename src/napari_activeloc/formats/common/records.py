@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -28,7 +28,7 @@ class FrameBoxes:
     """The classes for which the user has checked the whole frame."""
     predicted: frozenset[str] = frozenset()
     """The classes for which a model's boxes are included."""
-    regions: tuple[Edges, ...] = ()
+    regions: Sequence[Edges] = ()
     """The parts that are checked for every class, where the whole frame is not."""
 
 

@@ -192,6 +192,10 @@ def _first_records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]
     return islice(_records(text[:_HEAD_CHARACTERS], delimiter), MAX_TITLE_ROWS)
 
 
+def _is_missing(cell: str | None) -> bool:
+    return not cell or cell.lower() in MISSING
+
+
 def _is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
@@ -215,6 +219,7 @@ class Table:
         reader = _csv_reader(self._text, self._delimiter)
         width = len(self.columns)
         header = None
+        tidy = _unescape_cell if "'" in self._text else str.strip  # The same, but quicker.
         try:
             for cells in reader:
                 self.line = reader.line_num
@@ -227,7 +232,7 @@ class Table:
                     if not _is_blank(cells[width:]):
                         raise self.error(f"there are {len(cells)} cells under {width} column titles")
                     cells += [""] * (width - len(cells))
-                yield dict(zip(self.columns, map(_unescape_cell, cells), strict=False))
+                yield dict(zip(self.columns, map(tidy, cells), strict=False))
         except csv.Error as error:
             raise self.error(f"a quotation mark is not closed, or a cell is too long ({error})") from error
 
@@ -274,10 +279,10 @@ class Table:
         return int(value)
 
     def optional_number(self, row: Mapping[str, str], column: str) -> float | None:
-        return None if row.get(column, "").lower() in MISSING else self.number(row, column)
+        return None if _is_missing(row.get(column)) else self.number(row, column)
 
     def optional_whole_number(self, row: Mapping[str, str], column: str) -> int | None:
-        return None if row.get(column, "").lower() in MISSING else self.whole_number(row, column)
+        return None if _is_missing(row.get(column)) else self.whole_number(row, column)
 
     def _parse_local_number(self, cell: str, column: str) -> float:
         """With either decimal mark, and perhaps marks between thousands. NaN if it is no number."""
