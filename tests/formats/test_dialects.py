@@ -192,3 +192,4 @@ def test_the_command_fails_when_nothing_matches_and_names_the_option_it_needs(pr
     unmatched = run(b"image,x1,y1,x2,y2\nother.png,1,1,9,9")
     assert (unmatched.exit_code, "other.png" in unmatched.output) == (1, True)
     assert "--encoding" in run(table).output
+    assert run(table, "--encoding", "windows-1252").exit_code == 0

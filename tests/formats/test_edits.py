@@ -51,7 +51,8 @@ def test_each_position_of_a_file_gets_its_own_set(tmp_path, write):
     folder = write(frames, "imagej", {7: [CELL]}, "rois").path
     assert roifile.roiread(folder / "run.ome_p1.zip")[0].t_position == 3
     edited_rois(folder / "run.ome_p1.zip", t_position=4, position=0)
-    assert formats.read(folder, frames).boxes == {7: [], 8: [CELL]}
+    with frames:
+        assert formats.read(folder, frames).boxes == {7: [], 8: [CELL]}
 
 
 @pytest.mark.parametrize("changes", [{"position": 4}, {"t_position": 4}, {"position": 4, "t_position": 0}])

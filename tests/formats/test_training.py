@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import yaml
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
 
 from napari_activeloc import ActiveLocError, Box, Layout, formats
+from napari_activeloc.cli import main
 from napari_activeloc.formats.common import exporter
 from napari_activeloc.formats.common.exporter import ExportFrame
 from napari_activeloc.formats.common.validation import split_for_validation
@@ -143,3 +145,12 @@ def test_a_huge_checked_frame_is_cut_and_tiles_that_touch_are_not_split(write, m
     folder = write(open_frames(np.zeros((12, 200), np.uint8)), "yolo", {0: boxes}).path
     sizes = {subset.name: len(list(subset.iterdir())) for subset in (folder / "labels").iterdir()}
     assert sizes == {"train": 7, "gap": 1, "val": 2}
+
+
+def test_the_command_takes_the_options_and_tells_the_split(project, truth, tmp_path):
+    for frame, boxes in enumerate(truth):
+        project.commit(frame, boxes)
+    options = ["--format", "yolo", "--validation", "0.5", "--pictures", "JPEG"]
+    result = CliRunner().invoke(main, ["export", str(project.path), str(tmp_path / "set"), *options])
+    assert "3 pictures are for training, and 3 for validation." in result.output
+    assert len(list((tmp_path / "set" / "images" / "val").glob("*.jpg"))) == 3

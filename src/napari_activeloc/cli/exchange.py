@@ -43,8 +43,6 @@ def import_command(
     else:
         opened = Project.open(project, images)
     with opened, progress_bar("Importing") as progress:
-        passed_over = [f"{name}: {reason}" for name, reason in opened.frames.passed_over] if images else []
-        echo_list("file(s) among the images were passed over", passed_over)
         try:
             found = opened.import_boxes(annotations, treat_as, progress=progress, **_given(options))
         except OptionNeededError as error:
