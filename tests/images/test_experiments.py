@@ -113,6 +113,7 @@ def test_a_missing_file_leaves_a_gap_in_time(tmp_path, names, ordered, intervals
         ["GFP_1.png", "RFP_1.png"],
         ["exp_C1.png", "exp_C2.png"],
         ["a_w1.png", "b_w2.png"],
+        ["run_W01.png", "run_W02.png"],
         ["T1/a.png", "T2/a.png"],
         ["e_t251.png", "e_t351.png", "e_t401.png"],
         ["face.jpg", "face_mask.jpg", "thumb_1.png", "no_mask.png", "nose.png"],
@@ -204,14 +205,20 @@ def test_rows_of_a_large_plate_are_not_times_or_sites():
 
 def test_masks_thumbnails_and_other_formats_are_passed_over_and_named(tmp_path):
     images = ["a.tif", f"p_E07_s1{guid(1)}.tif"]
-    extras = ["a_cp_masks.png", "a_labels.tif", "masks/a.png", f"p_E07_s1_thumb{guid(2)}.tif"]
+    extras = [
+        "a_cp_masks.png",
+        "a_labels.tif",
+        "a_Overlay.tif",
+        "masks/a.png",
+        f"p_E07_s1_thumb{guid(2)}.tif",
+    ]
     save(tmp_path, images + extras)
     for name in ("IMG_2.HEIC", "boxes.csv"):
         (tmp_path / name).write_text("x")
     with open_frames(tmp_path) as frames:
         assert names_of(frames) == images
         assert {file.name for file in frames.passed_over} == {*extras, "IMG_2.HEIC"}
-        assert describe_passed_over(frames.passed_over).startswith("Passed over 5 files: a_cp_masks.png")
+        assert describe_passed_over(frames.passed_over).startswith("Passed over 6 files: a_cp_masks.png")
     assert len(open_frames(tmp_path / "masks")) == 1
 
 

@@ -67,12 +67,8 @@ def split_name(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     found once for them all.
     """
     if name.startswith("img_") and (match := _MICRO_MANAGER_1.fullmatch(name)):
-        return ("img", f"t{match[1]}", f"wv {match[2]}", f"z{match[3]}"), (
-            "word",
-            "counter",
-            "channel",
-            "counter",
-        )
+        parts = ("img", f"t{match[1]}", f"wv {match[2]}", f"z{match[3]}")
+        return parts, ("word", "counter", "channel", "counter")
     template = GUID.sub(_BLANK_GUID, name) if name.count("-") >= 4 else name
     spans, kinds = _cuts(template.translate(_DIGITS_TO_ZERO))
     return tuple([name[span] for span in spans]), kinds
@@ -92,6 +88,7 @@ def _cuts(template: str) -> tuple[list[slice], tuple[str, ...]]:
 
 
 def classify(text: str) -> NameToken:
+    """What one of the parts from `split_name` is."""
     match = _TOKEN.fullmatch(text)
     kind = cast(TokenKind, match.lastgroup if match else "word")
     if kind == "counter" and (counter := _COUNTER.fullmatch(text)):
@@ -107,6 +104,7 @@ def channel_label(text: str) -> str:
 
 
 def _seconds(text: str) -> float | None:
+    """Of a date since 2000, or of a timer or a duration. None for digits that are no date."""
     digits = re.sub(r"\D", "", text)
     if len(digits) >= 12:
         with suppress(ValueError):

@@ -109,8 +109,8 @@ def _role_by_itself(column: NameColumn, column_count: int) -> NameRole:
     if role == "channel" and len(tag) == 1:
         numbers = [token.number or 0 for token in column.tokens]
         is_few = all(number <= _MOST_LETTERED_CHANNELS or number in _WAVELENGTHS_NM for number in numbers)
-        is_padded = len(column.tokens[0].text) > 4  # W0014 is a well's number
-        return "channel" if is_few and not is_padded and column_count > 1 else "name"
+        is_well_number = tag == "w" and column.tokens[0].text[1:].startswith("0") and min(numbers) > 0
+        return "channel" if is_few and not is_well_number and column_count > 1 else "name"
     return role
 
 

@@ -32,10 +32,14 @@ _MASK_WORDS = (
     "masks?|labels?|labelled|labeled|lbl|seg|segmentation|segmented|gt|outlines|flows|probabilities|"
     "simple segmentation|object identities|object predictions"
 )
-_SUSPECT = re.compile(r"thumb|mask|label|lbl|seg|gt|outlines|flows|probabilit|object |_cp_|^[ds]c_|/[ds]c_")
-"""A quick test that every name below must pass, so that a large plate is not tried against each rule."""
+_SUSPECT_WORDS = (
+    *("thumb", "mask", "label", "lbl", "seg", "gt", "outlines", "flows", "probabilit", "object ", "_cp_"),
+    *("overlay", "merge", "composite", "dc_", "sc_"),
+)
+"""Every rule below needs one of these, so that a large plate is not tried against each rule."""
 _CELLPOSE = re.compile(r".*_cp_(masks|outlines|output|flows)")
 _MASK = re.compile(rf"(.+?)[_. -]+(?:{_MASK_WORDS})|(?:masks?|labels?|seg)[_-](.+)")
+_OVERLAY = re.compile(r"(.+?)[_. -]+(?:overlay|merged?|composite)")
 _THUMBNAIL = re.compile(r"[_. -]thumb(?:nail)?(?![a-z])|^thumb(?:nail)?[_-]")
 _FOLDERS = {"masks": "masks", "labels": "masks", "thumbs": "thumbnails", "thumbnails": "thumbnails"}
 _PHOTO_SUFFIXES = (".jpg", ".jpeg")
@@ -46,7 +50,10 @@ def split_side_files(images: Sequence[str], others: Sequence[str]) -> tuple[list
 
     A name alone never makes a mask or a thumbnail, Cellpose's apart: its image must be there too.
     """
-    suspects = [name for name in images if _SUSPECT.search(name.lower())]
+    all_names = "/".join(images).lower()
+    words = "|".join(word for word in _SUSPECT_WORDS if word in all_names)
+    is_suspect = re.compile(words).search
+    suspects = [name for name in images if is_suspect(name.lower())] if words else []
     reasons = {}
     if suspects:
         beside = _Neighbours(images, others)
@@ -85,6 +92,9 @@ class _Neighbours:
         without_thumb = _THUMBNAIL.sub("", stem)
         if without_thumb != stem and self._has_image(without_thumb, stem):
             return "thumbnails"
+        overlay = _OVERLAY.fullmatch(stem)
+        if overlay and self._has_image(overlay[1], stem):
+            return "overlays"
         mask = None if name.lower().endswith(_PHOTO_SUFFIXES) else _MASK.fullmatch(stem)
         if mask and self._has_image(mask[1] or mask[2], stem):
             return "masks"
