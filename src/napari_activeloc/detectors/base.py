@@ -1,4 +1,4 @@
-"""What the loop asks of a detector. A detector finds one class of object.
+"""What a project asks of a detector. A detector finds one class of object.
 
 Images arrive as uint8 (y, x, channel), already normalised, and always with the same number of
 channels. They may be of any size, down to one pixel; huge frames arrive tile by tile.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 from scipy import linalg
 
 from napari_activeloc.boxes import overlaps_any, sizes_of
-from napari_activeloc.core.compute import parallel_map
+from napari_activeloc.core.compute import parallel_map, single_threaded_blas
 from napari_activeloc.detectors.common.crops import box_blocks
 from napari_activeloc.detectors.common.lessons import LoadedLesson
 
@@ -31,18 +32,16 @@ def resemblance(samples: np.ndarray, marked: np.ndarray, shrinkage: float = 4) -
     covariance from the samples (Hariharan, Malik and Ramanan, ECCV 2012). `shrinkage` is the ridge, in mean
     variances: more of it suits fewer marked rows.
     """
-
-    def project(centred: np.ndarray) -> np.ndarray:
-        target = marked.mean(0) - samples.mean(0)
-        some = centred[:: -(-len(centred) // _MOST_WINDOWS)]
+    mean = samples.mean(0)
+    centred = samples - mean
+    target = marked.mean(0) - mean
+    some = centred[:: math.ceil(len(centred) / _MOST_WINDOWS)]
+    with single_threaded_blas:
         covariance = some.T @ some / len(some)
         ridge = shrinkage * covariance.diagonal().mean() + 1e-3
         covariance += ridge * np.eye(len(covariance), dtype=np.float32)
         direction = linalg.cho_solve(linalg.cho_factor(covariance), target)
         return centred @ direction / max(target @ direction, 1e-9)
-
-    # On the pool BLAS has one thread, so its sums don't depend on the machine's cores.
-    return parallel_map(project, [samples - samples.mean(0)])[0]
 
 
 def likely_background(draft: LoadedLesson, transforms: Iterable[int], rng: np.random.Generator) -> np.ndarray:

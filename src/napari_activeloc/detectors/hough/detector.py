@@ -13,7 +13,9 @@ from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.lessons import as_pixels
 from napari_activeloc.detectors.common.shell import DetectorShell
 from napari_activeloc.detectors.common.stored import State
+from napari_activeloc.detectors.hough.augmentation import rotate_examples
 from napari_activeloc.detectors.hough.clicks import boxes_for_click
+from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.storage import from_arrays, to_arrays, upgrade_from_version_1
@@ -35,6 +37,8 @@ class HoughForest(DetectorShell[HoughSettings, HoughModel]):
     @classmethod
     def warm_up(cls) -> None:
         cls._run_on_toy_image(side=8)
+        # One object is too few for rotated copies, which would then be compiled at the user's third box.
+        rotate_examples(CropExamples.none(1), rows=np.empty(0, int), angles=np.empty(0))
 
     def _train(
         self,
@@ -70,8 +74,6 @@ class HoughForest(DetectorShell[HoughSettings, HoughModel]):
         return to_arrays(model, shareable)
 
     def _from_arrays(self, state: State) -> HoughModel:
-        if "turns" in state:  # version 1, from a file that does not name its version
-            state = upgrade_from_version_1(state)
         return from_arrays(state, self._settings)
 
     @classmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from napari_activeloc.core.compute import parallel_map
+from napari_activeloc.core.compute import single_threaded_blas
 
 _MOST_STEPS = 30
 
@@ -17,18 +17,16 @@ def fit_logistic(
 
     It is found by Newton's method, with steps kept short enough not to overshoot.
     """
-
-    def descend(fit: np.ndarray) -> np.ndarray:
+    fit = prior
+    with single_threaded_blas:
         for _ in range(_MOST_STEPS):
             predicted = expit(features @ fit)
             gradient = (weights * (predicted - targets)) @ features + (fit - prior) / spread**2
             scaled = features * np.sqrt(weights * predicted * (1 - predicted))[:, None]
-            step = np.linalg.solve(scaled.T @ scaled + np.diag(spread**-2), gradient)
+            hessian = scaled.T @ scaled + np.diag(spread**-2)
+            step = np.linalg.solve(hessian, gradient)
             length = np.abs(step / spread).max()
             fit = fit - step / max(1, length)
             if length < 1e-3:
                 break
-        return fit
-
-    # On the pool BLAS has one thread, so its sums don't depend on the machine's cores.
-    return parallel_map(descend, [prior])[0]
+    return fit
