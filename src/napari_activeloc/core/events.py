@@ -10,6 +10,8 @@ class ProjectEvents(SignalGroup):
     """After an edit, an undo or a redo, with the frames that it touched. A group of edits gives one."""
     classes = Signal()
     """A class was added, renamed, restyled or merged. It comes just before `work`."""
+    areas = Signal()
+    """An area to work in or to ignore came or went. It comes just before `work`."""
     settings = Signal()
     images = Signal()
     """The images were relinked or laid out anew, so frame numbers may differ."""

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from napari_activeloc.boxes import Edges, areas, centres, intersection
+from napari_activeloc.boxes import Edges, areas, centres, intersection, sizes_of
 from napari_activeloc.core.errors import ActiveLocError
+
+NOWHERE: Edges = (-1.0, -1.0, -1.0, -1.0)
+"""A region that holds no box."""
 
 
 def clipped_region(region: Iterable[float], width: int, height: int) -> Edges:
@@ -28,6 +31,27 @@ def clipped_region(region: Iterable[float], width: int, height: int) -> Edges:
 def whole_pixels(region: Edges) -> tuple[int, int, int, int]:
     """The smallest window of pixels that holds the region."""
     return math.floor(region[0]), math.floor(region[1]), math.ceil(region[2]), math.ceil(region[3])
+
+
+def surroundings(edges: np.ndarray) -> Edges:
+    """A region that holds the centre of any box which could mark the same object as one of these."""
+    if not len(edges):
+        return NOWHERE
+    reach = 2 * sizes_of(edges).max()
+    x_min, y_min = (edges[:, :2].min(0) - reach).tolist()
+    x_max, y_max = (edges[:, 2:].max(0) + reach).tolist()
+    return x_min, y_min, x_max, y_max
+
+
+def open_at_borders(region: Edges, size: tuple[int, int]) -> Edges:
+    """A region without end where it meets the frame's border, since a box may be centred beyond that."""
+    x_min, y_min, x_max, y_max = region
+    return (
+        x_min if x_min > 0 else -math.inf,
+        y_min if y_min > 0 else -math.inf,
+        x_max if x_max < size[0] else math.inf,
+        y_max if y_max < size[1] else math.inf,
+    )
 
 
 def centred_in(edges: np.ndarray, regions: np.ndarray, size: tuple[int, int] | None = None) -> np.ndarray:

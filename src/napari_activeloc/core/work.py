@@ -1,12 +1,14 @@
 """What the user has said about one frame."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_activeloc.boxes import Box, Edges, as_edges, edges_of
 from napari_activeloc.core.regions import common_regions
+from napari_activeloc.core.working_area import EVERYWHERE, WorkingArea
 
 
 class FrameWork(NamedTuple):
@@ -20,10 +22,16 @@ class FrameWork(NamedTuple):
     """The classes for which every object in the frame is boxed."""
     regions: Mapping[str, list[Edges]]
     """By class, the checked regions, oldest first. Every object centred in one of them is boxed."""
+    area: WorkingArea = EVERYWHERE
+    """Checks say nothing about what lies outside it."""
 
     def objects(self, label: str) -> np.ndarray:
-        """The edges of the user's boxes of one class, without the unsure ones."""
-        return edges_of(box for box in self.boxes if box.label == label and not box.unsure)
+        """The edges of the user's boxes of one class, without those that are unsure or outside the area."""
+        return edges_of(self.in_area(box for box in self.boxes if box.label == label and not box.unsure))
+
+    def in_area(self, boxes: Iterable[Box]) -> list[Box]:
+        boxes = list(boxes)
+        return list(compress(boxes, self.area.holds(edges_of(boxes)))) if self.area.is_limited else boxes
 
     def checked_regions(self, label: str) -> np.ndarray:
         return as_edges(self.regions.get(label, []))

@@ -41,6 +41,7 @@ def unanswered(edges: np.ndarray, label: str, work: FrameWork, overlapping: Clas
         box for box in work.boxes if box.label != label and (label, box.label) not in overlapping
     )
     waiting = ~overlaps_any(edges, own, _ANSWERED) & ~centred_in(edges, work.checked_regions(label))
+    waiting &= work.area.holds(edges)
     waiting[same_objects(edges, rivals)[0]] = False
     return waiting
 

@@ -27,7 +27,7 @@ def hold_out(
     if not marks.complete and len(predictor.tiles(model, frame, region)) > _MOST_TILES:
         return None
     found = predictor.candidates(model, frame, checked, region)
-    found = found.take(found.scores > FAINTEST)
+    found = found.take((found.scores > FAINTEST) & marks.area.holds(found.edges))
     if region is not None:
         found = found.take(centred_in(found.edges, as_edges(region)))
     rows = np.column_stack([found.edges.round(1), found.scores.round(4)])

@@ -110,7 +110,8 @@ class StepFitter:
         def read(window: Window) -> np.ndarray:
             moved = window[0] + left, window[1] + top, window[2] + left, window[3] + top
             with self._pixels(marks.frame_id) as pixels:
-                return pixels.prepared(model.preparation, moved)
+                image = pixels.prepared(model.preparation, moved)
+            return _blanked_outside_area(image, np.array(moved) / zoom, marks)
 
         boxes = placed(marks.objects), placed(marks.unsure), placed(marks.rejected)
         lesson = Lesson(key, partial(read, whole), *boxes, marks.complete)
@@ -133,6 +134,19 @@ class StepFitter:
         assert frame is not None
         with self._store.noting_unreadable(frame):
             yield self._predictor.pixels(frame)
+
+
+def _blanked_outside_area(image: np.ndarray, window: np.ndarray, marks: Marks) -> np.ndarray:
+    """Objects there are not boxed, and would pass for background. The window is in the frame's pixels."""
+    if not marks.area.is_limited:
+        return image
+    height, width = image.shape[:2]
+    is_shown = marks.area.mask(tuple(window), (width, height)).copy()
+    colour = np.median(image[is_shown] if is_shown.any() else image[0], axis=0)
+    objects = (as_edges(marks.objects) - np.tile(window[:2], 2)) * width / (window[2] - window[0])
+    for x_min, y_min, x_max, y_max in objects.round().clip(0).astype(int):
+        is_shown[y_min:y_max, x_min:x_max] = True
+    return np.where(is_shown[..., None], image, colour.astype(image.dtype))
 
 
 def _emptied(lesson: Lesson) -> Lesson:

@@ -12,6 +12,7 @@ from napari_activeloc.boxes import Edges, as_edges, edges_of, intersection, over
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.work import FrameWork
+from napari_activeloc.core.working_area import EVERYWHERE, WorkingArea, has_area
 from napari_activeloc.inference.proposals import ClassPairs, same_objects
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -34,6 +35,8 @@ class Marks(NamedTuple):
     region: Edges | None = None
     answered: bool = False
     """Whether it holds answers to the detector's candidates."""
+    area: WorkingArea = EVERYWHERE
+    """Nothing outside it is taught."""
 
     @property
     def part(self) -> Part:
@@ -45,6 +48,8 @@ class Marks(NamedTuple):
 
     def extends(self, taught: Marks) -> bool:
         """Whether all that `taught` said is still true."""
+        if self.area != taught.area:
+            return False
         if taught.complete:
             return self.complete and (self.objects, self.unsure) == (taught.objects, taught.unsure)
         return {*taught.objects} <= {*self.objects} and {*taught.rejected} <= {*self.rejected}
@@ -121,7 +126,11 @@ class WorkReader:
     def _summarise_frame(self, frame_id: int) -> _FrameSummary:
         with self._store.database.snapshot():
             revision = self._store.history.frame_revision(frame_id)
-            work = self._store.annotations.work(frame_id)
+            frame = self._store.frame_index.number(frame_id)
+            if frame is None:
+                work = self._store.annotations.work(frame_id, imported=False)
+            else:
+                work = self._store.work(frame, imported=False)
             names = self._store.class_names()
         marks = {
             id: list(_marks_of(work, label, frame_id)) for id, label in names.items() if work.has_marks(label)
@@ -149,20 +158,26 @@ def _marks_of(work: FrameWork, label: str, frame_id: int) -> Iterator[Marks]:
     """Each checked region, then the rest of the frame, as far as they teach anything."""
     boxes = [box for box in work.boxes if box.label == label]
     objects = work.objects(label)
-    unsure = edges_of(box for box in boxes if box.unsure)
-    rejected = edges_of(box for box in work.rejected if box.label == label)
+    edges = edges_of(boxes)
+    unsure = edges[np.array([box.unsure for box in boxes], bool) | ~work.area.holds(edges)]
+    rejected = edges_of(work.in_area(box for box in work.rejected if box.label == label))
     # A box drawn where another was rejected overrules the rejection.
-    rejected = rejected[~overlaps_any(rejected, edges_of(boxes))]
+    rejected = rejected[~overlaps_any(rejected, edges)]
     regions = work.checked_regions(label)
 
     for region in work.regions.get(label, []):
+        area = EVERYWHERE if work.area.fills(region) else work.area
+        if area.is_limited and not has_area(area.within(region)):
+            continue
         window = as_edges(region)
         own = centred_in(objects, window)
         # Parts of objects that belong to another region must not pass for background.
         foreign = np.vstack([unsure, objects[~own]])
         foreign = foreign[intersection(foreign, window)[:, 0] > 0]
         own_rejected = rejected[centred_in(rejected, window)]
-        yield Marks(frame_id, _rows(objects[own]), _rows(foreign), _rows(own_rejected), True, region)
+        yield Marks(
+            frame_id, _rows(objects[own]), _rows(foreign), _rows(own_rejected), True, region, area=area
+        )
 
     in_regions = centred_in(objects, regions)
     rest = Marks(
@@ -172,6 +187,7 @@ def _marks_of(work: FrameWork, label: str, frame_id: int) -> Iterator[Marks]:
         rejected=_rows(rejected[~centred_in(rejected, regions)]),
         complete=label in work.checked and not len(regions),
         answered=bool(len(rejected)) or any(box.origin == "accepted" for box in boxes),
+        area=work.area,
     )
     if rest.teaches:
         yield rest

@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.costs import Costs
 from napari_activeloc.core.errors import ChannelMismatchError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
@@ -19,7 +19,7 @@ from napari_activeloc.detectors import detector_class
 from napari_activeloc.inference.proposals import ClassPairs, filter_proposals
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.settings import Settings
-from napari_activeloc.store.project_store import ProjectStore
+from napari_activeloc.store.project_store import ProjectStore, working_area
 
 
 class _KeyMaker:
@@ -81,12 +81,17 @@ class PredictionView:
         is_open = set(self._store.open_frames().tolist())
         return [frame for frame in self.frames() if frame in is_open and self.is_outdated(frame)]
 
-    def scans(self, frame: int) -> dict[str, Scan]:
-        """By class. They may be of an earlier model, but never of another detector, layout or class."""
+    def scans(self, frame: int, region: Edges | None = None) -> dict[str, Scan]:
+        """By class, within the working area. Given a region, they cover it and may cover more.
+
+        They may be of an earlier model, but never of another detector, layout or class.
+        """
         id = self._store.frame_index.id(frame)
         stored = {} if id is None else self._store.scan_cache.scans(id)
         fitting = self._fitting(frame, {class_id: key for class_id, (key, _) in stored.items()})
-        return {name: stored[class_id][1] for class_id, name in self._names.items() if class_id in fitting}
+        scans = {name: stored[class_id][1] for class_id, name in self._names.items() if class_id in fitting}
+        area = working_area(self._store.areas(frame))
+        return {name: scan.take(area.holds(scan.found.edges)) for name, scan in scans.items()}
 
     def boxes(self, frame: int) -> list[Box]:
         """The stored or imported predictions that the user has not dealt with."""

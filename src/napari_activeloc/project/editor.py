@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 
 from napari_activeloc.boxes import Box, Edges, Origin, as_edges, edges_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.regions import centred_in, clipped_region, covers
-from napari_activeloc.core.work import FrameWork
+from napari_activeloc.core.regions import centred_in, clipped_region, surroundings
 from napari_activeloc.learning.effort import Effort
+from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -30,7 +31,7 @@ class Editor:
 
     def remove(self, frame: int, box: Box) -> None:
         with self._editing(frame, "remove a box") as id:
-            stored = self._find(frame, box)
+            stored = self._find(frame, box) if isinstance(box, Box) else None
             if stored is None:
                 raise ActiveLocError(f"Frame {frame} has no box {box}.")
             self._annotations.delete_boxes(id, [stored])
@@ -38,7 +39,7 @@ class Editor:
     def reject(self, frame: int, boxes: Sequence[Box]) -> None:
         description = "reject a box" if len(boxes) == 1 else f"reject {len(boxes)} boxes"
         with self._editing(frame, description, boxes) as id:
-            _, stored = _pair_off(boxes, self._annotations.work(id).boxes)
+            _, stored = _pair_off(boxes, self._boxes_near(frame, boxes))
             self._annotations.delete_boxes(id, stored)
             self._annotations.add_rejections(id, boxes)
 
@@ -62,46 +63,23 @@ class Editor:
             raise ActiveLocError(f"Give a list of all the frame's boxes, not {boxes!r:.80}.")
         boxes = list(boxes)
         size = self._store.frame_size(frame)
-        whole = (0.0, 0.0, float(size[0]), float(size[1]))
+        whole = self._store.whole_frame(frame)
         region = whole if region is None else clipped_region(region, *size)
-
-        def in_region(some: Sequence[Box]) -> list[Box]:
-            inside = centred_in(edges_of(some), as_edges(region), size)
-            return [box for box, is_inside in zip(some, inside, strict=True) if is_inside]
-
         with self._editing(frame, "confirm a frame" if region == whole else "confirm a region", boxes) as id:
-            if outside := set(boxes).difference(in_region(boxes)):
-                raise ActiveLocError(f"The box {outside.pop().edges} is not centred in the region {region}.")
-            work = self._annotations.work(id)
+            if outside := list(compress(boxes, ~centred_in(edges_of(boxes), as_edges(region), size))):
+                raise ActiveLocError(f"The box {outside[0].edges} is not centred in the region {region}.")
+            work = self._store.work(frame, region)
             new, kept = _pair_off(boxes, work.boxes)
             kept_ids = {box.id for box in kept}
-            dropped = [
-                box for box in in_region(work.boxes + work.imported_predictions) if box.id not in kept_ids
-            ]
-            self._annotations.delete_boxes(id, dropped)
+            replaced = work.in_area(work.boxes + work.imported_predictions)
+            self._annotations.delete_boxes(id, [box for box in replaced if box.id not in kept_ids])
             self._add_boxes(id, new)
             if region == whole:
-                self._check_frame(id, work)
+                check_frame(self._store, frame, self._classes.names)
             else:
-                self._check_region(id, work, region, whole)
+                check_region(self._store, frame, self._classes.names, region)
             if effort is not None:
                 self._annotations.add_effort(effort)
-
-    def _check_frame(self, frame_id: int, work: FrameWork) -> None:
-        for label in work.regions.keys() - work.checked:
-            self._annotations.delete_checked_regions(frame_id, label)
-        self._annotations.set_checked(frame_id, self._classes.names)
-
-    def _check_region(self, frame_id: int, work: FrameWork, region: Edges, whole: Edges) -> None:
-        checked = set(work.checked)
-        for label in self._classes.names:
-            if label in checked or covers(region, work.checked_regions(label)):
-                continue
-            self._annotations.add_checked_regions(frame_id, label, [region])
-            if covers(whole, as_edges([*work.regions.get(label, []), region])):
-                checked.add(label)
-        if checked != work.checked:
-            self._annotations.set_checked(frame_id, checked)
 
     @contextmanager
     def _editing(self, frame: int, description: str, boxes: Sequence[Box] = ()) -> Iterator[int]:
@@ -120,8 +98,11 @@ class Editor:
             yield self._store.frame_index.register(frame)
 
     def _find(self, frame: int, box: Box) -> Box | None:
-        _, stored = _pair_off([box], self._store.work(frame).boxes)
+        _, stored = _pair_off([box], self._boxes_near(frame, [box]))
         return stored[0] if stored else None
+
+    def _boxes_near(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
+        return self._store.work(frame, surroundings(edges_of(boxes)), imported=False).boxes
 
     def _add_boxes(self, frame_id: int, boxes: Sequence[Box]) -> list[Box]:
         return self._annotations.add_boxes(frame_id, [replace(box, origin=_origin(box)) for box in boxes])

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Literal, get_args
 
-from napari_activeloc.boxes import SAME_OBJECT, Box, edges_of, overlapping_pairs
+from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, as_edges, edges_of, overlapping_pairs
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.core.regions import NOWHERE, centred_in
+from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
 from napari_activeloc.learning.predictions import PredictionView
+from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -22,19 +26,35 @@ _UNCHANGED = 0.999
 """One that overlaps it by more than this differs only by the rounding in the file."""
 
 
-def frames_to_export(store: ProjectStore, predictions: PredictionView | None) -> Iterator[FrameBoxes]:
-    """Every frame that has something to say, in order."""
+def frames_to_export(
+    store: ProjectStore, predictions: PredictionView | None, as_pictures: bool
+) -> Iterator[FrameBoxes]:
+    """Every frame that has something to say, in order, without what lies outside its working area.
+
+    A picture must not show objects that are left unboxed, so `as_pictures` it is cut to the working area.
+    """
+    labels = list(store.class_names().values())
     predicted_frames = set(predictions.frames() if predictions else [])
     for frame in sorted({*store.worked_frames(), *predicted_frames}):
         work = store.work(frame)
-        boxes = work.boxes
+        boxes = work.in_area(work.boxes)
+        checked = work.checked
+        regions = work.regions_checked_for(labels)
         predicted = set()
         if predictions is not None:
             boxes = boxes + predictions.boxes(frame)
             predicted = {box.label for box in work.imported_predictions}
-            predicted.update(predictions.scans(frame) if frame in predicted_frames else [])
-        if boxes or work.checked or predicted:
-            yield FrameBoxes(frame, boxes, work.checked, frozenset(predicted - work.checked))
+            predicted.update(predictions.scans(frame, NOWHERE) if frame in predicted_frames else [])
+        predicted -= checked
+        if as_pictures and work.area.is_limited and not predicted:
+            with store.skipping_unreadable(frame):
+                whole = store.whole_frame(frame)
+                if not work.area.fills(whole):
+                    regions = [whole] if checked.issuperset(labels) else regions
+                    regions = [part for each in regions for part in rectangles_within(work.area.within(each))]
+                    checked = frozenset()
+        if boxes or work.checked or regions or predicted:
+            yield FrameBoxes(frame, boxes, checked, frozenset(predicted), tuple(regions))
 
 
 def import_boxes(
@@ -52,8 +72,11 @@ def import_boxes(
             if treat_as == "predictions":
                 boxes = [replace(box, origin="predicted") for box in boxes]
             if treat_as == "complete" and frame not in found.drafts:
-                _replace_boxes(store, frame_id, boxes, labels)
+                _replace_boxes(store, frame, boxes, labels, None)
             else:
+                for region in found.regions.get(frame, []) if treat_as == "complete" else []:
+                    inside = centred_in(edges_of(boxes), as_edges(region), store.frame_size(frame))
+                    _replace_boxes(store, frame, list(compress(boxes, inside)), labels, region)
                 _add_boxes(store, frame_id, boxes)
 
 
@@ -66,9 +89,12 @@ def _add_boxes(store: ProjectStore, frame_id: int, boxes: list[Box]) -> None:
     store.annotations.add_boxes(frame_id, new)
 
 
-def _replace_boxes(store: ProjectStore, frame_id: int, boxes: list[Box], labels: set[str]) -> None:
-    """The file holds all the frame's objects of these classes, so its moves and deletions count."""
-    work = store.annotations.work(frame_id)
+def _replace_boxes(
+    store: ProjectStore, frame: int, boxes: list[Box], labels: set[str], region: Edges | None
+) -> None:
+    """The file has all objects of these classes in the frame or region, so its moves and deletions count."""
+    frame_id = store.frame_index.register(frame)
+    work = store.work(frame, region)
     ours = [box for box in work.boxes if box.label in labels]
     objects = [box for box in ours if not box.unsure]
     unsure = [box for box in ours if box.unsure]
@@ -79,11 +105,12 @@ def _replace_boxes(store: ProjectStore, frame_id: int, boxes: list[Box], labels:
     }
     # Many formats cannot hold unsure boxes, so their absence from the file says nothing.
     kept_ids = {*unchanged.values(), *(box.id for box in _not_among(unsure, boxes, SAME_OBJECT))}
-    store.annotations.delete_boxes(frame_id, [box for box in ours if box.id not in kept_ids])
+    store.annotations.delete_boxes(frame_id, [box for box in work.in_area(ours) if box.id not in kept_ids])
     store.annotations.add_boxes(frame_id, [box for n, box in enumerate(boxes) if n not in unchanged])
-    for label in labels & work.regions.keys():
-        store.annotations.delete_checked_regions(frame_id, label)
-    store.annotations.set_checked(frame_id, work.checked | labels)
+    if region is None:
+        check_frame(store, frame, labels)
+    else:
+        check_region(store, frame, sorted(labels), region)
 
 
 def _says_the_same(imported: Box, stored: Box) -> bool:

@@ -12,11 +12,11 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from napari_activeloc import formats
-from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.boxes import Box, Edges, edges_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.core.regions import clipped_region, whole_pixels
+from napari_activeloc.core.regions import NOWHERE, clipped_region, surroundings, whole_pixels
 from napari_activeloc.images import Frames, Layout, open_frames, reopen_frames
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import encode_models, read_models
@@ -31,6 +31,7 @@ from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
 from napari_activeloc.measure.tracks import FrameBox, Tracks
 from napari_activeloc.project import exchange
+from napari_activeloc.project.areas import Areas
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameSelector
@@ -61,6 +62,7 @@ class Project:
         self._predictions = Predictions(store, self._model_manager)
         self.events: ProjectEvents = store.events
         self.classes = Classes(store)
+        self.areas = Areas(store)
         self._editor = Editor(store, self.classes)
         self.questions = Questions(store, self._model_manager, self._editor, self._predictions)
         self._frame_selector = FrameSelector(store, self._model_manager, self.questions)
@@ -185,23 +187,25 @@ class Project:
 
     # The user's work
 
-    def boxes(self, frame: int) -> list[Box]:
-        return list(self._store.work(frame).boxes)
+    def boxes(self, frame: int, *, region: Edges | None = None) -> list[Box]:
+        """The user's, in the frame or centred in the region."""
+        return list(self._store.work(frame, self._region(frame, region), imported=False).boxes)
 
     def rejected(self, frame: int) -> list[Box]:
-        return list(self._store.work(frame).rejected)
+        return list(self._store.work(frame, imported=False).rejected)
 
     def state(self, frame: int, label: str | None = None) -> Literal["unseen", "draft", "checked"]:
         """For one class or, with no label, for all together."""
-        work = self._store.work(frame)
-        labels = self.classes.names if label is None else [self.classes[label].name]
-        if work.checked.issuperset(labels):
+        classes = list(self.classes) if label is None else [self.classes[label]]
+        if self._store.work(frame, NOWHERE).checked.issuperset(each.name for each in classes):
             return "checked"
-        return "draft" if any(map(work.has_marks, labels)) else "unseen"
+        id = self._store.frame_index.id(frame)
+        has_marks = id is not None and any(self._store.annotations.has_marks(id, each) for each in classes)
+        return "draft" if has_marks else "unseen"
 
     def checked_regions(self, frame: int) -> list[Edges]:
         """The regions of a frame that are checked for every class, unless the whole frame is."""
-        return self._store.work(frame).regions_checked_for(self.classes.names)
+        return self._store.work(frame, NOWHERE).regions_checked_for(self.classes.names)
 
     def checked_frames(self, label: str | None = None) -> list[int]:
         """Those checked for one class or, with no label, for all."""
@@ -285,7 +289,8 @@ class Project:
         """Those of earlier proposals that the user has still not dealt with. It needs no model."""
         labels = self.classes.names
         known = [box for box in proposals if box.label in labels]
-        return unanswered_boxes(known, self._store.work(frame), self._model_manager.overlapping_classes())
+        work = self._store.work(frame, surroundings(edges_of(known)), imported=False)
+        return unanswered_boxes(known, work, self._model_manager.overlapping_classes())
 
     def boxes_at(
         self,
@@ -414,7 +419,7 @@ class Project:
     ) -> formats.Exported:
         """The user's work and, on request, the stored predictions, marked as such."""
         view = self._predictions.view(True, portion(progress, 0, 0)) if predictions else None
-        annotated = exchange.frames_to_export(self._store, view)
+        annotated = exchange.frames_to_export(self._store, view, formats.format_for(path, format).pictures)
         tracks = {}
         if formats.format_for(path, format).name == "mot":
             lineage = self.tracks.lineage(predictions, portion(progress, 0, 0))

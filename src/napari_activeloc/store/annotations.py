@@ -17,6 +17,9 @@ _EDGES = "x_min, y_min, x_max, y_max"
 _BOX = f"{_EDGES}, class, z_min, z_max, score, unsure, track, id, origin"
 _REJECTION = f"{_EDGES}, class, z_min, z_max"
 _WHOLE_FRAME = "x_min IS NULL"
+# These two are written as in the index `boxes_place`. Sums stand for centres.
+_IS_PREDICTED = "(origin = 'predicted')"
+_CENTRED = "x_min + x_max >= ? AND y_min + y_max >= ? AND x_min + x_max < ? AND y_min + y_max < ?"
 _TABLES_BY_CLASS = ("boxes", "rejections", "checks")
 
 
@@ -75,13 +78,46 @@ class Annotations:
         """
         return [id for (id,) in self._database.rows(sql, *[each.id for each in classes])]
 
-    def work(self, frame: int) -> FrameWork:
-        here = f"WHERE frame = ? AND {LIVE} ORDER BY rowid"
+    def checked_since(self, frame: int, edit: int) -> list[str]:
+        """The classes for which the frame, or a part of it, was checked in that edit or later."""
+        sql = f"SELECT DISTINCT class FROM checks WHERE frame = ? AND added >= ? AND {LIVE}"
+        ids = {id for (id,) in self._database.rows(sql, frame, edit)}
+        return [each.name for each in self.classes() if each.id in ids]
+
+    def has_marks(self, frame: int, object_class: ObjectClass) -> bool:
+        """As `FrameWork.has_marks`, without reading the boxes."""
+        ours = f"frame = ? AND class = ? AND {LIVE}"
+        sql = f"""
+            SELECT 1 FROM checks WHERE {ours} UNION ALL SELECT 1 FROM rejections WHERE {ours}
+            UNION ALL SELECT 1 FROM boxes WHERE {ours} AND {_IS_PREDICTED} = 0 LIMIT 1
+        """
+        return bool(self._database.rows(sql, *[frame, object_class.id] * 3))
+
+    def latest_sizes(self, object_class: ObjectClass, count: int) -> list[tuple[float, float]]:
+        """(width, height) of the last boxes of a class."""
+        sql = f"SELECT x_max - x_min, y_max - y_min FROM boxes WHERE class = ? AND {LIVE}"
+        return self._database.rows(f"{sql} ORDER BY rowid DESC LIMIT ?", object_class.id, count)
+
+    def work(self, frame: int, region: Edges | None = None, imported: bool = True) -> FrameWork:
+        """With a region, only the boxes and rejections that are centred in it, but all checks.
+
+        Without `imported`, the imported predictions are not read.
+        """
+        here = f"WHERE frame = ? AND {LIVE}"
+        there = here if region is None else f"{here} AND {_CENTRED}"
+        place = [frame] if region is None else [frame, *(2 * edge for edge in region)]
+        kinds = f"{_IS_PREDICTED} IN (0, {int(imported)})"
         with self._database.snapshot():
             names = {each.id: each.name for each in self.classes()}
-            box_rows = self._database.rows(f"SELECT {_BOX} FROM boxes {here}", frame)
-            rejection_rows = self._database.rows(f"SELECT {_REJECTION} FROM rejections {here}", frame)
-            check_rows = self._database.rows(f"SELECT class, {_EDGES} FROM checks {here}", frame)
+            box_rows = self._database.rows(
+                f"SELECT {_BOX} FROM boxes {there} AND {kinds} ORDER BY rowid", *place
+            )
+            rejection_rows = self._database.rows(
+                f"SELECT {_REJECTION} FROM rejections {there} ORDER BY rowid", *place
+            )
+            check_rows = self._database.rows(
+                f"SELECT class, {_EDGES} FROM checks {here} ORDER BY rowid", frame
+            )
         checked = set()
         regions = defaultdict(list)
         try:

@@ -125,7 +125,8 @@ class FrameIndex:
         rows = [(*(_NOWHERE if frame is None else self._row(frame)), id) for id, frame in self._moved.items()]
         sql = "UPDATE frames SET file = ?, t = ?, z = ?, fingerprint = ?, stamp = ? WHERE id = ?"
         self._database.run_many(sql, rows)
-        self._database.run_many("DELETE FROM scans WHERE frame = ?", [(id,) for id in self._changed])
+        for table in ("scans", "tile_scans"):
+            self._database.run_many(f"DELETE FROM {table} WHERE frame = ?", [(id,) for id in self._changed])
         self._moved.clear()
         self._changed.clear()
 

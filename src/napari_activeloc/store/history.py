@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.store.database import Database
 
-VERSIONED = ("classes", "boxes", "rejections", "checks", "efforts", "notes")
+VERSIONED = ("classes", "boxes", "rejections", "checks", "areas", "efforts", "notes")
 # The unary plus keeps SQLite from choosing the index on `added`, which would read the whole table.
 LIVE = "+added <= (SELECT edit FROM head) AND (removed IS NULL OR +removed > (SELECT edit FROM head))"
 """The condition on rows that are in force."""

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import logging
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
+from napari_activeloc.boxes import Edges
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.events import ProjectEvents
+from napari_activeloc.core.regions import NOWHERE, open_at_borders
 from napari_activeloc.core.work import NO_WORK, FrameWork
+from napari_activeloc.core.working_area import WorkingArea
 from napari_activeloc.images import Frames, Layout
 from napari_activeloc.settings import Settings, validate
 from napari_activeloc.store.annotations import Annotations, ObjectClass
+from napari_activeloc.store.area_table import AreaTable, StoredArea
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.frame_index import FrameIndex, LostFrame
 from napari_activeloc.store.history import Change, History
@@ -36,12 +40,14 @@ class ProjectStore:
         self.events = ProjectEvents()
         self.history = History(database, self._announce)
         self.annotations = Annotations(database, self.history)
+        self.area_table = AreaTable(database, self.history)
         self.model_store = ModelStore(database)
         self.scan_cache = ScanCache(database)
         self.settings = validate(Settings, database.setting("settings"))
         self.unreadable: dict[int, str] = {}
         """Frames that were passed over, and why."""
         self._announced_classes = self.annotations.classes()
+        self._announced_areas = self.area_table.ids()
         self.use_frames(frames, accept_changed, search=len(frames) <= SEARCHED_UNASKED)
 
     def use_frames(self, frames: Frames, accept_changed: bool = False, search: bool = True) -> None:
@@ -101,6 +107,10 @@ class ProjectStore:
         info = self.frames.info(self.frame(frame))
         return info.width, info.height
 
+    def whole_frame(self, frame: int) -> Edges:
+        width, height = self.frame_size(frame)
+        return 0.0, 0.0, float(width), float(height)
+
     def shown_name(self, frame: int) -> str:
         return f"frame {frame}" if self.settings.hide_names else self.frames.name(frame)
 
@@ -117,9 +127,24 @@ class ProjectStore:
         """By id, in the order of the classes."""
         return {each.id: each.name for each in self.annotations.classes()}
 
-    def work(self, frame: int) -> FrameWork:
+    def work(self, frame: int, region: Edges | None = None, imported: bool = True) -> FrameWork:
+        """With a region, only the boxes and rejections centred in it are read. `NOWHERE` gives the checks."""
         id = self.frame_index.id(self.frame(frame))
-        return NO_WORK if id is None else self.annotations.work(id)
+        if id is not None and region is not None and region != NOWHERE:
+            region = open_at_borders(region, self.frame_size(frame))
+        work = NO_WORK if id is None else self.annotations.work(id, region, imported)
+        return work._replace(area=working_area(self.areas(frame)))
+
+    def areas(self, frame: int) -> list[StoredArea]:
+        """Those that hold for this frame."""
+
+        def holds(stored: StoredArea) -> bool:
+            if stored.area.scope != "sequence":
+                return True
+            drawn_in = self.frame_index.number(stored.frame_id)
+            return drawn_in is not None and drawn_in in self.frames.sequence(frame)
+
+        return list(filter(holds, self.area_table.reaching(self.frame_index.id(frame))))
 
     def readable_frame(self, frame_id: int) -> int | None:
         """The number of a stored frame, unless its image is lost or has proved unreadable."""
@@ -172,4 +197,15 @@ class ProjectStore:
         if classes != self._announced_classes:
             self._announced_classes = classes
             self.events.classes.emit()
+        areas = self.area_table.ids()
+        if areas != self._announced_areas:
+            self._announced_areas = areas
+            self.events.areas.emit()
         self.events.work.emit(self.frame_index.numbers(change.frames))
+
+
+def working_area(areas: Sequence[StoredArea]) -> WorkingArea:
+    return WorkingArea(
+        included=tuple(stored.area.outline for stored in areas if not stored.area.ignored),
+        ignored=tuple(stored.area.outline for stored in areas if stored.area.ignored),
+    )

@@ -37,7 +37,8 @@ CREATE TABLE boxes (
     track INTEGER, z_min REAL, z_max REAL
 );
 CREATE INDEX boxes_id ON boxes (id);
-CREATE INDEX boxes_frame ON boxes (frame);
+-- By centre, so that a region's boxes are found among millions.
+CREATE INDEX boxes_place ON boxes (frame, origin = 'predicted', y_min + y_max, x_min + x_max);
 CREATE INDEX boxes_added ON boxes (added);
 CREATE INDEX boxes_removed ON boxes (removed) WHERE removed IS NOT NULL;
 CREATE TABLE rejections (
@@ -54,6 +55,12 @@ CREATE TABLE checks (
     x_min REAL, y_min REAL, x_max REAL, y_max REAL
 );
 CREATE INDEX checks_frame ON checks (frame);
+-- Polygons to work in or to ignore. The scope is 'frame', 'sequence' or 'all'.
+CREATE TABLE areas (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, frame INTEGER NOT NULL,
+    scope TEXT NOT NULL, ignored INTEGER NOT NULL, outline TEXT NOT NULL,
+    added INTEGER NOT NULL, removed INTEGER
+);
 CREATE TABLE efforts (
     seconds REAL NOT NULL, deleted INTEGER NOT NULL, drawn INTEGER NOT NULL,
     added INTEGER NOT NULL, removed INTEGER
@@ -69,6 +76,14 @@ CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, chunks TEXT NOT NULL, digest TEXT NOT NULL);
 -- Frames for which the user asked for predictions. Scans of other frames only feed the pool of questions.
 CREATE TABLE predicted_frames (frame INTEGER PRIMARY KEY);
+-- A cache: the scans of large frames. The frame's row in `scans` then only tells whether all tiles are done.
+CREATE TABLE tile_scans (
+    frame INTEGER NOT NULL, class INTEGER NOT NULL,
+    x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
+    setup TEXT NOT NULL, model TEXT NOT NULL, calibration TEXT NOT NULL,
+    threshold REAL NOT NULL, missed REAL NOT NULL, candidates BLOB NOT NULL
+);
+CREATE INDEX tile_scans_place ON tile_scans (frame, class, y_min, y_max, x_min, x_max);
 -- A cache. `setup`, `model` and `calibration` are the key of all that a row was made from.
 CREATE TABLE scans (
     frame INTEGER NOT NULL, class INTEGER NOT NULL,

@@ -40,6 +40,20 @@ CREATE TABLE scans (
     threshold REAL NOT NULL, missed REAL NOT NULL, candidates BLOB NOT NULL,
     PRIMARY KEY (frame, class)
 );
+DROP INDEX boxes_frame;
+CREATE INDEX boxes_place ON boxes (frame, origin = 'predicted', y_min + y_max, x_min + x_max);
+CREATE TABLE areas (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, frame INTEGER NOT NULL,
+    scope TEXT NOT NULL, ignored INTEGER NOT NULL, outline TEXT NOT NULL,
+    added INTEGER NOT NULL, removed INTEGER
+);
+CREATE TABLE tile_scans (
+    frame INTEGER NOT NULL, class INTEGER NOT NULL,
+    x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
+    setup TEXT NOT NULL, model TEXT NOT NULL, calibration TEXT NOT NULL,
+    threshold REAL NOT NULL, missed REAL NOT NULL, candidates BLOB NOT NULL
+);
+CREATE INDEX tile_scans_place ON tile_scans (frame, class, y_min, y_max, x_min, x_max);
 DROP TABLE steps;
 CREATE TABLE steps (
     trainer TEXT NOT NULL, position INTEGER NOT NULL, tag TEXT NOT NULL, record TEXT NOT NULL,
