@@ -15,7 +15,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = {"demo": "app", "test": "app,cluster,test,docs", "setup": "app,cluster,test,lint,docs"}
+EXTRAS = {
+    "demo": "app",
+    "test": "app,cluster,vendors,test,docs",
+    "setup": "app,cluster,vendors,test,lint,docs",
+}
+CPU_TORCH = "2.13.0+cpu"
+TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 QT_LIBRARIES = [
     *("libgl1", "libegl1", "libgl1-mesa-dri", "libglib2.0-0", "libdbus-1-3", "libfontconfig1"),
     *("libxkbcommon-x11-0", "libxcb-cursor0", "libxcb-icccm4", "libxcb-keysyms1", "libxcb-shape0"),
@@ -48,6 +54,30 @@ def install_system_packages() -> None:
     run(*apt, *install)
 
 
+def cpu_torch_options() -> list[str] | None:
+    """pip's options for a build of torch without CUDA: from its usual sources, or else PyTorch's index."""
+    for options in ([], ["--index-url", TORCH_CPU_INDEX, "--retries", "0", "--timeout", "10"]):
+        listing = [SCRIPTS / "python", "-m", "pip", "index", "versions", "torch", *options]
+        versions = subprocess.run(listing, capture_output=True, text=True).stdout
+        if CPU_TORCH in versions:
+            return options
+    return None
+
+
+def install_torch() -> bool:
+    """On Linux, where PyPI's own torch would bring gigabytes of CUDA. Returns whether it was installed."""
+    if sys.platform != "linux":
+        return False  # it is a base dependency wherever there is a build
+    options = cpu_torch_options()
+    if options is None:
+        print(
+            "No CPU build of torch can be reached, so the forest will work without the network.", flush=True
+        )
+        return False
+    run(SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--no-deps", f"torch=={CPU_TORCH}", *options)
+    return True
+
+
 def install_plugin(extras: str) -> None:
     if not SCRIPTS.exists():
         venv.create(VENV, with_pip=True)
@@ -55,6 +85,8 @@ def install_plugin(extras: str) -> None:
     marks = [VENV / f"has-{extra}-{hashlib.sha256(declared).hexdigest()[:12]}" for extra in extras.split(",")]
     if not all(mark.exists() for mark in marks):
         print(f"Installing into {VENV}. The first time takes a few minutes.", flush=True)
+        if install_torch():
+            extras += ",pretrained"
         run(SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]")
         for mark in marks:
             mark.touch()

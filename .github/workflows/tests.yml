@@ -12,8 +12,6 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    env:
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
