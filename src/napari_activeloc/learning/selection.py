@@ -7,6 +7,7 @@ compared on those frames, by the correction work that each would have left.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.inference.calibration import HeldOutScores
@@ -21,6 +22,8 @@ _GOOD_ENOUGH = 0.04
 """With less of the work left than this, the network could not save what it costs in heat and battery."""
 _FEWEST_HELD_OUT = 2
 _FEWEST_MISTAKES = 3
+_FAULTLESS_RUN = 40
+"""After this many objects in a row without a mistake, earlier mistakes are taken to be outgrown."""
 _HALVES = (0.5, 0.5)
 
 
@@ -28,8 +31,12 @@ def network_may_help(forest: Model) -> bool:
     """Whether the forest has been seen to leave enough work."""
     calibration = _calibrate(forest.held_out)
     mistakes = sum(calibration.mistakes(each) for each in forest.held_out)
-    has_evidence = len(forest.held_out) >= _FEWEST_HELD_OUT and mistakes >= _FEWEST_MISTAKES
-    return has_evidence and (calibration.work_left or 0) > _GOOD_ENOUGH
+    if len(forest.held_out) < _FEWEST_HELD_OUT or mistakes < _FEWEST_MISTAKES:
+        return False
+    latest_faultless = takewhile(lambda each: not calibration.mistakes(each), reversed(forest.held_out))
+    if sum(len(each.objects) for each in latest_faultless) >= _FAULTLESS_RUN:
+        return False
+    return (calibration.work_left or 0) > _GOOD_ENOUGH
 
 
 def choose_ensemble(

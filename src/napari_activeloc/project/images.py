@@ -63,11 +63,14 @@ class Images:
         self._reopen(images, {}, accept_changed)
 
     def set_layout(self, **changes: Any) -> None:
-        """Change fields of the `Layout`. Axes and z are settled once there are boxes."""
+        """Change fields of the `Layout`. Axes, z and names are settled once there are boxes."""
         now = self._store.frames.layout
         wanted = Layout.model_validate(now.model_dump() | changes)
-        if (wanted.axes, wanted.z) != (now.axes, now.z) and self._store.history.frame_revisions():
-            raise ActiveLocError("The boxes were drawn with these axes. Start a new project to change them.")
+        changes_frames = (wanted.axes, wanted.z, wanted.names) != (now.axes, now.z, now.names)
+        if changes_frames and self._store.history.frame_revisions():
+            raise ActiveLocError(
+                "The boxes were drawn with these axes and file names. Start a new project to change them."
+            )
         self._reopen(None, wanted.model_dump(mode="json", include=set(changes)), False)
 
     def save_pixels(self, path: str | os.PathLike[str] | None = None, progress: Progress = silent) -> Path:

@@ -71,10 +71,9 @@ class ProjectStore:
                 self.database.set_setting("root", frames.root and str(frames.root))
         self.frames = frames
         self.frame_index = frame_index
-        asked = source_spec["layout"]
-        self.asked_layout = Layout(
-            axes=asked["axes"] if frames.root else None, z=asked["z"], ordered=asked["ordered"]
-        )
+        asked = Layout.model_validate(source_spec["layout"])
+        axes = asked.axes if frames.root else None
+        self.asked_layout = Layout(axes=axes, z=asked.z, ordered=asked.ordered, names=asked.names)
         """The user's choices that hold for other files of the same kind."""
         self.unreadable.clear()
 

@@ -10,10 +10,12 @@ import json
 import logging
 import sqlite3
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 logger = logging.getLogger(__name__)
 
+_BACKBONE = "timm/resnet18.a1_in1k"
 _STATEMENTS = """
 ALTER TABLE edits ADD revision INTEGER;
 UPDATE edits SET revision = id;
@@ -68,6 +70,7 @@ def migrate(connection: sqlite3.Connection) -> None:
         steps[trainer].append((id, record))
     for statement in _STATEMENTS.split(";"):  # `executescript` would end the transaction
         connection.execute(statement)
+    _keep_the_backbone(connection, any(" pretrained " in trainer for trainer in steps))
     for trainer, records in steps.items():
         try:
             # A saved model names its last step by this tag.
@@ -79,6 +82,18 @@ def migrate(connection: sqlite3.Connection) -> None:
             logger.warning("The steps of %s are damaged. It will learn afresh from the boxes.", trainer)
         else:
             connection.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", rows)
+
+
+def _keep_the_backbone(connection: sqlite3.Connection, has_trained_network: bool) -> None:
+    """Format 1 stored no parameter that was at its default, and the network's default has changed."""
+    for (text,) in connection.execute("SELECT value FROM settings WHERE name = 'settings'").fetchall():
+        with suppress(ValueError, TypeError, LookupError, AttributeError):  # opening reports the damage
+            settings = json.loads(text)
+            if has_trained_network or settings["detector"] == "pretrained":
+                settings["parameters"].setdefault("pretrained", {}).setdefault("backbone", _BACKBONE)
+                connection.execute(
+                    "UPDATE settings SET value = ? WHERE name = 'settings'", [json.dumps(settings)]
+                )
 
 
 def _step_record(record: str) -> dict[str, Any]:
