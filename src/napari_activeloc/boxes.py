@@ -2,6 +2,10 @@
 
 Coordinates are pixel edges counted from 0, so width = x_max - x_min. In arrays, a box is a row
 (x_min, y_min, x_max, y_max), and such an (n, 4) array is called `edges`.
+
+In a z stack a row goes on with (z_min, z_max). An array that may have these two columns is called `bounds`.
+Overlap, matching and suppression take bounds, so two objects above one another stay two. Centres, sizes and
+areas are those seen from above.
 """
 
 from __future__ import annotations
@@ -23,6 +27,8 @@ SAME_OBJECT = 0.5
 
 Edges = tuple[float, float, float, float]
 """(x_min, y_min, x_max, y_max) of a box or a region."""
+Bounds = tuple[float, ...]
+"""A box's edges and then, in a z stack, its z_min and z_max."""
 Origin = Literal["drawn", "accepted", "imported", "predicted"]
 
 
@@ -76,6 +82,10 @@ class Box:
         return self.x_min, self.y_min, self.x_max, self.y_max
 
     @property
+    def z_extent(self) -> tuple[float, float] | None:
+        return None if self.z_min is None or self.z_max is None else (self.z_min, self.z_max)
+
+    @property
     def width(self) -> float:
         return self.x_max - self.x_min
 
@@ -90,6 +100,18 @@ class Box:
 
     def contains(self, x: float, y: float) -> bool:
         return self.x_min <= x <= self.x_max and self.y_min <= y <= self.y_max
+
+    def spans(self, plane: int | None) -> bool:
+        """Whether it shows in this plane of its stack. None is the projection, which shows every box."""
+        if plane is None or self.z_extent is None:
+            return True
+        return plane in planes_spanned(*self.z_extent)
+
+
+def planes_spanned(z_min: float, z_max: float) -> range:
+    """The planes whose middles lie in this extent, and at least the one that holds its own middle."""
+    middle = math.floor((z_min + z_max) / 2)
+    return range(min(math.ceil(z_min - 0.5), middle), max(math.ceil(z_max - 0.5), middle + 1))
 
 
 def _track_number(track: object) -> int:
@@ -119,6 +141,8 @@ class Detections:
     """(n,) places in a sequence, where the rows come from several frames."""
     classes: np.ndarray | None = field(default=None, kw_only=True)
     """(n,) class numbers, where the rows are of several classes."""
+    z_extents: np.ndarray | None = field(default=None, kw_only=True)
+    """(n, 2) as (z_min, z_max), where the frame is a z stack."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -136,15 +160,27 @@ class Detections:
         return cls(np.empty((0, 4)), np.empty(0))
 
     @classmethod
-    def certain(cls, edges: np.ndarray) -> Detections:
+    def of_bounds(cls, bounds: np.ndarray, scores: np.ndarray) -> Detections:
+        return cls(bounds[:, :4], scores, z_extents=bounds[:, 4:] if bounds.shape[1] > 4 else None)
+
+    @classmethod
+    def certain(cls, bounds: np.ndarray) -> Detections:
         """Boxes that are known to be objects."""
-        return cls(edges, np.ones(len(edges)), probabilities=np.ones(len(edges)))
+        return replace(cls.of_bounds(bounds, np.ones(len(bounds))), probabilities=np.ones(len(bounds)))
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The edges, with the z extents if there are any."""
+        return self.edges if self.z_extents is None else np.hstack([self.edges, self.z_extents])
 
     @classmethod
     def concatenate(cls, parts: Sequence[Detections]) -> Detections:
         """The rows of all parts in order, with the columns that every part has."""
         if not parts:
             return cls.none()
+        # An empty part must not cost the others their z extents.
+        if any(part.z_extents is not None for part in parts):
+            parts = [part if len(part) else replace(part, z_extents=np.empty((0, 2))) for part in parts]
         tables = [part._columns() for part in parts]
         shared = [name for name in tables[0] if all(name in table for table in tables)]
         return cls(**{name: np.concatenate([table[name] for table in tables]) for name in shared})
@@ -157,14 +193,14 @@ class Detections:
 
     def suppressed(self, limit: float) -> Detections:
         """After non-maximum suppression at this intersection over union, best first."""
-        return self.take(suppress(self.edges, self.scores, limit))
+        return self.take(suppress(self.bounds, self.scores, limit))
 
     def shifted(self, x: float, y: float) -> Detections:
         return replace(self, edges=self.edges + np.array([x, y, x, y]))
 
     def boxes(self, label: str) -> list[Box]:
-        rows = zip(self.edges.tolist(), self.scores.tolist(), strict=True)
-        return [Box(x_min, y_min, x_max, y_max, label, score) for (x_min, y_min, x_max, y_max), score in rows]
+        rows = zip(self.bounds.tolist(), self.scores.tolist(), strict=True)
+        return [box_of_bounds(bounds, label, score) for bounds, score in rows]
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: column for name in self.__slots__ if (column := getattr(self, name)) is not None}
@@ -178,18 +214,44 @@ def edges_of(boxes: Iterable[Box]) -> np.ndarray:
     return as_edges([box.edges for box in boxes])
 
 
+def as_bounds(rows: Sequence[Sequence[float]]) -> np.ndarray:
+    """Rows that are all of one length."""
+    return np.array(rows, float) if len(rows) else np.empty((0, 4))
+
+
+def bounds_of(boxes: Iterable[Box]) -> np.ndarray:
+    """(n, 6) if any of the boxes has a z extent, with NaN for those that have none. Otherwise (n, 4)."""
+    boxes = list(boxes)
+    if all(box.z_min is None for box in boxes):
+        return edges_of(boxes)
+    return as_bounds([box.edges + (box.z_extent or (math.nan, math.nan)) for box in boxes])
+
+
+def stack_bounds(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """The rows of all parts, with z extents if any part has them."""
+    parts = [np.empty((0, 4)), *parts]
+    columns = max(part.shape[1] for part in parts)
+    return np.vstack([np.pad(p, [(0, 0), (0, columns - p.shape[1])], constant_values=np.nan) for p in parts])
+
+
+def box_of_bounds(bounds: Sequence[float], label: str, score: float | None = None) -> Box:
+    x_min, y_min, x_max, y_max, *z_extent = bounds
+    z_min, z_max = z_extent if z_extent and not math.isnan(z_extent[0]) else (None, None)
+    return Box(x_min, y_min, x_max, y_max, label, score, z_min=z_min, z_max=z_max)
+
+
 def areas(edges: np.ndarray) -> np.ndarray:
     return (edges[:, 2] - edges[:, 0]) * (edges[:, 3] - edges[:, 1])
 
 
 def centres(edges: np.ndarray) -> np.ndarray:
     """(n, 2) as (x, y)."""
-    return (edges[:, :2] + edges[:, 2:]) / 2
+    return (edges[:, :2] + edges[:, 2:4]) / 2
 
 
 def sizes_of(edges: np.ndarray) -> np.ndarray:
     """(n, 2) as (width, height)."""
-    return edges[:, 2:] - edges[:, :2]
+    return edges[:, 2:4] - edges[:, :2]
 
 
 def boxes_around(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -198,7 +260,7 @@ def boxes_around(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def holding(edges: np.ndarray, point: ArrayLike) -> np.ndarray:
     """Which boxes contain the point (x, y)."""
-    return np.all((edges[:, :2] <= np.asarray(point)) & (edges[:, 2:] >= np.asarray(point)), axis=1)
+    return np.all((edges[:, :2] <= np.asarray(point)) & (edges[:, 2:4] >= np.asarray(point)), axis=1)
 
 
 def inside(edges: np.ndarray, image: np.ndarray) -> np.ndarray:
@@ -220,9 +282,29 @@ def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """(len(a), len(b)) intersection over union."""
+    """(len(a), len(b)) intersection over union, of bounds.
+
+    For two boxes with z extents it is that of their volumes to the power 2/3. One limit then asks the same
+    of each side in a stack as in a plane: 0.5 stands for a share of 0.35 of the volume.
+    """
     both = intersection(a, b)
-    return both / np.maximum(areas(a)[:, None] + areas(b) - both, 1e-12)
+    flat = both / np.maximum(areas(a)[:, None] + areas(b) - both, 1e-12)
+    if a.shape[1] == 4 or b.shape[1] == 4:
+        return flat
+    both = both * shared_depth(a[:, None], b)
+    volumes = (areas(a) * depths(a))[:, None] + areas(b) * depths(b)
+    solid = (both / np.maximum(volumes - both, 1e-12)) ** (2 / 3)
+    return np.where(np.isnan(solid), flat, solid)
+
+
+def depths(bounds: np.ndarray) -> np.ndarray:
+    """The lengths of the z extents, in planes."""
+    return bounds[:, 5] - bounds[:, 4]
+
+
+def shared_depth(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How many planes two arrays of bounds with z extents have in common, row by row."""
+    return np.maximum(np.minimum(a[..., 5], b[..., 5]) - np.maximum(a[..., 4], b[..., 4]), 0)
 
 
 def overlapping_pairs(
@@ -259,10 +341,10 @@ def match(a: np.ndarray, b: np.ndarray, limit: float = SAME_OBJECT) -> np.ndarra
     return partner
 
 
-def suppress(edges: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
+def suppress(bounds: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray:
     """Rows that stay, best first, when each box removes the worse ones it overlaps by more than `limit`."""
     order = np.argsort(-scores, kind="stable")
-    better, worse, _ = overlapping_pairs(edges[order], edges[order], limit)
+    better, worse, _ = overlapping_pairs(bounds[order], bounds[order], limit)
     return order[surviving(len(order), better[better < worse], worse[better < worse])]
 
 
