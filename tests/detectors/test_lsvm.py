@@ -3,19 +3,26 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import scene
+from numpy.lib.stride_tricks import sliding_window_view
+from scenes import mistakes, scene
+from scipy.special import expit
 from sklearn.svm import LinearSVC
 
 from napari_activeloc.boxes import as_edges, edges_of, intersection, overlaps_any
+from napari_activeloc.core.compute import THREADS_VARIABLE
 from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.lsvm import LatentSVM, LatentSVMSettings, hog, matching
 from napari_activeloc.detectors.lsvm.geometry import PART_SIDE, ComponentGeometry
 from napari_activeloc.detectors.lsvm.hypotheses import Hypotheses, place_parts
+from napari_activeloc.detectors.lsvm.mixture import LOG_ODDS_PER_MARGIN
+from napari_activeloc.detectors.lsvm.platt import LabelledScores, platt_scaling
 from napari_activeloc.detectors.lsvm.pyramid import build_pyramid
 from napari_activeloc.detectors.lsvm.svm import ExampleCache, LinearSvm, Regulariser
+from napari_activeloc.detectors.lsvm.whitening import CellStatistics, WindowWhitener
 
 NONE = as_edges([])
 
@@ -25,8 +32,31 @@ def lesson(seed, **options):
     return Lesson(str(seed), lambda: image[..., None], edges_of(boxes), NONE, NONE, complete=True)
 
 
+def answers(seed, count):
+    """A Yes and a No in an image with more objects, which stay unmarked."""
+    image, boxes = scene(seed, count=3, rings=3)
+    yes = edges_of(box for box in boxes if box.label == "object")[:1]
+    no = edges_of(box for box in boxes if box.label == "ring")[:count]
+    return Lesson(str(seed), lambda: image[..., None], yes, NONE, no, complete=False)
+
+
 def learn(lessons):
     return LatentSVM(LatentSVMSettings(), 0).learn(lessons, [], silent)
+
+
+MANY_LESSONS = [lesson(seed, count=8) for seed in range(3)]
+
+
+@pytest.fixture(scope="module")
+def many():
+    """A latent SVM with parts, which has taken over from the few-shot model of a draft."""
+    draft = replace(MANY_LESSONS[0], complete=False)
+    return learn([draft]).learn(MANY_LESSONS, [], silent)
+
+
+@pytest.fixture(scope="module")
+def few_shot():
+    return learn([lesson(seed, count=1) for seed in range(4)])
 
 
 def noise(*shape):
@@ -112,11 +142,56 @@ def test_hog_sees_an_edge_in_its_orientation_and_mirrors_exactly():
     assert np.abs(cells[:, ::-1, hog.mirror_order(cells.shape[2])] - mirrored)[..., : hog.OUTSIDE].max() <= 2
 
 
-def test_parts_come_with_enough_examples_and_can_be_shown():
-    lessons = [lesson(seed, count=8) for seed in range(3)]
-    image, (box, *_) = scene(9)
-    few = learn(lessons[:1])
-    many = few.learn(lessons[1:], lessons[:1], silent)
+def test_the_autocovariance_equals_brute_force():
+    pyramid = build_pyramid(noise(80, 120, 1), [0])
+    statistics = CellStatistics.measure([pyramid], max_side=5)
+    cells = pyramid.level(0)[0] / hog.UNIT
+    both_ways = np.stack([cells, cells[:, ::-1, hog.mirror_order(cells.shape[2])]])
+    reduced = (both_ways - both_ways.mean((0, 1, 2))) @ statistics.basis
+    two_down_three_left = np.einsum("nyxa,nyxb->ab", reduced[:, :-2, 3:], reduced[:, 2:, :-3]) / (2 * 10 * 15)
+    assert statistics.autocovariance[2, -3] == pytest.approx(two_down_three_left, abs=1e-6)
+
+
+def test_a_whitened_filter_knows_how_the_background_scores():
+    pyramid = build_pyramid(skimage.data.gravel()[..., None], [0])
+    whitener = WindowWhitener(CellStatistics.measure([pyramid], max_side=4), (3, 4))
+    cells = pyramid.level(0)[0]
+    windows = sliding_window_view(cells, (3, 4, cells.shape[2])).reshape(-1, 3, 4, cells.shape[2])
+    whitened = whitener.whiten(windows)
+    weights, bias, spread = whitener.to_filter(whitened[500])
+    scores = np.tensordot(windows, weights, 3) + bias
+    assert scores == pytest.approx(whitened @ whitened[500], abs=0.01)
+    assert abs(scores.mean()) < 0.1 * spread
+    assert scores.std() == pytest.approx(spread, rel=0.1)
+
+
+def test_platt_scaling_recovers_the_true_odds():
+    rng = np.random.default_rng(0)
+    scores = rng.uniform(2, 9, 3000)
+    right = rng.random(3000) < expit(1.5 * (scores - 5.5))
+    slope, offset = platt_scaling([LabelledScores(scores[right], scores[~right], complete=True)], 10)
+    assert LOG_ODDS_PER_MARGIN * slope == pytest.approx(1.5, abs=0.15)
+    assert -offset / slope == pytest.approx(5.5, abs=0.15)
+
+
+def test_drawn_boxes_alone_do_not_make_every_detection_seem_right():
+    drawn = LabelledScores(np.full(8, 4.0), np.empty(0), complete=False)
+    assert platt_scaling([drawn], 10) == platt_scaling([], 10)
+
+
+def test_answers_alone_teach_a_look_alike_from_the_object():
+    def proposals(detector):
+        return [box for box in detector.detect(image[..., None]).boxes("object") if box.score > 0.5]
+
+    image, boxes = scene(99, count=4, rings=4)
+    objects = [box for box in boxes if box.label == "object"]
+    assert mistakes(proposals(learn([answers(seed, 0) for seed in range(12)])), objects) > 0
+    assert mistakes(proposals(learn([answers(seed, 1) for seed in range(12)])), objects) == 0
+
+
+def test_parts_come_with_enough_examples_and_can_be_shown(many):
+    image, (box, *_) = scene(99)
+    few = learn(MANY_LESSONS[:1])
     assert not len(few.parts_of(image[..., None], np.array(box.edges)))
     parts = many.parts_of(image[..., None], np.array(box.edges))
     assert len(parts) > 1
@@ -124,23 +199,59 @@ def test_parts_come_with_enough_examples_and_can_be_shown():
     assert many.filter_picture().shape[1] > 2 * few.filter_picture().shape[1] - 50
 
 
+def test_a_few_shot_model_is_the_same_with_one_thread_and_after_sharing(few_shot, monkeypatch):
+    image, boxes = scene(99)
+    found = few_shot.detect(image[..., None])
+    assert mistakes(found.take(found.scores > 0.3).boxes("object"), boxes) == 0
+    monkeypatch.setenv(THREADS_VARIABLE, "1")
+    state = learn([lesson(seed, count=1) for seed in range(4)]).state(shareable=True)
+    shared = LatentSVM.restore(LatentSVMSettings(), 0, state)
+    again = shared.detect(image[..., None])
+    assert np.array_equal(again.edges, found.edges)
+    assert np.array_equal(again.scores, found.scores)
+    later = shared.learn([lesson(7)], [], silent).detect(image[..., None])
+    assert mistakes(later.take(later.scores > 0.3).boxes("object"), boxes) == 0
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 300), (33, 47)])
+def test_a_few_shot_model_takes_any_image_and_any_box(few_shot, shape):
+    image = np.zeros((*shape, 1), np.uint8)
+    boxes = as_edges([[0, 0, 0.2, 0.2], [-30, -30, 400, 5]])
+    odd = Lesson("odd", lambda: image, boxes, NONE, boxes[:1], complete=False)
+    for detector in few_shot, learn([odd]):
+        found = detector.detect(image)
+        assert ((found.edges >= 0) & (found.edges <= shape[::-1] * 2)).all()
+        assert ((found.scores > 0) & (found.scores < 1)).all()
+        assert len(detector.boxes_at(image, 0.5, 0.5))
+
+
+@pytest.mark.parametrize("shareable", [False, True])
+def test_a_state_of_version_1_detects_as_it_did(many, shareable):
+    old = many.state(shareable)
+    del old["scale_stride"], old["vote_temperature"]
+    restored = LatentSVM.restore(LatentSVMSettings(), 0, LatentSVM.upgrade_state(old, 1))
+    image = lesson(99).image()
+    assert np.array_equal(restored.detect(image).scores, many.detect(image).scores)
+
+
 @pytest.mark.parametrize("complete", [True, False], ids=["corrected", "withdrawn"])
-def test_a_replaced_lesson_is_unlearned(complete):
+def test_the_latent_svm_unlearns_a_replaced_lesson(many, complete):
     def stripes():
         image = np.full((96, 160, 1), 60, np.uint8)
-        image[30:50, 70:90:4] = 200
+        for left, top, right, bottom in edges:
+            image[top:bottom, left:right:4] = 200
         return image
 
     def stripes_score(detector):
         found = detector.detect(stripes())
         return found.scores[overlaps_any(found.edges, mistaken.objects)].max(initial=0)
 
-    right = lesson(0, count=4)
-    mistaken = Lesson("stripes", stripes, as_edges([70, 30, 90, 50]), NONE, NONE, complete=True)
-    before = learn([right, mistaken])
+    edges = [(x, y, x + 20, y + 20) for x in (10, 50, 90, 130) for y in (15, 60)]
+    mistaken = Lesson("stripes", stripes, as_edges(edges), NONE, NONE, complete=True)
+    before = many.learn([mistaken], MANY_LESSONS, silent)
     replacement = replace(mistaken, objects=NONE, complete=complete)
-    after = before.learn([replacement], [right], silent)
-    never_mistaken = learn([right, replacement])
+    after = before.learn([replacement], MANY_LESSONS, silent)
+    never_mistaken = many.learn([replacement], MANY_LESSONS, silent)
     assert stripes_score(before) > stripes_score(never_mistaken) + 0.2
     assert stripes_score(after) < stripes_score(never_mistaken) + 0.05
 

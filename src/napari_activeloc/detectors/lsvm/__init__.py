@@ -9,13 +9,14 @@ Detection, in the order of the modules:
 2. `mixture` is the model: a few components, each with a root filter and part filters (see `geometry`).
 3. `hypotheses` scores every position with the root filters, and places the parts at the best positions.
    Its kernels are in `matching`.
-4. `search` adds `box_prediction` and non-maximum suppression.
+4. `search` adds `box_prediction`, non-maximum suppression and box voting.
 
-Learning:
+In learning, `schedule` picks one of two learners, and `initialisation` chooses the components for either.
 
-1. `schedule` decides whether to start afresh (see `initialisation`), and how much work to spend.
-2. `training` runs rounds of choosing the user's boxes' `latent` values, `mining` hard negatives, and solving
-   each component's `svm`.
+- With a few scattered objects, or mostly answers, `few_shot` makes rigid roots by `whitening` and a
+  linear `discriminant`, and `platt` turns their scores into probabilities.
+- With complete images of many or crowded objects, `training` runs rounds of choosing the boxes' `latent`
+  values, `mining` hard negatives, and solving each component's `svm`.
 
 Departures from the paper: a rigid root scans first and parts rescore only its best windows; each component is
 an SVM of its own; cells also hold brightness; and roots see a cell of context.

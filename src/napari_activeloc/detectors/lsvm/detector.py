@@ -17,14 +17,12 @@ from napari_activeloc.detectors.common.shell import DetectorShell
 from napari_activeloc.detectors.common.stored import State
 from napari_activeloc.detectors.lsvm import search, storage, visualisation
 from napari_activeloc.detectors.lsvm.hypotheses import root_peaks
-from napari_activeloc.detectors.lsvm.mixture import PartMixture
+from napari_activeloc.detectors.lsvm.mixture import LOG_ODDS_PER_MARGIN, PartMixture
 from napari_activeloc.detectors.lsvm.pyramid import HogPyramid, build_pyramid, cell_size
 from napari_activeloc.detectors.lsvm.schedule import LearningCall
 from napari_activeloc.detectors.lsvm.settings import LatentSVMSettings
 
 _PYRAMIDS: FeatureCache[HogPyramid] = FeatureCache(600 * 2**20)
-_LOG_ODDS_PER_MARGIN = 3.0
-"""Puts the SVM's margins, -1 and +1, at 5% and 95%. A guess."""
 _MIN_SCORE = 1e-9
 _CLICK_SPREAD = 0.3
 """How far from a box's centre people click, in its widths and heights. A guess."""
@@ -36,16 +34,21 @@ class LatentSVM(DetectorShell[LatentSVMSettings, PartMixture]):
     """A mixture of deformable part models on HOG features. The package's docstring outlines it."""
 
     title = "Part model (latent SVM)"
-    suits = (
-        "For photographs of things with a typical outline, such as cars and animals. Wants 50 boxes or more."
-    )
+    suits = "For photographs of things with a typical outline, such as cars and animals."
     Settings = LatentSVMSettings
     learns_in_batches = True
     decision_boundary = 0.5
+    state_version = 2
 
     @classmethod
     def warm_up(cls) -> None:
         cls._run_on_toy_image(16)
+
+    @classmethod
+    def upgrade_state(cls, state: State, version: int) -> State:
+        if version != 1:
+            return super().upgrade_state(state, version)
+        return storage.upgrade_from_version_1(state)
 
     def filter_picture(self) -> np.ndarray:
         """What it has learned, as a uint8 grey picture."""
@@ -82,8 +85,7 @@ class LatentSVM(DetectorShell[LatentSVMSettings, PartMixture]):
     def _boxes_at(self, model: PartMixture, image: np.ndarray, point: np.ndarray) -> Detections:
         pyramid = _cached_pyramid(model, image)
         found = search.scored_boxes(model, pyramid, image, search.hypotheses_at(model, pyramid, point))
-        usual_size = cell_size(model.usual_scale) * np.flip([model.geometries[0].box])
-        fallback = inside(boxes_around(point[None], usual_size), image)
+        fallback = inside(boxes_around(point[None], model.usual_size), image)
         edges = np.vstack([found.edges, fallback])
         margins = np.append(found.scores, _FALLBACK_MARGIN)
         scores = _probabilities(margins) * click_likelihood(edges, point, _CLICK_SPREAD)
@@ -111,7 +113,7 @@ class LatentSVM(DetectorShell[LatentSVMSettings, PartMixture]):
 
 
 def _probabilities(margins: np.ndarray) -> np.ndarray:
-    return expit(_LOG_ODDS_PER_MARGIN * margins.astype(float)).clip(_MIN_SCORE, 1 - _MIN_SCORE)
+    return expit(LOG_ODDS_PER_MARGIN * margins.astype(float)).clip(_MIN_SCORE, 1 - _MIN_SCORE)
 
 
 def _cached_pyramid(model: PartMixture, image: np.ndarray) -> HogPyramid:

@@ -16,14 +16,12 @@ from napari_activeloc.detectors.lsvm.mixture import PartMixture
 from napari_activeloc.detectors.lsvm.pyramid import HogPyramid, build_pyramid, cell_size
 from napari_activeloc.detectors.lsvm.svm import ExampleCache
 
-_MAX_OVERLAP = 0.3
+MAX_BACKGROUND_OVERLAP = 0.3
 """A window that overlaps no object by more than this is background. Higher asks for tight boxes. A guess."""
 _WITHIN_OBJECT = 0.7
 """A window with this much of its area on a marked object cannot be another object. A guess."""
 _HARD_SCORE = -1.02
 """Just outside the margin: a negative that scores less would teach nothing."""
-_DRAFT_SHARE = 0.3
-"""The cost of a window that is only presumed to be background, beside one that is known to be. A guess."""
 
 # For each unit of work. More teach more from one scan, and cost time and memory. These are guesses.
 _RANDOM_NEGATIVES = 100
@@ -75,7 +73,7 @@ class NegativeMiner:
         self._work = max(scan_work(model, (tile.shape[1], tile.shape[0])), 1)
 
     def random_negatives(self) -> list[MinedNegatives]:
-        """Windows to start from. In a draft they are only presumed to be background, and count for less."""
+        """Windows to start from. The lesson must be complete."""
         grids = self._pyramid.grids
         groups = []
         for index, geometry in enumerate(self._model.geometries):
@@ -84,7 +82,7 @@ class NegativeMiner:
             positions = np.column_stack([levels, corners])
             unmarked = self._is_unmarked(geometry.windows(self._pyramid, positions))
             groups.append(Hypotheses.of_roots(index, False, positions[unmarked]))
-        return self._as_examples(groups, 1.0 if self._complete else _DRAFT_SHARE)
+        return self._as_examples(groups)
 
     def hard_negatives(self) -> list[MinedNegatives]:
         """The negatives that each stage scores highest."""
@@ -112,7 +110,7 @@ class NegativeMiner:
         return slice(top, bottom), slice(left, right)
 
     def _is_unmarked(self, windows: np.ndarray) -> np.ndarray:
-        return ~overlaps_any(clipped(windows, *self._image_size), self._marked, _MAX_OVERLAP)
+        return ~overlaps_any(clipped(windows, *self._image_size), self._marked, MAX_BACKGROUND_OVERLAP)
 
     def _is_negative(self, windows: np.ndarray) -> np.ndarray:
         """In a draft, only a badly framed view of a marked object is known not to be another object."""
@@ -122,12 +120,12 @@ class NegativeMiner:
             negative &= on_object.any(1)
         return negative
 
-    def _as_examples(self, groups: list[Hypotheses], share: float = 1.0) -> list[MinedNegatives]:
+    def _as_examples(self, groups: list[Hypotheses]) -> list[MinedNegatives]:
         found = []
         for group in groups:
             if len(group.positions):
                 features = group.features(self._model, self._pyramid)
                 checksums = np.array([zlib.crc32(vector.data) + 1 for vector in features])
-                examples = ExampleCache.of(features, -1, self._lesson_id, checksums, share)
+                examples = ExampleCache.of(features, -1, self._lesson_id, checksums)
                 found.append(MinedNegatives(group.component, examples))
         return found

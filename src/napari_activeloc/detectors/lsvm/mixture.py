@@ -9,7 +9,11 @@ import numpy as np
 
 from napari_activeloc.detectors.lsvm import hog
 from napari_activeloc.detectors.lsvm.geometry import ComponentGeometry
+from napari_activeloc.detectors.lsvm.pyramid import cell_size
 from napari_activeloc.detectors.lsvm.svm import LinearSvm
+
+LOG_ODDS_PER_MARGIN = 3.0
+"""Scores are margins. This puts an SVM's -1 and +1 at probabilities of 5% and 95%. A guess."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class PartMixture:
     """Objects learned by the project that shared this model."""
     objects: int = 0
     """All that it has learned, the inherited ones included."""
+    vote_temperature: float = 0.0
+    """Overlapping hypotheses vote on a box with a weight of exp(score / this). At 0 the best one stands."""
 
     @property
     def geometries(self) -> list[ComponentGeometry]:
@@ -50,8 +56,27 @@ class PartMixture:
         return self.geometries[0].usual_scale
 
     @property
+    def usual_size(self) -> np.ndarray:
+        """A typical object's width and height, in pixels."""
+        return cell_size(self.usual_scale) * np.flip(self.geometries[0].box)
+
+    @property
     def has_parts(self) -> bool:
         return len(self.components[0].stages) > 1
+
+    @property
+    def has_examples(self) -> bool:
+        return any(len(component.stages[0].examples.labels) for component in self.components)
+
+    def rescale(self, slope: float, offset: float) -> PartMixture:
+        """A model that scores `slope` × this one's score + `offset`. It keeps no examples."""
+
+        def rescale_stage(_: ComponentGeometry, svm: LinearSvm) -> LinearSvm:
+            weights = np.float32(slope) * svm.weights
+            weights[0] += offset
+            return LinearSvm.without_examples(weights)
+
+        return replace(self.map_stages(rescale_stage), vote_temperature=slope * self.vote_temperature)
 
     def map_stages(self, change: Callable[[ComponentGeometry, LinearSvm], LinearSvm]) -> PartMixture:
         components = []

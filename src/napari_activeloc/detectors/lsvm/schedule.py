@@ -1,4 +1,4 @@
-"""What one `learn` call does: which lessons it visits, for how long, and when the model starts afresh."""
+"""What one `learn` call does: which learner it uses, which lessons it visits, and for how long."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.lsvm import initialisation
+from napari_activeloc.detectors.lsvm.few_shot import FewShotTrainer
 from napari_activeloc.detectors.lsvm.geometry import ComponentGeometry
 from napari_activeloc.detectors.lsvm.latent import box_tag, lesson_id
 from napari_activeloc.detectors.lsvm.mining import NegativeMiner
@@ -21,9 +22,14 @@ from napari_activeloc.detectors.lsvm.mixture import PartMixture
 from napari_activeloc.detectors.lsvm.pyramid import HogPyramid
 from napari_activeloc.detectors.lsvm.settings import LatentSVMSettings
 from napari_activeloc.detectors.lsvm.svm import LinearSvm
-from napari_activeloc.detectors.lsvm.training import BoxSample, LatentSvmTrainer, MiningVisit
+from napari_activeloc.detectors.lsvm.training import LatentSvmTrainer, MiningVisit, sample_boxes
 
 logger = logging.getLogger(__name__)
+
+_MANY_OBJECTS = 128
+"""From so many, the latent SVM takes over for good. A guess: on VOC it is behind at 50 and ahead at 190."""
+_CROWDED = 3
+"""Objects in an image. VOC's photographs have fewer on average, and fields of cells more."""
 
 
 @dataclass(frozen=True)
@@ -36,15 +42,13 @@ class _TrainingBudget:
     rounds: tuple[int, ...]
 
 
-# All the constants here trade accuracy against the user's waiting or memory, and are guesses.
+# The constants below trade accuracy against the user's waiting or memory, and are guesses.
 _FULL_FIT = _TrainingBudget(1200, (4, 12, 32, 64), (16, 32, 64, 96, 128, 160, 192, 256, *10 * [320]))
 _QUICK_FIT = _TrainingBudget(250, (4, 8, 16), (12, 24, 48))
 _UPDATE = _TrainingBudget(150, (), (50, 50))
 
 _MAX_BATCH = 40
-"""More lessons than this in one call are not a user's batch, and get a full fit's budget."""
-_OBJECTS_FOR_FINAL_STRUCTURE = 128
-"""Until it has been initialised from this many, a model starts afresh whenever the objects double."""
+"""Learning from more lessons than this at once gets a full fit's budget."""
 _KEPT_BYTES = 150_000_000
 """The examples that a model carries from one call to the next."""
 _RANDOM_MINING_WORK = 10
@@ -53,7 +57,6 @@ _SCANS_PER_IMAGE = 3
 """After the guaranteed rounds, mining stops once each image has been scanned this often."""
 _RELABELLING_ROUNDS = 8
 """Later rounds only mine."""
-_MIN_BOXES_PER_LESSON = 10
 _SCANS_PER_SOLVE = 10
 """What relabelling and solving cost, for the progress bar."""
 
@@ -71,19 +74,29 @@ class LearningCall:
 
     def fit(self, model: PartMixture | None) -> PartMixture | None:
         """`model` after the lessons. None while there is no object to learn from."""
-        boxes = np.vstack([as_edges([]), *(lesson.objects for lesson in (*self.earlier, *self.lessons))])
+        everything = [*self.earlier, *self.lessons]
+        boxes = np.vstack([as_edges([]), *(lesson.objects for lesson in everything)])
         sizes = np.maximum(sizes_of(boxes), 1)
         if not len(sizes) and (model is None or not model.inherited_objects):
             return None
-        is_full_fit = len(self.lessons) > _MAX_BATCH
-        if model is None or _is_outgrown(model, len(sizes)):
-            logger.debug("Starting a part model afresh from %d objects.", len(sizes))
-            model = initialisation.untrained_model(sizes, self._channels(), self.settings.components)
-            budget = _FULL_FIT if is_full_fit else _QUICK_FIT
-        else:
+        suits_svm = _suits_svm(everything)
+        if model is not None and _is_worth_updating(model, len(sizes), suits_svm):
             model = _with_scales_for(sizes, self._forget_replaced(model))
-            budget = replace(_FULL_FIT, root_rounds=()) if is_full_fit else _UPDATE
-        return self._train(replace(model, objects=len(sizes) + model.inherited_objects), budget)
+            model = replace(model, objects=len(sizes) + model.inherited_objects)
+            is_large = len(self.lessons) > _MAX_BATCH
+            return self._train(model, replace(_FULL_FIT, root_rounds=()) if is_large else _UPDATE)
+        if not suits_svm:
+            return self._fit_few_shot(sizes)
+        logger.info("Training a latent SVM afresh from %d objects.", len(sizes))
+        model = initialisation.untrained_model(sizes, self._channels(), self.settings.components)
+        return self._train(model, _FULL_FIT if len(everything) > _MAX_BATCH else _QUICK_FIT)
+
+    def _fit_few_shot(self, sizes: np.ndarray) -> PartMixture | None:
+        model = initialisation.untrained_few_shot_model(sizes, self._channels(), self.settings.components)
+        newest_first = [*self.lessons, *reversed(self.earlier)]
+        lessons = [each for each in newest_first if each.complete or len(each.objects) or len(each.rejected)]
+        trainer = FewShotTrainer(lessons, sizes, model, self.settings.cost, self.cache)
+        return trainer.fit(np.random.default_rng(self.seed % 2**63), self.progress)
 
     def _channels(self) -> int:
         with_objects = next(lesson for lesson in (*self.lessons, *self.earlier) if len(lesson.objects))
@@ -114,8 +127,8 @@ class LearningCall:
         if is_new:
             lessons = _shuffle(lessons, random)
         done = 0.0
-        trainer = LatentSvmTrainer(model, self.settings, self.cache, lambda: self.progress(done))
-        trainer.read_boxes(_sample_boxes(lessons, budget.boxes, random))
+        trainer = LatentSvmTrainer(model, self.settings, self.cache, lambda _: self.progress(done))
+        trainer.read_boxes(sample_boxes(lessons, budget.boxes, random))
 
         complete = [lesson for lesson in lessons if lesson.complete]
         to_mine = complete or [lesson for lesson in lessons if len(lesson.objects)]
@@ -148,8 +161,26 @@ class LearningCall:
         return replace(model, components=tuple(components))
 
 
-def _is_outgrown(model: PartMixture, objects: int) -> bool:
-    return model.initial_objects < _OBJECTS_FOR_FINAL_STRUCTURE and objects >= 2 * model.initial_objects
+def _suits_svm(lessons: Sequence[Lesson]) -> bool:
+    """Whether the latent SVM is likely to beat `few_shot`. It needs complete images to mine.
+
+    Objects that come one to a photograph differ so much that it needs many. Objects that crowd an image are
+    alike, and there it measured better within four images, on mitotic cells and on red blood cells.
+    """
+    counts = [len(lesson.objects) for lesson in lessons if lesson.complete and len(lesson.objects)]
+    in_complete = sum(counts)
+    in_drafts = sum(len(lesson.objects) for lesson in lessons if not lesson.complete)
+    is_crowded = in_complete >= _CROWDED * max(len(counts), 1)
+    return in_complete >= _MANY_OBJECTS or (is_crowded and in_complete >= in_drafts)
+
+
+def _is_worth_updating(model: PartMixture, objects: int, suits_svm: bool) -> bool:
+    """Whether to go on from this model, rather than start afresh."""
+    is_outgrown = model.initial_objects < _MANY_OBJECTS and objects >= 2 * model.initial_objects
+    if is_outgrown:
+        return False
+    # What a shared model learned elsewhere lives only in its weights.
+    return model.inherited_objects > 0 or (suits_svm and model.has_examples)
 
 
 def _with_scales_for(sizes: np.ndarray, model: PartMixture) -> PartMixture:
@@ -164,23 +195,6 @@ def _with_scales_for(sizes: np.ndarray, model: PartMixture) -> PartMixture:
 
 def _shuffle(lessons: Sequence[Lesson], random: np.random.Generator) -> list[Lesson]:
     return [lessons[index] for index in random.permutation(len(lessons))]
-
-
-def _sample_boxes(lessons: list[Lesson], limit: int, random: np.random.Generator) -> list[BoxSample]:
-    """Up to `limit` objects and as many rejected windows, spread over the first lessons."""
-    with_objects = sum(len(lesson.objects) > 0 for lesson in lessons)
-    per_lesson = max(limit // max(with_objects, 1), _MIN_BOXES_PER_LESSON)
-    objects_left = limit
-    rejected_left = limit
-    samples = []
-    for lesson in lessons:
-        objects = random.permutation(lesson.objects)[: min(per_lesson, objects_left)]
-        rejected = random.permutation(lesson.rejected)[: min(per_lesson, rejected_left)]
-        objects_left -= len(objects)
-        rejected_left -= len(rejected)
-        if len(objects) or len(rejected):
-            samples.append(BoxSample(lesson, objects, rejected))
-    return samples
 
 
 def _visits(lessons: list[Lesson], first_number: int) -> Iterator[MiningVisit]:

@@ -23,7 +23,7 @@ class LatentSVMSettings(DetectorSettings):
         ge=0,
         le=MAX_PARTS,
         title="Most parts",
-        description="Movable parts for each shape. With 0, shapes are rigid.",
+        description="Movable parts for each shape. They come with enough boxes. With 0, shapes are rigid.",
     )
     cost: float = Field(
         default=1.0,

@@ -7,7 +7,12 @@ import numpy as np
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.lsvm import box_prediction, hog
 from napari_activeloc.detectors.lsvm.geometry import MIN_DEFORMATION, PART_SIDE, ComponentGeometry
-from napari_activeloc.detectors.lsvm.initialisation import COARSEST_SCALE, FINEST_SCALE, MAX_BOX_SIDE
+from napari_activeloc.detectors.lsvm.initialisation import (
+    COARSEST_SCALE,
+    FEW_SHOT_SCALE_STRIDE,
+    FINEST_SCALE,
+    MAX_BOX_SIDE,
+)
 from napari_activeloc.detectors.lsvm.mixture import MixtureComponent, PartMixture
 from napari_activeloc.detectors.lsvm.settings import MAX_COMPONENTS, MAX_PARTS
 from napari_activeloc.detectors.lsvm.svm import ExampleCache, LinearSvm
@@ -20,6 +25,8 @@ _EXAMPLE_ARRAYS = ("rows", "labels", "shares", "margins", "alphas", "lessons", "
 def to_arrays(model: PartMixture) -> dict[str, np.ndarray]:
     state = {
         "steps": np.array([model.scales.start, model.scales.stop], np.int64),
+        "scale_stride": np.array([model.scales.step], np.int64),
+        "vote_temperature": np.array([model.vote_temperature], np.float64),
         "objects": np.array([model.initial_objects, model.inherited_objects, model.objects], np.int64),
         "boxes": np.array([geometry.box for geometry in model.geometries], np.int64),
         "channels": np.array([model.channels], np.int64),
@@ -36,10 +43,18 @@ def to_arrays(model: PartMixture) -> dict[str, np.ndarray]:
     return state
 
 
+def upgrade_from_version_1(state: State) -> State:
+    """Those models searched every scale, and did not vote."""
+    return {**state, "scale_stride": np.ones(1, np.int64), "vote_temperature": np.zeros(1)}
+
+
 def from_arrays(state: State) -> PartMixture:
     """Raises ValueError or KeyError if the state is damaged."""
     start, stop = read_array(state, "steps", np.int64, (2,), FINEST_SCALE, COARSEST_SCALE + 1).tolist()
-    require(start + 1 < stop, "steps")
+    stride = read_array(state, "scale_stride", np.int64, (1,), 1, FEW_SHOT_SCALE_STRIDE).item()
+    scales = range(start, stop, stride)
+    require(len(scales) > 1, "steps")
+    vote_temperature = read_array(state, "vote_temperature", np.float64, (1,), 0).item()
     boxes = read_array(state, "boxes", np.int64, (None, 2), 1, MAX_BOX_SIDE).tolist()
     require(0 < len(boxes) <= MAX_COMPONENTS, "boxes")
     channels = read_array(state, "channels", np.int64, (1,), 1, _MAX_CHANNELS).item()
@@ -52,7 +67,7 @@ def from_arrays(state: State) -> PartMixture:
         components.append(_read_component(state, number, geometry))
     require(len({len(component.stages) for component in components}) == 1, "stages")
     initial, inherited, objects = read_array(state, "objects", np.int64, (3,), 0).tolist()
-    return PartMixture(tuple(components), range(start, stop), initial, inherited, objects)
+    return PartMixture(tuple(components), scales, initial, inherited, objects, vote_temperature)
 
 
 def _read_component(state: State, number: int, geometry: ComponentGeometry) -> MixtureComponent:

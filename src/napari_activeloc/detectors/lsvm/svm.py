@@ -91,6 +91,11 @@ class LinearSvm:
     """What the weights would be with no examples."""
     examples: ExampleCache
 
+    @classmethod
+    def without_examples(cls, weights: np.ndarray) -> LinearSvm:
+        """One that has these weights, and stays near them when it is trained."""
+        return cls(weights, weights, ExampleCache.empty(len(weights)))
+
     def weights_without(self, tag: int, regulariser: Regulariser) -> np.ndarray:
         """The weights less one box's own part in them, which would hold it where it was last put."""
         own = self.examples.dual_sum(self.examples.tags == tag)

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from napari_activeloc.core.compute import parallel_map
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.lsvm import box_prediction, initialisation, latent
@@ -28,12 +29,12 @@ _NEGATIVE_COST = 0.002
 _POSITIVE_COST = 0.008
 _MIN_TOTAL_POSITIVE_COST = 1.5
 """A few objects share this cost, or the negatives would outweigh them. This and the last are guesses."""
-_OBJECTS_FOR_LATENT = 8
-"""With fewer, scores are too poor to choose by, and each object counts facing both ways. A guess."""
 _MIN_USEFUL_OVERLAP = 0.5
 """A box that no window fits this well would only blur the filters."""
 _WORKING_BYTES = 300_000_000
 """For the examples of one stage, during training."""
+_MIN_BOXES_PER_LESSON = 10
+"""A sample takes at least this many from each lesson that it reaches, since reading an image is slow."""
 _MAX_BOX_EXAMPLES = 1500
 """Fitting the box prediction takes time in proportion to the cube of this."""
 
@@ -65,9 +66,9 @@ class LatentSvmTrainer:
         model: PartMixture,
         settings: LatentSVMSettings,
         cache: FeatureCache[HogPyramid],
-        heartbeat: Callable[[], None],
+        heartbeat: Progress,
     ) -> None:
-        """`heartbeat` is called often, and may raise to cancel."""
+        """`heartbeat` is called often, with the share done of one step, and may raise to cancel."""
         self.model = model
         self._cache = cache
         self._heartbeat = heartbeat
@@ -86,7 +87,8 @@ class LatentSvmTrainer:
             labelled = [(edges, 1) for edges in sample.objects] + [(edges, -1) for edges in sample.rejected]
             return [latent.prepare_box(self.model, sample.lesson, image, *pair) for pair in labelled]
 
-        boxes = [box for in_image in self._map(read, samples, _IMAGES_AT_ONCE) for box in in_image if box]
+        by_image = map_in_batches(read, samples, self._heartbeat)
+        boxes = [box for in_image in by_image for box in in_image if box]
         # Where no object fits well, the best of them must do.
         best_overlap = max((box.best_overlap for box in boxes if box.label > 0), default=1)
         required = min(_MIN_USEFUL_OVERLAP, best_overlap)
@@ -103,9 +105,10 @@ class LatentSvmTrainer:
         for index, geometry in enumerate(model.geometries):
             boxes = [box for box in self._boxes if box.label > 0 and box.nearest_component == index]
             sides: list[tuple[bool, ...]] = [(False, True)] * len(boxes)
-            if boxes and model.objects >= _OBJECTS_FOR_LATENT:
+            if boxes and model.objects >= initialisation.OBJECTS_FOR_SIDES:
                 unmirrored = [latent.place_by_overlap(model, box, (False,), 1).features for box in boxes]
-                mirrored = initialisation.choose_sides(geometry, np.vstack(unmirrored))
+                asymmetry = initialisation.root_asymmetry(geometry, np.vstack(unmirrored))
+                mirrored = initialisation.choose_sides(asymmetry)
                 sides = [(side,) for side in mirrored.tolist()]
             for box, box_sides in zip(boxes, sides, strict=True):
                 self._placements.append(latent.place_by_overlap(model, box, box_sides))
@@ -114,11 +117,11 @@ class LatentSvmTrainer:
         """Choose each box's latent values by the present model."""
 
         def place(box: LabelledBox) -> LatentPlacement:
-            if box.label > 0 and self.model.objects < _OBJECTS_FOR_LATENT:
+            if box.label > 0 and self.model.objects < initialisation.OBJECTS_FOR_SIDES:
                 return latent.place_by_overlap(self.model, box, (False, True))
             return latent.place_by_score(self.model, box)
 
-        self._placements = self._map(place, self._boxes, _BOXES_AT_ONCE)
+        self._placements = map_in_batches(place, self._boxes, self._heartbeat, _BOXES_AT_ONCE)
 
     def mine(
         self, visits: Sequence[MiningVisit], search: Callable[[NegativeMiner], list[MinedNegatives]]
@@ -128,7 +131,7 @@ class LatentSvmTrainer:
         def scan(visit: MiningVisit) -> list[MinedNegatives]:
             return search(NegativeMiner(self.model, visit.lesson, self._cache, visit.number))
 
-        for in_image in self._map(scan, visits, _IMAGES_AT_ONCE):
+        for in_image in map_in_batches(scan, visits, self._heartbeat):
             self._mined += in_image
 
     def solve(self) -> None:
@@ -137,7 +140,7 @@ class LatentSvmTrainer:
         stages = range(len(components[0].stages))
         # Stages with parts take longest, so they start first.
         jobs = [(index, stage) for stage in reversed(stages) for index in range(len(components))]
-        results = self._map(lambda job: self._solve_stage(*job), jobs, len(jobs))
+        results = map_in_batches(lambda job: self._solve_stage(*job), jobs, self._heartbeat, len(jobs))
         svms = dict(zip(jobs, results, strict=True))
         solved = []
         for index, component in enumerate(components):
@@ -202,9 +205,33 @@ class LatentSvmTrainer:
                 known.update(tags)
         return caches
 
-    def _map(self, function: Callable[[Item], Result], items: Sequence[Item], at_once: int) -> list[Result]:
-        results = []
-        for start in range(0, len(items), at_once):
-            self._heartbeat()
-            results += parallel_map(function, items[start : start + at_once])
-        return results
+
+def sample_boxes(lessons: Sequence[Lesson], limit: int, random: np.random.Generator) -> list[BoxSample]:
+    """Up to `limit` objects and as many rejected windows, spread over the first lessons."""
+    with_objects = sum(len(lesson.objects) > 0 for lesson in lessons)
+    per_lesson = max(limit // max(with_objects, 1), _MIN_BOXES_PER_LESSON)
+    objects_left = limit
+    rejected_left = limit
+    samples = []
+    for lesson in lessons:
+        objects = random.permutation(lesson.objects)[: min(per_lesson, objects_left)]
+        rejected = random.permutation(lesson.rejected)[: min(per_lesson, rejected_left)]
+        objects_left -= len(objects)
+        rejected_left -= len(rejected)
+        if len(objects) or len(rejected):
+            samples.append(BoxSample(lesson, objects, rejected))
+    return samples
+
+
+def map_in_batches(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    progress: Progress,
+    at_once: int = _IMAGES_AT_ONCE,
+) -> list[Result]:
+    """`parallel_map`, with a chance to cancel before each batch."""
+    results = []
+    for start in range(0, len(items), at_once):
+        progress(start / len(items))
+        results += parallel_map(function, items[start : start + at_once])
+    return results
