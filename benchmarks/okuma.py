@@ -1,6 +1,6 @@
 """The experiments of Okuma et al. 2011, with a simulated user. The data set needs split.csv too.
 
-python benchmarks/okuma.py parts|choice|clicks DATA_SET LABEL [SEEDS]
+python benchmarks/okuma.py parts|choice|clicks|few DATA_SET LABEL [SEEDS]
 """
 
 import sys
@@ -16,12 +16,12 @@ from napari_activeloc.images import open_frames
 from napari_activeloc.report import plots
 from napari_activeloc.simulate import evaluate, scratch_project
 
-data = DataSet(sys.argv[2], [label := sys.argv[3]])
+label = sys.argv[3]
+data = DataSet(sys.argv[2], [label])
 seeds = range(int(sys.argv[4]) if sys.argv[4:] else 3)
 split = {entry["image"]: entry["split"] for entry in read_table(data.folder / "split.csv")}
-train, test = (
-    [f for f, name in enumerate(data.names) if split[name] == part] for part in ("trainval", "test")
-)
+train = [frame for frame, name in enumerate(data.names) if split[name] == "trainval"]
+test = [frame for frame, name in enumerate(data.names) if split[name] == "test"]
 truth = [data.truth[frame] for frame in train]
 positive = [frame for frame, boxes in enumerate(truth) if any(not box.unsure for box in boxes)]
 negative = [frame for frame, boxes in enumerate(truth) if not boxes]
@@ -32,10 +32,14 @@ def new_project(seed, **settings):
     return scratch_project(files, detector="lsvm", classes=[label], seed=seed, **settings)
 
 
-def precision(project):
+def evaluate_on_test(project):
     with open_frames(data.images) as frames:
         scores, _ = evaluate(project.models(), frames, {frame: data.truth[frame] for frame in test})
-    return scores[label].curve.average_precision
+    return scores[label]
+
+
+def precision(project):
+    return evaluate_on_test(project).curve.average_precision
 
 
 def commit(project, frames):
@@ -63,23 +67,27 @@ def choice():
             with new_project(seed) as project:
                 commit(project, [*negative, *quarters[0]])
                 project.retrain()
-                runs.append([results["active"][-1][0] if method == "random" else precision(project)])
+                # Both methods start from the same model.
+                runs.append([precision(project) if method == "active" else results["active"][-1][0]])
                 for quarter in quarters[1:]:
-                    waiting = [frame for frame in positive if project.state(frame) == "unseen"]
-                    if method == "active":
-                        doubt = {
-                            frame: abs(project.detect(project.image(frame))[0].score - 0.5)
-                            for frame in waiting
-                        }
-                        quarter = sorted(waiting, key=doubt.get)[: len(quarter)]
-                    commit(project, quarter)
+                    commit(project, most_uncertain(project, len(quarter)) if method == "active" else quarter)
                     runs[-1].append(precision(project))
     show("choice", "share of the positive images (%)", [25, 50, 75, 100], results)
 
 
+def most_uncertain(project, count):
+    def distance_to_boundary(frame):
+        return abs(project.detect(project.image(frame))[0].score - 0.5)
+
+    waiting = [frame for frame in positive if project.state(frame) == "unseen"]
+    return sorted(waiting, key=distance_to_boundary)[:count]
+
+
 def clicks():
     """Fig. 5: from ten checked images, batches of answers, with or without the user's own corrections."""
-    results, updates, queries = {"answers": [], "answers and clicks": []}, [], []
+    results = {"answers": [], "answers and clicks": []}
+    updates = []
+    queries = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
         start = [*rng.choice(positive, 5, replace=False), *rng.choice(negative, 5, replace=False)]
@@ -95,45 +103,75 @@ def clicks():
                         started = time.perf_counter()
                         question = project.questions.next(wait=False)
                         queries.append(time.perf_counter() - started)
-                        answer(project, question, method != "answers")
-                    runs[-1] += [] if batch % 3 else [precision(project)]
+                        answer(project, question)
+                        if method == "answers and clicks":
+                            click_missed_objects(project, question.frame)
+                    if batch % 3 == 0:
+                        runs[-1].append(precision(project))
     show("clicks", "questions answered", [0, 60, 120], results)
     row("update: median s", "longest s", "next query: median s", "peak GB")
     row(float(np.median(updates)), max(updates), float(np.median(queries)), peak_gb())
 
 
-def answer(project, question, with_clicks):
-    frame, boxes = question.frame, truth[question.frame]
+def few():
+    """The proposals in other images after 8 drawn boxes and 150 answers, with no image checked."""
+    row("seed", "share found", "share right", "AP")
+    objects = [(frame, box) for frame in positive for box in truth[frame] if not box.unsure]
+    for seed in seeds:
+        with new_project(seed) as project:
+            for index in np.random.default_rng(seed).choice(len(objects), 8, replace=False):
+                project.add(*objects[index])
+            for _ in range(150):
+                question = project.questions.next()
+                project.questions.answer(question, true_answer(question))
+            result = evaluate_on_test(project)
+        corrections = result.corrections
+        found = corrections.objects - corrections.drawn
+        proposed = max(found + corrections.deleted, 1)
+        row(seed, found / corrections.objects, found / proposed, result.curve.average_precision)
+
+
+def true_answer(question):
+    boxes = truth[question.frame]
     overlaps = iou(edges_of([question.box]), edges_of(boxes))[0]
-    if not boxes:
+    if overlaps.max(initial=0) < 0.3:
+        return "no"
+    return "yes" if overlaps.max() > 0.5 and not boxes[overlaps.argmax()].unsure else "maybe"
+
+
+def answer(project, question):
+    if truth[question.frame]:
+        project.questions.answer(question, true_answer(question))
+    else:
         project.questions.nothing_here(question)
-        return
-    fit = overlaps.max()
-    project.questions.answer(
-        question,
-        "no" if fit < 0.3 else "yes" if fit > 0.5 and not boxes[overlaps.argmax()].unsure else "maybe",
-    )
-    for box in (box for box in boxes if with_clicks and not box.unsure):
-        if (
-            iou(edges_of([box]), edges_of(b for b in project.boxes(frame) if not b.unsure)).max(initial=0)
-            <= 0.5
-        ):
-            offers = project.boxes_at(frame, *box.centre, wait=False)[:3]
-            for offer in [offer for offer in offers if iou(edges_of([offer]), edges_of([box]))[0, 0] > 0.5][
-                :1
-            ]:
-                project.add(frame, replace(offer, label=label))
+
+
+def click_missed_objects(project, frame):
+    """Click on each object that has no box yet, and take the first of three offers that fits."""
+
+    def fitting(candidates, box):
+        overlaps = iou(edges_of(candidates), edges_of([box]))[:, 0]
+        return [candidate for candidate, overlap in zip(candidates, overlaps, strict=True) if overlap > 0.5]
+
+    for box in truth[frame]:
+        marked = [own for own in project.boxes(frame) if not own.unsure]
+        if box.unsure or fitting(marked, box):
+            continue
+        offers = fitting(project.boxes_at(frame, *box.centre, wait=False)[:3], box)
+        if offers:
+            project.add(frame, replace(offers[0], label=label))
 
 
 def show(name, x_title, xs, results):
     figure, axes = plots.new_axes(x_title, f"AP, {label}", (4.4, 3))
     row(x_title, *xs)
     for method, runs in results.items():
-        means, spreads = np.mean(runs, 0), np.std(runs, 0)
+        means = np.mean(runs, 0)
+        spreads = np.std(runs, 0)
         axes.errorbar(xs, means, spreads, marker="o", capsize=3, label=method)
         row(method, *(f"{mean:.2f} ± {spread:.2f}" for mean, spread in zip(means, spreads, strict=True)))
     axes.legend(frameon=False)
     plots.save(figure, PLOTS / f"okuma-{name}.png")
 
 
-{"parts": parts, "choice": choice, "clicks": clicks}[sys.argv[1]]()
+{"parts": parts, "choice": choice, "clicks": clicks, "few": few}[sys.argv[1]]()
