@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from napari_activeloc.boxes import as_edges, edges_of, iou
 from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.pretrained import Pretrained, PretrainedSettings, download
+from napari_activeloc.detectors.pretrained.augmentation import must_stay_upright
 from napari_activeloc.images.intensity import normalised
 
 needs_torch = pytest.mark.skipif(Pretrained.unavailable() is not None, reason="needs the pretrained extra")
@@ -158,8 +160,6 @@ def test_objects_on_the_seams_of_tiles_are_found_once():
 @needs_torch
 @pytest.mark.parametrize("upright", [True, False])
 def test_the_targets_of_a_mosaic_lie_on_its_objects(upright):
-    from dataclasses import replace
-
     from napari_activeloc.detectors.pretrained import mosaics, targets, training, training_image
 
     ys, xs = np.indices((400, 500)) + 0.5
@@ -248,3 +248,16 @@ def test_like_crops_get_like_embeddings_whatever_else_is_in_the_batch():
     standardised = (rows - rows.mean(0)) / rows.std(0)
     similarity = standardised @ standardised.T - 1e9 * np.eye(20)
     assert [boxes[nearest].label for nearest in similarity.argmax(1)] == [box.label for box in boxes]
+
+
+def test_only_objects_with_a_direction_stay_upright_even_among_fibres():
+    image, boxes = scene(0, count=20, shape=(224, 320))
+    edges = edges_of(boxes)
+    stripes = (image < 100) & (np.arange(224)[:, None] % 16 < 8)
+    for x_min, y_min, x_max, y_max in edges.astype(int):
+        stripes[max(y_min - 8, 0) : y_max + 8, max(x_min - 8, 0) : x_max + 8] = False
+    image[stripes] += 60
+    assert not must_stay_upright([lesson_of(image, edges)], silent)
+    for x_min, y_min, x_max, y_max in edges.astype(int):
+        image[y_min : (y_min + y_max) // 2, x_min:x_max] = 60
+    assert must_stay_upright([lesson_of(image, edges)], silent)

@@ -42,13 +42,14 @@ class TunedBackbone:
     def tunable(self, levels: Levels) -> Weights:
         """The weights that training changes.
 
-        The depthwise filters stay as they are, since their gradients take a sixth of a step's time.
+        The first stage and the depthwise filters stay as they are. Their gradients took two fifths of the
+        backbone's time, which is better spent on more steps.
         """
-        unused = ("head", "stages.3") if not levels.deep else ("head",)
+        stages = ("stages.1", "stages.2", "stages.3") if levels.deep else ("stages.1", "stages.2")
         return {
             name: tensor
             for name, tensor in self.weights.items()
-            if not name.startswith(unused) and "conv_dw" not in name
+            if name.startswith(stages) and "conv_dw" not in name
         }
 
     def features(self, pixels: Tensor, levels: Levels, tuned: Weights) -> list[Tensor]:

@@ -10,15 +10,17 @@ from napari_activeloc.detectors.common.clicks import best_offers, click_likeliho
 from napari_activeloc.detectors.pretrained.scanning import CellMaps
 
 _WEAKEST = 0.04
-"""Cells that score less neither lead nor vote. It stands for a probability of about 0.003."""
+"""Cells that score less neither lead nor vote. It stands for a probability of about 0.004."""
 _RELATED = 0.3
 _DUPLICATE = 0.5
 _ALIKE = 0.6
 """Overlaps (IoU) with a leader from which a box counts toward agreement, is suppressed, is averaged in."""
 _FINAL_DUPLICATE = 0.45
+"""Lower leaves fewer second boxes on irregular cells, and loses more objects that hide one another."""
 _CLICK_SPREAD = 0.2
 _EVEN_ODDS = 0.4
 _SHARPNESS = 2.0
+"""The score that stands for a probability of a half, and the power to which odds are raised. Set by hand."""
 
 
 def decode(maps: CellMaps, cell: float, image: np.ndarray) -> Detections:

@@ -18,8 +18,9 @@ from napari_activeloc.detectors.pretrained.model import CenterNet
 from napari_activeloc.detectors.pretrained.pixels import cut_crop
 from napari_activeloc.detectors.pretrained.training_image import TrainingImage
 
-_CROP_SIDE = 2.6
-"""In sides of the larger objects. Smaller crops give more examples, and show less of their surroundings."""
+_CROP_SIDE = 2.2
+"""In sides of the larger objects. Smaller crops give more examples, and show less of their surroundings.
+This and the shares below were set by hand."""
 _MOST_CROPS_ACROSS = 4
 _OBJECT_SHARE = 0.45
 _HARD_SHARE = 0.35

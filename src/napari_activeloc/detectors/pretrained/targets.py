@@ -28,7 +28,7 @@ TARGET_CHANNELS = 7
 
 _HEAT_WIDTH = 0.14
 """The heat's standard deviation, in the box's sides. Narrow heat parts objects that overlap, and wide heat
-forgives boxes that are off centre."""
+forgives boxes that are off centre. Set by hand, like the rest."""
 _NARROWEST_HEAT = 0.55
 """In cells."""
 _WARM = 0.1

@@ -13,8 +13,8 @@ import torch
 from napari_activeloc.boxes import areas, centres
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.pretrained import head
+from napari_activeloc.detectors.pretrained.augmentation import must_stay_upright
 from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, Levels, load_backbone
 from napari_activeloc.detectors.pretrained.mining import mine
 from napari_activeloc.detectors.pretrained.model import LARGEST_SCALE, SMALLEST_SCALE, CenterNet, storable
@@ -26,21 +26,24 @@ from napari_activeloc.detectors.pretrained.training_image import TrainingImage, 
 
 _log = logging.getLogger(__name__)
 
-_OBJECT_SIDE = 36
+_OBJECT_SIDE = 32
 """In the network's pixels: images are resized so that the median object has this side. Larger shows more
-detail, and fewer objects in the same time."""
+detail, and fewer objects in the same time. In a short trial on irregular cells 27 did better than 36, and
+this keeps a little more detail for tissue."""
 _LARGEST_FIRST_SCALE = 3.0
 _SCALE_DRIFT_OCTAVES = 0.2
 """The scale follows the objects' size once that has moved this far."""
 _LARGE_OBJECT = 2.5
 """If a tenth of the objects are this many times the median's side, the backbone's last stage is used too."""
-_STEPS = 64
-_MINED_PIXELS = 4e6
-"""The work of one round. It takes about ten seconds of two cores."""
-_MOSAIC_SIDE = 256
-_SMALLEST_MOSAIC_SIDE = 128
+_STEPS = 100
+_MINED_PIXELS = 3e6
+"""The work of one round, which was measured at about 20 seconds of one core."""
+_MOSAIC_SIDE = 192
+"""Smaller mosaics give more steps, each of which is noisier."""
+_LIGHT_STEPS = 40
+_LIGHT_MOSAIC_SIDE = 128
 _PIXELS_PER_ROUND = 80_000
-"""Lessons with fewer pixels than this in all hold little to learn, and get smaller mosaics."""
+"""Lessons with fewer pixels than this in all hold little to learn, and get a light round."""
 _MOST_ROUNDS = 40
 _IMAGES_PER_ROUND = 24
 _MOST_GUESSED_DRAFTS = 4
@@ -97,19 +100,21 @@ def train(
     # A lesson that only says "unsure" teaches nothing.
     new = [lesson for lesson in lessons if _is_instructive(lesson)]
     old = [lesson for lesson in earlier if _is_instructive(lesson)]
-    if not new + old:
+    if not new and not old:
         return network
-    typical_pixels = np.prod((new + old)[0].image().shape[:2])
+    # New lessons may be small regions of large frames, so an earlier one is asked too.
+    typical_pixels = max(np.prod(lesson.image().shape[:2]) for lesson in new[:1] + old[:1])
     # An answer about a crop says far less than a checked frame.
-    news = sum(1 if lesson.complete else 0.1 for lesson in new)
-    rounds = int(np.clip(round(min(news**0.85, news * typical_pixels / _PIXELS_PER_ROUND)), 1, _MOST_ROUNDS))
+    new_frames = sum(1 if lesson.complete else 0.1 for lesson in new)
+    wanted_rounds = min(new_frames**0.85, new_frames * typical_pixels / _PIXELS_PER_ROUND)
+    rounds = int(np.clip(round(wanted_rounds), 1, _MOST_ROUNDS))
     plentiful = typical_pixels * len(known) >= _PIXELS_PER_ROUND
-    side = _MOSAIC_SIDE if plentiful else _SMALLEST_MOSAIC_SIDE
+    side = _MOSAIC_SIDE if plentiful else _LIGHT_MOSAIC_SIDE
     _log.debug("Training for %d rounds on %d new and %d earlier lessons.", rounds, len(new), len(old))
 
     def train_on(device: torch.device) -> CenterNet:
         rng = np.random.default_rng([seed, network.updates])
-        steps = max(round(effort * _STEPS), 3)
+        steps = max(round(effort * (_STEPS if plentiful else _LIGHT_STEPS)), 3)
         tuner = FineTuner(network, device, rounds * steps)
         current = network
         for number, (fresh, revisited) in enumerate(_lessons_by_round(new, old, rounds, rng)):
@@ -161,18 +166,8 @@ def _adapted(network: CenterNet, known: Sequence[Lesson], progress: Progress) ->
     if abs(np.log2(fitting / network.scale)) > _SCALE_DRIFT_OCTAVES:
         network = replace(network, scale=float(np.clip(fitting, SMALLEST_SCALE, LARGEST_SCALE)))
     if network.updates < _UNDECIDED_UPDATES:
-        network = replace(network, upright=is_upright([_reporting(lesson, progress) for lesson in known]))
+        network = replace(network, upright=must_stay_upright(known, progress))
     return network
-
-
-def _reporting(lesson: Lesson, progress: Progress) -> Lesson:
-    """The same lesson, which gives way before its image is read."""
-
-    def read() -> np.ndarray:
-        progress(0)
-        return lesson.image()
-
-    return replace(lesson, image=read)
 
 
 def _object_sides(lessons: Sequence[Lesson]) -> np.ndarray:
