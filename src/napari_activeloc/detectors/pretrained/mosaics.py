@@ -144,5 +144,6 @@ def _crop_places(
     pools[0][:, 3] *= _OBJECT_SHARE / (pools[0][:, 3].sum() + 1e-9)
     pools[1][:, 3] *= _HARD_SHARE / (pools[1][:, 3].sum() + 0.3)
     pools[2][:, 3] *= (1 - _OBJECT_SHARE - pools[1][:, 3].sum()) / (pools[2][:, 3].sum() + 1e-9)
-    table = np.vstack(pools)
+    last_resort = [0, 0, 0, 1e-12]  # in case every box lies outside its image
+    table = np.vstack([*pools, last_resort])
     return table[:, :3], table[:, 3]

@@ -30,7 +30,8 @@ _OBJECT_SIDE = 32
 """In the network's pixels: images are resized so that the median object has this side. Larger shows more
 detail, and fewer objects in the same time. In a short trial on irregular cells 27 did better than 36, and
 this keeps a little more detail for tissue."""
-_LARGEST_FIRST_SCALE = 3.0
+_LARGEST_FIRST_SCALE = 2.0
+"""Enlarging more would show tiny objects no better, and detection slows with the square of the scale."""
 _SCALE_DRIFT_OCTAVES = 0.2
 """The scale follows the objects' size once that has moved this far."""
 _LARGE_OBJECT = 2.5
