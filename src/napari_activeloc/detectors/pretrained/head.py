@@ -38,7 +38,7 @@ def untrained_head(channels: list[int], stride: int, rng: np.random.Generator) -
     weights = {}
     for name, shape in head_shapes(channels, stride).items():
         starts_at_zero = name == "out" or name.endswith("bias")
-        std = 0 if starts_at_zero else np.prod(shape[1:]) ** -0.5
+        std = 0.0 if starts_at_zero else float(np.prod(shape[1:])) ** -0.5
         if name.startswith(("in", "down")):
             std *= 0.7  # these two are summed
         weights[name] = torch.tensor(rng.normal(0, std, shape), dtype=torch.float32)
