@@ -90,6 +90,10 @@ class ModelManager:
             return self._snapshot("none", False, progress)
         return self._snapshot("first" if self.background.is_started else "all", False, progress)
 
+    def quick_snapshot(self, progress: Progress) -> ModelSnapshot:
+        """After the first detector has caught up. The network of `auto` takes part as far as it has got."""
+        return self._snapshot("first", False, progress)
+
     def final_snapshot(self, progress: Progress, afresh: bool = False) -> ModelSnapshot:
         """After every detector has caught up. For results that are kept. Never call it in the foreground."""
         return self._snapshot("all", afresh, progress)

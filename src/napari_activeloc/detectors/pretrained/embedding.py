@@ -11,9 +11,9 @@ from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, Level
 from napari_activeloc.detectors.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD, as_rgb
 from napari_activeloc.detectors.pretrained.runtime import map_on, on_best_device
 
-CROP_SIDE = 64
-"""A good side for crops, in pixels, with the object filling the middle half."""
-EMBEDDING_LENGTH = 40 + 80 + 160 + 320
+DEEP_LENGTH = 320
+"""So many columns at the end of a row come from the last stage, which knows whole things."""
+EMBEDDING_LENGTH = 4 * (40 + 80 + 160) + DEEP_LENGTH
 
 _BATCH = 16
 """Crops in one piece of work. More are hardly quicker, and delay the next call of `progress`."""
@@ -23,8 +23,8 @@ _BATCHES_AT_ONCE = 2
 def embed_crops(crops: np.ndarray, progress: Progress = silent) -> np.ndarray:
     """float32 (n, EMBEDDING_LENGTH) for uint8 (n, y, x, channel) crops whose sides are multiples of 32.
 
-    A row holds the four stages of ConvNeXt-atto, each averaged over the middle half of the crop. The stages'
-    ranges differ, so standardise the columns before comparing rows. On a CPU a row depends on its crop alone.
+    A row holds the first three stages of ConvNeXt-atto, each pooled in four ways, and the mean of the last.
+    Their ranges differ, so standardise the columns first. On a CPU a row depends on its crop alone.
     The first call downloads the weights: `download.notice(download.CONVNEXT_ATTO)` announces that.
     """
     if crops.ndim != 4 or any(side == 0 or side % SIDE_MULTIPLE for side in crops.shape[1:3]):
@@ -41,7 +41,8 @@ def embed_crops(crops: np.ndarray, progress: Progress = silent) -> np.ndarray:
             pixels[: len(batch)] = (as_rgb(batch) - IMAGENET_MEAN) / IMAGENET_STD
             inputs = torch.tensor(pixels, device=device).permute(0, 3, 1, 2)
             stages = backbone.features(inputs, Levels(stride=4, deep=True), {})
-            return torch.cat([_middle_mean(stage) for stage in stages], 1)[: len(batch)].cpu().numpy()
+            pooled = [*map(_pooled, stages[:-1]), stages[-1].mean((2, 3))]
+            return torch.cat(pooled, 1)[: len(batch)].cpu().numpy()
 
         rows = [np.empty((0, EMBEDDING_LENGTH), np.float32)]
         starts = range(0, len(crops), _BATCH)
@@ -53,6 +54,10 @@ def embed_crops(crops: np.ndarray, progress: Progress = silent) -> np.ndarray:
     return on_best_device(embed_all)
 
 
-def _middle_mean(stage: torch.Tensor) -> torch.Tensor:
+def _pooled(stage: torch.Tensor) -> torch.Tensor:
+    """The mean of the whole map, then the mean, spread and maximum of its middle half."""
     height, width = stage.shape[2:]
-    return stage[:, :, height // 4 : height - height // 4, width // 4 : width - width // 4].mean((2, 3))
+    middle = stage[:, :, height // 4 : height - height // 4, width // 4 : width - width // 4]
+    mean = middle.mean((2, 3))
+    spread = (middle - mean[:, :, None, None]).square().mean((2, 3)).sqrt()
+    return torch.cat([stage.mean((2, 3)), mean, spread, middle.amax((2, 3))], 1)
