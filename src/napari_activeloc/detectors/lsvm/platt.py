@@ -25,6 +25,9 @@ _MIN_TRAINING_SCORE = 6.0
 _LOG_SLOPE_SPREAD = 0.4
 _OFFSET_SPREAD = 0.7
 """How far held-out scores are expected to move the guess, the offset in margins. Both are guesses."""
+_MAX_DRAFT_WEIGHT = 0.8
+"""Of a right detection in a draft. Windows that were asked about are right more often than others that score
+the same, since an earlier model liked them too. Lower proposes less. Set by hand on VOC's horses."""
 _EXTRA_CANDIDATES = 5
 """In each image, beyond one for each object. The many weaker ones say nothing about a threshold."""
 
@@ -72,7 +75,7 @@ def _weighted_examples(held_out: Sequence[LabelledScores]) -> np.ndarray:
     drafts = [image for image in held_out if not image.complete]
     right_in_drafts = sum(len(image.right) for image in drafts)
     wrong_in_drafts = sum(len(image.wrong) for image in drafts)
-    draft_weight = min(1, wrong_in_drafts / max(right_in_drafts, 1))
+    draft_weight = min(_MAX_DRAFT_WEIGHT, wrong_in_drafts / max(right_in_drafts, 1))
     rows = []
     for image in held_out:
         rows += [(score, 1, 1 if image.complete else draft_weight) for score in image.right]
