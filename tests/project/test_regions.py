@@ -1,5 +1,7 @@
 """Checking a frame region by region."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from scenes import mistakes, scene
 from napari_activeloc import ActiveLocError, Box, Project
 from napari_activeloc.boxes import as_edges
 from napari_activeloc.core.regions import covered_share
+from napari_activeloc.settings import QueryMode
 
 IMAGE, TRUTH = scene(0, count=60, shape=(256, 384))
 QUARTERS = [(0, 0, 180, 110), (180, 0, 384, 110), (0, 110, 180, 256), (180, 110, 384, 256)]
@@ -61,6 +64,53 @@ def test_merged_classes_keep_what_was_checked_for_both(field):
     assert field.checked_regions(0) == [(50, 0, 100, 50), (50, 0, 200, 50)]
     field.classes.merge("ring", "object")
     assert covered_share((0, 0, 200, 100), as_edges(field.checked_regions(0))) == 150 * 50 / 20_000
+
+
+@pytest.fixture
+def wide(tmp_path, monkeypatch):
+    """A field that is cut into regions of 128 × 96 pixels."""
+    monkeypatch.setattr("napari_activeloc.learning.region_grid.region_size", lambda _: (128, 96))
+    monkeypatch.setattr("napari_activeloc.learning.region_grid._CANVAS_WIDTH", 128)
+    monkeypatch.setattr("napari_activeloc.learning.region_grid._CAMERA_SIDE", 128)
+    with Project.create(tmp_path / "p", IMAGE, detector="hough", pool=3) as project:
+        yield project
+
+
+def test_a_small_frame_is_one_region(field):
+    assert field.next_region() == (0, (0, 0, 384, 256))
+    assert field.next_region(skip=[field.next_region()]) is None
+
+
+@pytest.mark.parametrize("query", get_args(QueryMode))
+def test_every_query_mode_leads_through_a_large_frame_once(wide, query):
+    wide.configure(query=query)
+    wide.commit(0, centred_in((0, 0, 200, 200)), region=(0, 0, 200, 200))
+    wide.areas.add(0, (0, 200, 250, 256), ignore=True)
+    regions = []
+    while (upcoming := wide.next_region()) is not None:
+        frame, region = upcoming
+        assert upcoming != wide.next_region(skip=[upcoming], wait=False)
+        regions.append(region)
+        wide.commit(frame, centred_in(region), region=region)
+    assert wide.state(0) == "checked"
+    in_order = [(200, 0, 256, 96), (256, 0, 384, 96), (200, 96, 256, 192), (256, 96, 384, 192)]
+    in_order += [(200, 192, 256, 256), (256, 192, 384, 256)]
+    assert sorted(regions) == sorted(in_order)
+
+
+def test_the_time_left_falls_with_each_region(wide):
+    look_s = wide.outlook().looking_s
+    frame, region = wide.next_region()
+    wide.commit(frame, centred_in(region), region=region)
+    assert wide.outlook().looking_s == pytest.approx(look_s * 8 / 9)
+    assert wide.outlook().correction_s > 0
+
+
+def test_the_very_first_click_finds_the_size_of_its_object(field):
+    for box in TRUTH[:5]:
+        x, y = box.centre
+        assert mistakes(field.boxes_at(0, x + 2, y - 1)[:1], [box]) == 0
+    assert field.boxes_at(0, -5, 10) == []
 
 
 @given(st.lists(st.tuples(*[st.integers(-2, 8)] * 2, *[st.integers(1, 8)] * 2), max_size=5))

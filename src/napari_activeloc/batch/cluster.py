@@ -1,4 +1,4 @@
-"""Sharing chunks of frames among Dask workers."""
+"""Sharing chunks of frames or tiles among Dask workers."""
 
 from __future__ import annotations
 
@@ -11,17 +11,14 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
+import dask.config
 from distributed import Client, Future, KilledWorker, LocalCluster, Security, WorkerPlugin, get_worker
 
-from napari_activeloc.batch.job import Job, Outcome
+from napari_activeloc.batch.job import Chunk, Job, Outcome, TileChunk
 from napari_activeloc.core.compute import THREADS_VARIABLE, thread_count
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.images import FrameKey
 
 logger = logging.getLogger(__name__)
-
-Chunk = list[tuple[int, FrameKey]]
-"""The frames of one task, each as its number and its key."""
 
 _CHUNKS_PER_THREAD = 3
 """Submitted at once. Guessed: enough that no worker idles, and a bound keeps memory flat."""
@@ -40,7 +37,11 @@ class _JobPlugin(WorkerPlugin):
 
 def _detect_chunk(plugin_name: str, chunk: Chunk) -> list[Outcome]:
     """Runs on a worker."""
-    return get_worker().plugins[plugin_name].job.run(chunk)  # type: ignore[attr-defined]
+    job = get_worker().plugins[plugin_name].job  # type: ignore[attr-defined]
+    if not job.reads_array:
+        return job.run(chunk)
+    with dask.config.set(scheduler="synchronous"):  # or reading a lazy array would wait for a free worker
+        return job.run(chunk)
 
 
 @contextmanager
@@ -166,6 +167,9 @@ def _outcomes(future: Future, chunk: Chunk) -> list[Outcome]:
     try:
         return future.result()
     except KilledWorker:
+        if isinstance(chunk, TileChunk):
+            problem = f"Workers died again and again on {chunk.key.file} (frame {chunk.frame})."
+            return [Outcome(chunk.frame, [], problem, task) for task in chunk.tasks]
         return [
             Outcome(frame, [], f"Workers died again and again on {key.file} (frame {frame}).")
             for frame, key in chunk

@@ -1,4 +1,4 @@
-"""The finished frames of a run, kept beside its output so that it can resume."""
+"""The finished frames and tiles of a run, kept beside its output so that it can resume."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from napari_activeloc.batch.job import Outcome
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images import Frames
+from napari_activeloc.inference.slides import TileTask
 from napari_activeloc.store.frame_index import file_stamp
 from napari_activeloc.store.writer_lock import only_writer
 
@@ -24,25 +25,25 @@ class Journal:
         self._job_digest = job_digest
         connection.execute("CREATE TABLE IF NOT EXISTS done (name TEXT PRIMARY KEY, boxes TEXT NOT NULL)")
 
-    def boxes(self, frame: int) -> list[list] | None:
-        """Rows as in `Outcome.boxes`, or None for a frame that is not finished."""
-        cursor = self._connection.execute("SELECT boxes FROM done WHERE name = ?", [self._entry_name(frame)])
-        row = cursor.fetchone()
+    def boxes(self, frame: int, tile: TileTask | None = None) -> list[list] | None:
+        """Rows as in `Outcome.boxes`, or None for a frame or tile that is not finished."""
+        name = self._entry_name(frame, tile)
+        row = self._connection.execute("SELECT boxes FROM done WHERE name = ?", [name]).fetchone()
         return None if row is None else json.loads(row[0])
 
     def add(self, outcomes: Iterable[Outcome]) -> None:
         """Frames with a problem are left out, so that the next run tries them again."""
         rows = [
-            (self._entry_name(outcome.frame), json.dumps(outcome.boxes))
+            (self._entry_name(outcome.frame, outcome.tile), json.dumps(outcome.boxes))
             for outcome in outcomes
             if not outcome.problem
         ]
         with self._connection:
             self._connection.executemany("REPLACE INTO done VALUES (?, ?)", rows)
 
-    def _entry_name(self, frame: int) -> str:
+    def _entry_name(self, frame: int, tile: TileTask | None) -> str:
         key = self._frames.key(frame)
-        return json.dumps([self._job_digest[:16], *key, file_stamp(self._frames, key.file)])
+        return json.dumps([self._job_digest[:16], *key, file_stamp(self._frames, key.file), tile])
 
 
 @contextmanager

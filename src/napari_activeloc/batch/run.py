@@ -4,23 +4,33 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.util import find_spec
-from itertools import islice
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_activeloc import formats
-from napari_activeloc.batch.job import Job, Outcome
+from napari_activeloc.batch.job import Chunk, Job, Outcome, TileChunk, candidates_of, tile_chunks
 from napari_activeloc.batch.journal import Journal, open_journal
 from napari_activeloc.boxes import Box
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.images import FrameKey, Frames, Layout, open_frames
+from napari_activeloc.core.work import NO_WORK
+from napari_activeloc.images import Frames, Layout, open_frames
+from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import encode_models
+from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.proposals import filter_proposals
+from napari_activeloc.inference.slides import TileTask, is_slide, join_tiles, tile_tasks
+from napari_activeloc.learning.slide_scans import TileResults
 from napari_activeloc.project import Project
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +61,13 @@ class _ClusterOptions:
     @property
     def uses_dask(self) -> bool:
         return bool(self.workers or self.scheduler)
+
+    def connection(self) -> AbstractContextManager[Client]:
+        from napari_activeloc.batch import cluster  # Dask's scheduler is an optional dependency
+
+        if self.scheduler:
+            return cluster.remote_client(self.scheduler, self.tls_files)
+        return cluster.local_client(self.workers)
 
 
 def detect_all(
@@ -90,74 +107,136 @@ def detect_all(
             raise ActiveLocError("A batch run reads files. For an array, use Project.detect.")
         job = resources.enter_context(closing(Job(encode_models(models), frames.source_spec(out.parent))))
         journal = resources.enter_context(open_journal(journal_path, frames, job.digest))
-        problems = _fill_journal(journal, frames, job, options, portion(progress, 0, _DETECTING_SHARE))
-        predictions = _predictions(journal, len(frames), frozenset(labels))
+        run = _Run(frames, models, journal)
+        problems = run.fill_journal(job, options, portion(progress, 0, _DETECTING_SHARE))
         formats.write(
-            out, format, frames, labels, predictions, progress=portion(progress, _DETECTING_SHARE, 1)
+            out, format, frames, labels, run.predictions(), progress=portion(progress, _DETECTING_SHARE, 1)
         )
     if not problems:
         journal_path.unlink()
     return problems
 
 
-def _fill_journal(
-    journal: Journal, frames: Frames, job: Job, options: _ClusterOptions, progress: Progress
-) -> list[str]:
-    """Detect in the frames that the journal lacks. Returns why any could not be read, in their order."""
-    waiting = [frame for frame in range(len(frames)) if journal.boxes(frame) is None]
-    done = len(frames) - len(waiting)
-    logger.info("Detecting in %d frames; %d are done from an earlier run.", len(waiting), done)
-    if not waiting:
-        return []
+def predict_with_workers(project: Project, workers: int, progress: Progress = silent) -> None:
+    """`project.predict`, with the tiles of slides shared among new processes. The result is the same."""
+    if not isinstance(workers, int) or workers < 1:
+        raise ActiveLocError(f"The number of workers must be a whole number from 1, not {workers!r}.")
+    options = _ClusterOptions(workers, None, {})
+    frames = project.frames
+    array = project.images.source if frames.root is None else None
+    with ExitStack() as resources:
+        connect = cache(lambda: resources.enter_context(options.connection()))  # not before the first slide
 
-    def report_progress() -> None:
-        progress(done / len(frames))
+        def scan_tiles(
+            models: ModelSet, frame: int, tasks: Sequence[TileTask], while_waiting: Callable[[], None]
+        ) -> TileResults:
+            from napari_activeloc.batch import cluster
 
-    problems: dict[int, str] = {}
-    with closing(_detect(job, _chunks(frames, waiting), options, report_progress)) as results:
-        for outcomes in results:
-            journal.add(outcomes)
-            problems |= {outcome.frame: outcome.problem for outcome in outcomes if outcome.problem}
-            done += len(outcomes)
-            logger.debug("%d of %d frames are done.", done, len(frames))
-            report_progress()
-    return [problems[frame] for frame in sorted(problems)]
+            job = Job(encode_models(models), frames.source_spec(project.path.parent), array)
+            chunks = tile_chunks(frame, frames.key(frame), tasks)
+            with closing(cluster.detect_chunks(connect(), job, chunks, while_waiting)) as results:
+                for outcome in chain.from_iterable(results):
+                    if outcome.problem:
+                        raise UnreadableImageError(outcome.problem)
+                    assert outcome.tile is not None
+                    yield outcome.tile, candidates_of(outcome.boxes)
+
+        project.predict(progress, scan_tiles=scan_tiles)
+
+
+class _Run:
+    """The frames of one batch run, and what its journal holds of them."""
+
+    def __init__(self, frames: Frames, models: ModelSet, journal: Journal) -> None:
+        self._frames = frames
+        self._models = models
+        self._journal = journal
+        self._predictor = Predictor(frames, models.settings.channels)
+        self._tile_counts: dict[int, int] = {}
+        self._done = 0.0
+        """In frames. A slide's tiles are shares of one."""
+
+    def fill_journal(self, job: Job, options: _ClusterOptions, progress: Progress) -> list[str]:
+        """Detect in all that the journal lacks. Returns why any frames could not be read, in their order."""
+        waiting = [frame for frame in range(len(self._frames)) if self._journal.boxes(frame) is None]
+        self._done = len(self._frames) - len(waiting)
+        logger.info("Detecting in %d frames; %d are done from an earlier run.", len(waiting), self._done)
+        if not waiting:
+            return []
+
+        def report_progress() -> None:
+            progress(min(self._done / len(self._frames), 1))
+
+        problems: dict[int, str] = {}
+        with closing(_detect(job, self._chunks(waiting), options, report_progress)) as results:
+            for outcomes in results:
+                self._journal.add(outcomes)
+                problems |= {outcome.frame: outcome.problem for outcome in outcomes if outcome.problem}
+                self._done += sum(1 / self._tile_counts.get(outcome.frame, 1) for outcome in outcomes)
+                logger.debug("%d of %d frames are done.", self._done, len(self._frames))
+                report_progress()
+        return [problems[frame] for frame in sorted(problems)]
+
+    def predictions(self) -> Iterator[formats.FrameBoxes]:
+        labels = frozenset(self._models.models)
+        for frame in range(len(self._frames)):
+            boxes = self._slide_boxes(frame) if frame in self._tile_counts else self._frame_boxes(frame)
+            if boxes is not None:
+                yield formats.FrameBoxes(frame, boxes, frozenset(), labels)
+
+    def _chunks(self, waiting: list[int]) -> Iterator[Chunk]:
+        for are_slides, run in groupby(waiting, self._is_slide):
+            for first in run:
+                if are_slides:
+                    yield from self._tile_chunks(first)
+                    continue
+                in_long_sequence = len(self._frames.sequence(first)) > _CHUNK_FRAMES_IN_SEQUENCE
+                length = _CHUNK_FRAMES_IN_SEQUENCE if in_long_sequence else _CHUNK_FRAMES
+                yield [(frame, self._frames.key(frame)) for frame in [first, *islice(run, length - 1)]]
+
+    def _is_slide(self, frame: int) -> bool:
+        try:
+            return is_slide(self._frames, frame)
+        except UnreadableImageError:  # its worker reports that
+            return False
+
+    def _tile_chunks(self, frame: int) -> Iterator[TileChunk]:
+        tasks = tile_tasks(self._predictor, self._models, frame)
+        waiting = [task for task in tasks if self._journal.boxes(frame, task) is None]
+        self._tile_counts[frame] = len(tasks)
+        self._done += 1 - len(waiting) / len(tasks)
+        return tile_chunks(frame, self._frames.key(frame), waiting)
+
+    def _frame_boxes(self, frame: int) -> list[Box] | None:
+        rows = self._journal.boxes(frame)
+        return None if rows is None else [Box(*row, origin="predicted") for row in rows]
+
+    def _slide_boxes(self, frame: int) -> list[Box] | None:
+        """None unless every tile is done."""
+        tasks = tile_tasks(self._predictor, self._models, frame)
+        scans = {}
+        for label, calibration in self._models.calibrations.items():
+            tiles = {}
+            for task in (task for task in tasks if task.label == label):
+                rows = self._journal.boxes(frame, task)
+                if rows is None:
+                    return None
+                tiles[task.core] = calibration.calibrate(candidates_of(rows))
+            scans[label] = join_tiles(list(tiles), list(tiles.values()), calibration.threshold)
+        boxes = filter_proposals(scans, NO_WORK, self._models.overlapping_classes)
+        return [replace(box, origin="predicted") for box in boxes]
 
 
 def _detect(
-    job: Job,
-    chunks: Iterator[list[tuple[int, FrameKey]]],
-    options: _ClusterOptions,
-    while_waiting: Callable[[], None],
+    job: Job, chunks: Iterator[Chunk], options: _ClusterOptions, while_waiting: Callable[[], None]
 ) -> Generator[list[Outcome]]:
     if not options.uses_dask:
         for chunk in chunks:
-            for frame in chunk:  # one at a time, so that a stopped run loses at most one
-                yield job.run([frame])
+            # Frames go one at a time, so that a stopped run loses at most one.
+            yield from map(job.run, [chunk] if isinstance(chunk, TileChunk) else [[frame] for frame in chunk])
         return
 
-    from napari_activeloc.batch import cluster  # Dask's scheduler is an optional dependency
+    from napari_activeloc.batch import cluster
 
-    if options.scheduler:
-        connection = cluster.remote_client(options.scheduler, options.tls_files)
-    else:
-        connection = cluster.local_client(options.workers)
-    with connection as client:
+    with options.connection() as client:
         yield from cluster.detect_chunks(client, job, chunks, while_waiting)
-
-
-def _chunks(frames: Frames, waiting: list[int]) -> Iterator[list[tuple[int, FrameKey]]]:
-    remaining = iter(waiting)
-    for first in remaining:
-        in_long_sequence = len(frames.sequence(first)) > _CHUNK_FRAMES_IN_SEQUENCE
-        length = _CHUNK_FRAMES_IN_SEQUENCE if in_long_sequence else _CHUNK_FRAMES
-        members = [first, *islice(remaining, length - 1)]
-        yield [(frame, frames.key(frame)) for frame in members]
-
-
-def _predictions(journal: Journal, frame_count: int, labels: frozenset[str]) -> Iterator[formats.FrameBoxes]:
-    for frame in range(frame_count):
-        rows = journal.boxes(frame)
-        if rows is not None:
-            boxes = [Box(*row, origin="predicted") for row in rows]
-            yield formats.FrameBoxes(frame, boxes, frozenset(), labels)

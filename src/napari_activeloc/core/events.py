@@ -17,5 +17,7 @@ class ProjectEvents(SignalGroup):
     """The images were relinked or laid out anew, so frame numbers may differ."""
     models = Signal()
     """A model is finished, or the network has started or stopped training. A listener must not wait."""
+    tiles = Signal(int)
+    """A tile of this frame was scanned and stored. `predictions` follows when the scan ends."""
     predictions = Signal()
     """Stored predictions were made or renewed."""

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import compress, pairwise
 
 import numpy as np
 
-from napari_activeloc.boxes import Edges, areas, centres, intersection, sizes_of
+from napari_activeloc.boxes import Box, Edges, areas, as_edges, centres, edges_of, intersection, sizes_of
 from napari_activeloc.core.errors import ActiveLocError
 
 NOWHERE: Edges = (-1.0, -1.0, -1.0, -1.0)
 """A region that holds no box."""
+_BAND_PIXELS = 50_000_000
 
 
 def clipped_region(region: Iterable[float], width: int, height: int) -> Edges:
@@ -43,6 +45,17 @@ def surroundings(edges: np.ndarray) -> Edges:
     return x_min, y_min, x_max, y_max
 
 
+def padded(region: Edges, margin: float) -> Edges:
+    return region[0] - margin, region[1] - margin, region[2] + margin, region[3] + margin
+
+
+def bands_of(size: tuple[int, int]) -> list[Edges]:
+    """Strips across a frame of this (width, height), whose boxes are few enough to be read at once."""
+    width, height = size
+    seams = np.linspace(0, height, math.ceil(width * height / _BAND_PIXELS) + 1).tolist()
+    return [(0, top, width, bottom) for top, bottom in pairwise(seams)]
+
+
 def open_at_borders(region: Edges, size: tuple[int, int]) -> Edges:
     """A region without end where it meets the frame's border, since a box may be centred beyond that."""
     x_min, y_min, x_max, y_max = region
@@ -67,6 +80,13 @@ def centred_in(edges: np.ndarray, regions: np.ndarray, size: tuple[int, int] | N
     for region in regions:
         found |= ((points >= region[:2]) & (points < region[2:])).all(1)
     return found
+
+
+def boxes_centred_in(boxes: Sequence[Box], region: Edges | None, size: tuple[int, int]) -> list[Box]:
+    """Those that belong to the region of a frame of this (width, height), or all."""
+    if region is None:
+        return list(boxes)
+    return list(compress(boxes, centred_in(edges_of(boxes), as_edges(region), size)))
 
 
 def covered_share(window: Edges, regions: np.ndarray) -> float:

@@ -35,3 +35,6 @@ class ScanKey(NamedTuple):
     """The learning steps, which stand for the user's work."""
     calibration: str
     """The threshold model and the costs. A change here alone needs no new detection."""
+
+    def same_detections(self, other: "ScanKey") -> bool:
+        return (self.setup, self.model) == (other.setup, other.model)

@@ -43,7 +43,7 @@ class WorkingArea(NamedTuple):
 
     def within(self, window: Edges) -> shapely.Geometry:
         """Its part of a window. The result's `area` is in pixels."""
-        return shapely.intersection(_geometry(self), shapely.box(*window))
+        return part_within(_geometry(self), window)
 
     def outside(self, regions: np.ndarray, window: Edges) -> shapely.Geometry:
         """Its part of a window that lies in none of the (n, 4) regions."""
@@ -69,6 +69,11 @@ EVERYWHERE = WorkingArea()
 def polygon_of(outline: Outline) -> shapely.Geometry:
     """An outline that crosses itself, as a hand-drawn one often does, stands for all its loops."""
     return shapely.make_valid(shapely.Polygon(outline), method="structure", keep_collapsed=False)
+
+
+def part_within(shape: shapely.Geometry, window: Edges) -> shapely.Geometry:
+    """Without the lines along which the two only touch."""
+    return shapely.intersection(shape, shapely.box(*window)).buffer(0)
 
 
 def has_area(shape: shapely.Geometry) -> bool:

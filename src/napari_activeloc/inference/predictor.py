@@ -6,19 +6,19 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import compress
 
 import numpy as np
 from cachetools import LRUCache
 
-from napari_activeloc.boxes import Box, Detections, Edges, edges_of
+from napari_activeloc.boxes import Box, Detections, Edges, as_edges
 from napari_activeloc.core.compute import parallel_map, single_threaded_blas, thread_count
-from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
-from napari_activeloc.core.regions import centred_in
+from napari_activeloc.core.regions import boxes_centred_in
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.images import Frames
+from napari_activeloc.inference.click_outline import boxes_around_click
 from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
@@ -27,6 +27,8 @@ from napari_activeloc.inference.proposals import filter_proposals, unanswered
 from napari_activeloc.inference.tiling import Tile
 
 _CACHED_CANDIDATES = 400_000
+_MOST_TILES_AT_ONCE = 256
+"""About 400 megapixels. A search of more would take many minutes, and is lost if it is stopped."""
 _SMALL_FRAME = 3_000_000
 """In pixels. Several larger ones at once would take too much memory."""
 
@@ -57,10 +59,7 @@ class Predictor:
     ) -> list[Box]:
         scans = self.scans(models, frame, checked, region, progress)
         proposals = filter_proposals(scans, work, models.overlapping_classes)
-        if region is None:
-            return proposals
-        inside = centred_in(edges_of(proposals), np.array([region]), self.pixels(frame).size)
-        return list(compress(proposals, inside))
+        return proposals if region is None else boxes_centred_in(proposals, region, self.pixels(frame).size)
 
     def scans(
         self,
@@ -108,7 +107,13 @@ class Predictor:
     def detections(
         self, model: Model, frame: int, region: Edges | None = None, progress: Progress = silent
     ) -> Detections:
-        return self._detect(model, self.pixels(frame), frame, region, progress)
+        return self._detect(model, self.pixels(frame), frame, self.tiles(model, frame, region), progress)
+
+    def detections_around(self, model: Model, frame: int, region: Edges) -> Detections:
+        """From one tile that is cut to fit the region. That is quicker than the tiles that cover it."""
+        return self._detect(
+            model, self.pixels(frame), frame, [self.tile_around(model, frame, region)], silent
+        )
 
     def detections_of_frames(
         self, model: Model, frames: Sequence[int], region: Edges | None = None, progress: Progress = silent
@@ -134,7 +139,10 @@ class Predictor:
         pixels = FramePixels.of_array(image, self._channels)
         boxes = []
         for label, ensemble in models.models.items():
-            parts = [self._detect(model, pixels, None, None, progress) for model in ensemble.members]
+            parts = [
+                self._detect(model, pixels, None, _tiles(model, pixels, None), progress)
+                for model in ensemble.members
+            ]
             boxes += fuse(parts, ensemble.weights).boxes(label)
         return sorted(boxes, key=lambda box: -(box.score or 0))
 
@@ -160,21 +168,36 @@ class Predictor:
             offers.sort(key=lambda offer: -(offer[1].score or 0))
         return [box for _, box in sorted(offers, key=lambda offer: offer[0])]
 
-    def confidence(self, model: Model, frame: int) -> np.ndarray:
+    def boxes_without_model(self, frame: int, x: float, y: float, label: str) -> list[Box]:
+        """Boxes around what stands out at the point. They have no scores."""
+        pixels = self.pixels(frame)
+        preparation = pixels.first_preparation(as_edges([x, y, x + 1, y + 1]))
+        found = boxes_around_click(partial(pixels.prepared, preparation), pixels.size, x, y)
+        return [replace(box, score=None) for box in found.boxes(label)]
+
+    def confidence(self, model: Model, frame: int, region: Edges | None = None) -> np.ndarray:
+        _require_few(self.tiles(model, frame, region))
         pixels = self.pixels(frame)
         read = partial(pixels.prepared, model.preparation)
+        size = pixels.prepared_size(model.preparation)
         with single_threaded_blas:
-            return model.tiling.confidence(model.detector, read, pixels.prepared_size(model.preparation))
+            return model.tiling.confidence(model.detector, read, size, _prepared(region, model, pixels))
 
     def tiles(self, model: Model, frame: int, region: Edges | None = None) -> list[Tile]:
         """Those in which the model would look."""
         return _tiles(model, self.pixels(frame), region)
 
+    def tile_around(self, model: Model, frame: int, region: Edges) -> Tile:
+        pixels = self.pixels(frame)
+        size = pixels.prepared_size(model.preparation)
+        left, top, right, bottom = (round(edge * pixels.zoom(model.preparation)) for edge in region)
+        return model.tiling.tile_around((left, top, right, bottom), size)
+
     def _detect(
-        self, model: Model, pixels: FramePixels, frame: int | None, region: Edges | None, progress: Progress
+        self, model: Model, pixels: FramePixels, frame: int | None, tiles: Sequence[Tile], progress: Progress
     ) -> Detections:
         """An image that is no frame is not cached."""
-        tiles = _tiles(model, pixels, region)
+        _require_few(tiles)
         parts = []
         for done, tile in enumerate(tiles):
             found = None if frame is None else self._cached(model, frame, tile)
@@ -204,10 +227,20 @@ class Predictor:
 
 
 def _tiles(model: Model, pixels: FramePixels, region: Edges | None) -> list[Tile]:
+    return model.tiling.tiles(pixels.prepared_size(model.preparation), _prepared(region, model, pixels))
+
+
+def _prepared(region: Edges | None, model: Model, pixels: FramePixels) -> Edges | None:
+    """The region in the pixels of the prepared image."""
     zoom = pixels.zoom(model.preparation)
-    if region is not None:
-        region = region[0] * zoom, region[1] * zoom, region[2] * zoom, region[3] * zoom
-    return model.tiling.tiles(pixels.prepared_size(model.preparation), region)
+    return region and (region[0] * zoom, region[1] * zoom, region[2] * zoom, region[3] * zoom)
+
+
+def _require_few(tiles: Sequence[Tile]) -> None:
+    if len(tiles) > _MOST_TILES_AT_ONCE:
+        raise ActiveLocError(
+            "This is too large to search at once. Give a smaller region, or let `predict` scan all of it."
+        )
 
 
 def _in_frame_pixels(found: Detections, zoom: float, size: tuple[int, int]) -> Detections:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise, product
+from itertools import compress, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -51,22 +51,24 @@ class Tiling:
         """Of an image of this (width, height): all, or those that may find an object in the region."""
         fits_whole = max(size) <= max(TILE, 8 * self.largest)
         side = max(size) if fits_whole else max(TILE / 2, 8 * self.largest)
-        margin = round(1.5 * self.largest) + 32
         x_min, y_min, x_max, y_max = region or (0, 0, *size)
         columns = _spans(size[0], side, x_min - self._slack, x_max + self._slack)
         rows = _spans(size[1], side, y_min - self._slack, y_max + self._slack)
         return [
-            Tile(
-                (left, top, right, bottom),
-                (
-                    max(left - margin, 0),
-                    max(top - margin, 0),
-                    min(right + margin, size[0]),
-                    min(bottom + margin, size[1]),
-                ),
-            )
+            self.tile_around((left, top, right, bottom), size)
             for (top, bottom), (left, right) in product(rows, columns)
         ]
+
+    def tile_around(self, core: Window, size: tuple[int, int]) -> Tile:
+        margin = round(1.5 * self.largest) + 32
+        left, top, right, bottom = core
+        window = (
+            max(left - margin, 0),
+            max(top - margin, 0),
+            min(right + margin, size[0]),
+            min(bottom + margin, size[1]),
+        )
+        return Tile(core, window)
 
     def detect_tile(self, detector: Detector, read: ReadWindow, tile: Tile) -> Detections:
         found = detector.detect(read(tile.window)).shifted(*tile.window[:2])
@@ -85,12 +87,18 @@ class Tiling:
                 return detector.boxes_at(read(tile.window), x - left, y - top).shifted(left, top)
         return Detections.none()
 
-    def confidence(self, detector: Detector, read: ReadWindow, size: tuple[int, int]) -> np.ndarray:
-        tiles = self.tiles(size)
-        if len(tiles) == 1:
+    def confidence(
+        self, detector: Detector, read: ReadWindow, size: tuple[int, int], region: Edges | None = None
+    ) -> np.ndarray:
+        """It spans the region, or else the image."""
+        tiles = self.tiles(size, region)
+        if len(tiles) == 1 and region is None:
             return detector.confidence(read(tiles[0].window))
-        step = max(size) / _CONFIDENCE_SIDE
-        xs, ys = (np.arange(step / 2, length, step) for length in size)
+        left, top, right, bottom = region or (0, 0, *size)
+        step = max(right - left, bottom - top) / _CONFIDENCE_SIDE
+        step = min(max(step, 1), right - left, bottom - top)
+        xs = np.arange(left + step / 2, right, step)
+        ys = np.arange(top + step / 2, bottom, step)
         whole = np.zeros((len(ys), len(xs)), np.float32)
         for tile in tiles:
             part = detector.confidence(read(tile.window))
@@ -108,10 +116,15 @@ class Tiling:
         if len(tiles) == 1:
             return [lesson]
         marks = centres(np.vstack([lesson.objects, lesson.rejected])).clip(0, np.array(size) - 1)
-        is_marked = [tile.owns(marks).any() for tile in tiles]
-        chosen = [tile for tile, marked in zip(tiles, is_marked, strict=True) if marked]
+        cores = np.array([tile.core for tile in tiles])
+        # Tiles go row by row, so a mark's row and column tell its tile.
+        lefts = np.unique(cores[:, 0])
+        rows = np.searchsorted(np.unique(cores[:, 1]), marks[:, 1], "right") - 1
+        columns = np.searchsorted(lefts, marks[:, 0], "right") - 1
+        is_marked = np.isin(np.arange(len(tiles)), rows * len(lefts) + columns)
+        chosen = list(compress(tiles, is_marked))
         if lesson.complete:
-            empty = [tile for tile, marked in zip(tiles, is_marked, strict=True) if not marked]
+            empty = list(compress(tiles, ~is_marked))
             chosen += empty[len(empty) // 2 :][:EMPTY_TILES]
         return [_lesson_of_tile(lesson, read, size, tile) for tile in chosen]
 

@@ -98,6 +98,10 @@ class ModelManager:
         """After every detector has caught up. For results that are kept. Never call it in the foreground."""
         return self._snapshot("all", afresh, progress)
 
+    def predictor(self) -> Predictor:
+        """Without learning."""
+        return self._class_trainers()[0].predictor
+
     def current_tags(self) -> dict[int, str | None]:
         """Without learning: the tag of each class that has examples, or None while it has work to learn."""
         summary = self.work.summary()

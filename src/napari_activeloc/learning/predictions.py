@@ -7,19 +7,34 @@ again, or is served as outdated.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from napari_activeloc.boxes import Box, Edges
+import numpy as np
+
+from napari_activeloc.boxes import Box, Edges, as_edges, centres, intersection, sizes_of
 from napari_activeloc.core.costs import Costs
 from napari_activeloc.core.errors import ChannelMismatchError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
+from napari_activeloc.core.regions import (
+    NOWHERE,
+    bands_of,
+    boxes_centred_in,
+    centred_in,
+    open_at_borders,
+    padded,
+)
 from napari_activeloc.core.scan import Scan, ScanKey
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.inference.proposals import ClassPairs, filter_proposals
+from napari_activeloc.inference.slides import is_slide, join_tiles
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
+from napari_activeloc.learning.slide_scans import ScanTiles, SlideScan
 from napari_activeloc.settings import Settings
 from napari_activeloc.store.project_store import ProjectStore, working_area
+
+_TILE_OVERSHOOT = 128
+"""In pixels. Tiles this near a region are read too, since they keep candidates just beyond their seams."""
 
 
 class _KeyMaker:
@@ -29,7 +44,7 @@ class _KeyMaker:
         self, store: ProjectStore, settings: Settings, costs: Costs, tags: Mapping[int, str | None]
     ) -> None:
         """`tags` are by class id. None matches nothing."""
-        self._frames = store.frames
+        self._store = store
         self._tags = tags
         detectors = [
             (settings.model_key(name), detector_class(name).state_version) for name in settings.detectors
@@ -42,9 +57,13 @@ class _KeyMaker:
 
     def keys(self, frame: int) -> dict[int, ScanKey]:
         """By class id."""
-        sequence = self._frames.sequence(frame)
+        sequence = self._store.frames.sequence(frame)
         setup = f"{self._setup} {sequence.index(frame)}/{len(sequence)}"
-        return {id: ScanKey(setup, tag or "", self._calibrations[id]) for id, tag in self._tags.items()}
+        areas = self._store.areas(frame)  # they decide which tiles of a slide are needed
+        area = f" {_digest(working_area(areas))}" if areas else ""
+        return {
+            id: ScanKey(setup, tag or "", self._calibrations[id] + area) for id, tag in self._tags.items()
+        }
 
 
 class PredictionView:
@@ -89,15 +108,30 @@ class PredictionView:
         id = self._store.frame_index.id(frame)
         stored = {} if id is None else self._store.scan_cache.scans(id)
         fitting = self._fitting(frame, {class_id: key for class_id, (key, _) in stored.items()})
+        if id is not None and fitting and self._store.scan_cache.has_tiles(id):
+            stored = {each: self._with_tiles(frame, each, *stored[each], region) for each in fitting}
         scans = {name: stored[class_id][1] for class_id, name in self._names.items() if class_id in fitting}
         area = working_area(self._store.areas(frame))
         return {name: scan.take(area.holds(scan.found.edges)) for name, scan in scans.items()}
 
-    def boxes(self, frame: int) -> list[Box]:
-        """The stored or imported predictions that the user has not dealt with."""
-        scans = self.scans(frame) if self.is_predicted(frame) else {}
-        proposals = filter_proposals(scans, self._store.work(frame), self.overlapping_classes)
+    def boxes(self, frame: int, region: Edges | None = None) -> list[Box]:
+        """The stored or imported predictions that the user has not dealt with, in the frame or the region."""
+        scans = self.scans(frame, region) if self.is_predicted(frame) else {}
+        if region is not None:  # only those near it need to become boxes
+            scans = {label: scan.take(_near(scan.found.edges, region)) for label, scan in scans.items()}
+        proposals = filter_proposals(scans, self._store.work_around(frame, region), self.overlapping_classes)
+        if region is not None:
+            proposals = boxes_centred_in(proposals, region, self._store.frame_size(frame))
         return [replace(box, origin="predicted") for box in proposals]
+
+    def _with_tiles(
+        self, frame: int, class_id: int, key: ScanKey, summary: Scan, region: Edges | None
+    ) -> tuple[ScanKey, Scan]:
+        if region == NOWHERE:
+            return key, summary
+        reach = padded(region, _TILE_OVERSHOOT) if region else self._store.whole_frame(frame)
+        tiles = self._store.scan_cache.tiles(self._id(frame), class_id, key.setup, reach)
+        return key, join_tiles([core for core, _ in tiles], [scan for _, scan in tiles], summary.threshold)
 
     def _fitting(self, frame: int, stored: Mapping[int, ScanKey]) -> set[int]:
         wanted = self._key_maker.keys(frame)
@@ -116,31 +150,86 @@ class Predictions:
         self._store = store
         self._model_manager = model_manager
 
-    def predict(self, progress: Progress) -> None:
-        """Scan all unchecked frames, and mark them as predicted."""
+    def predict(
+        self, progress: Progress, first: tuple[int, Edges] | None = None, scan_tiles: ScanTiles | None = None
+    ) -> None:
+        """Scan all unchecked frames, and mark them as predicted, from the frame and region `first` on."""
         snapshot = self._model_manager.final_snapshot(portion(progress, 0, 0.1)).require_model()
-        self.scan(
-            snapshot, self._store.open_frames().tolist(), portion(progress, 0.1, 1), as_predictions=True
-        )
+        first_frame, first_region = first or (None, None)
+        frames = sorted(self._store.open_frames().tolist(), key=lambda frame: frame != first_frame)
 
-    def view(self, wait: bool, progress: Progress = silent, frame: int | None = None) -> PredictionView:
-        """With `wait`, outdated predictions are renewed first: those of one frame, or else all."""
+        def scan_slide(frame: int, slide: SlideScan, stage: Progress) -> None:
+            self._store_scans(frame, None, as_predictions=True)  # so that its tiles show as they come
+            slide.scan_all(stage, first_region if frame == first_frame else None, scan_tiles)
+
+        self._scan(snapshot, frames, portion(progress, 0.1, 1), True, scan_slide)
+
+    def view(
+        self, wait: bool, progress: Progress = silent, frame: int | None = None, region: Edges | None = None
+    ) -> PredictionView:
+        """With `wait`, outdated predictions are renewed first: all, or those of one frame or its region."""
         view = self._view()
         if not wait:
             return view
         if frame is None:
             outdated = view.outdated_frames()
         else:
-            is_open = not self._store.work(frame).checked >= set(self._store.class_names().values())
+            is_open = not self._store.work(frame, NOWHERE).checked >= set(self._store.class_names().values())
             outdated = [frame] if is_open and view.is_predicted(frame) and view.is_outdated(frame) else []
         if not outdated:
             return view
         snapshot = self._model_manager.final_snapshot(portion(progress, 0, 0.1))
-        self.scan(snapshot, outdated, portion(progress, 0.1, 1))
+
+        def scan_slide(frame: int, slide: SlideScan, stage: Progress) -> None:
+            if region is None:
+                slide.scan_all(stage, None, None)
+            else:
+                slide.scan_region(region, stage)
+
+        self._scan(snapshot, outdated, portion(progress, 0.1, 1), False, scan_slide)
         return self._view()
 
     def scan(
-        self, snapshot: ModelSnapshot, frames: Sequence[int], progress: Progress, as_predictions: bool = False
+        self, snapshot: ModelSnapshot, frames: Sequence[int], progress: Progress, whole_slides: bool = False
+    ) -> None:
+        """For the pool of questions. Of a slide only a few more tiles are scanned, unless `whole_slides`."""
+
+        def scan_slide(frame: int, slide: SlideScan, stage: Progress) -> None:
+            if whole_slides:
+                slide.scan_all(stage, None, None)
+            else:
+                slide.scan_sample(stage)
+
+        self._scan(snapshot, frames, progress, False, scan_slide)
+
+    def centres(self, frame: int, progress: Progress) -> np.ndarray:
+        """(n, 2) for an overview: of all boxes and stored predictions, without sorting out the doubles."""
+        id = self._store.frame_index.id(frame)
+        if id is None:
+            return np.empty((0, 2))
+        view = self._view()
+        size = self._store.frame_size(frame)
+        checks = self._store.work(frame, NOWHERE)
+        parts = []
+        bands = bands_of(size)
+        for done, band in enumerate(bands):
+            progress(done / len(bands))
+            parts.append(self._store.annotations.edges(id, open_at_borders(band, size)))
+            for label, scan in (view.scans(frame, band) if view.is_predicted(frame) else {}).items():
+                edges = scan.found.edges[scan.found.scores >= scan.threshold]
+                edges = edges[centred_in(edges, as_edges(band), size)]
+                if label not in checks.checked:
+                    parts.append(edges[~centred_in(edges, checks.checked_regions(label))])
+        edges = np.vstack(parts)
+        return centres(edges[checks.area.holds(edges)])
+
+    def _scan(
+        self,
+        snapshot: ModelSnapshot,
+        frames: Sequence[int],
+        progress: Progress,
+        as_predictions: bool,
+        scan_slide: Callable[[int, SlideScan, Progress], None],
     ) -> None:
         """Each frame is stored as it is done, and is not scanned again by the same models."""
         tags = {snapshot.class_ids[label]: tag for label, tag in snapshot.tags.items()}
@@ -150,9 +239,15 @@ class Predictions:
             for done, frame in enumerate(frames):
                 stage = step_of(progress, done, len(frames))
                 stage(0)
+                keys = key_maker.keys(frame)
                 try:
-                    with self._model_manager.background.foreground(), self._store.noting_unreadable(frame):
-                        scans = self._scan_frame(snapshot, frame, key_maker.keys(frame), stage)
+                    with self._store.noting_unreadable(frame):
+                        if is_slide(self._store.frames, frame):
+                            slide = SlideScan(self._store, self._model_manager, snapshot, frame, keys)
+                            scan_slide(frame, slide, stage)
+                            continue
+                        with self._model_manager.background.foreground():
+                            scans = self._scan_frame(snapshot, frame, keys, stage)
                 except UnreadableImageError as error:
                     mismatches += [error] if isinstance(error, ChannelMismatchError) else []
                 else:
@@ -182,7 +277,7 @@ class Predictions:
             class_id = snapshot.class_ids[label]
             key = keys[class_id]
             old_key, old_scan = stored.get(class_id, (None, None))
-            if old_key and old_scan and (old_key.setup, old_key.model) == (key.setup, key.model):
+            if old_key and old_scan and old_key.same_detections(key):
                 found = old_scan.found
             else:
                 found = snapshot.predictor.fused_candidates(
@@ -202,6 +297,11 @@ class Predictions:
                 self._store.scan_cache.set_scans(id, scans)
             if as_predictions:
                 self._store.scan_cache.mark_predicted(id)
+
+
+def _near(edges: np.ndarray, region: Edges) -> np.ndarray:
+    """Which boxes are centred in the region, or could claim the same object as one that is."""
+    return intersection(edges, as_edges(padded(region, sizes_of(edges).max(initial=0))))[:, 0] > 0
 
 
 def _digest(*parts: object) -> str:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
 from typing import Literal, get_args
 
-from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, as_edges, edges_of, overlapping_pairs
+from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, edges_of, overlapping_pairs
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.core.regions import NOWHERE, centred_in
+from napari_activeloc.core.regions import NOWHERE, boxes_centred_in
 from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
 from napari_activeloc.learning.predictions import PredictionView
@@ -75,8 +74,8 @@ def import_boxes(
                 _replace_boxes(store, frame, boxes, labels, None)
             else:
                 for region in found.regions.get(frame, []) if treat_as == "complete" else []:
-                    inside = centred_in(edges_of(boxes), as_edges(region), store.frame_size(frame))
-                    _replace_boxes(store, frame, list(compress(boxes, inside)), labels, region)
+                    inside = boxes_centred_in(boxes, region, store.frame_size(frame))
+                    _replace_boxes(store, frame, inside, labels, region)
                 _add_boxes(store, frame_id, boxes)
 
 

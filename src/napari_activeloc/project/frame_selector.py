@@ -1,22 +1,36 @@
-"""Which frame to check next, and how much work is left (Yao et al. 2012, §3.2.2)."""
+"""Which frame or region to check next, and how much work is left (Yao et al. 2012, §3.2.2)."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_activeloc.boxes import Edges, as_edges, centres, edges_of
+from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, step_of
+from napari_activeloc.core.regions import centred_in
+from napari_activeloc.core.scan import Scan
+from napari_activeloc.core.work import FrameWork
+from napari_activeloc.inference.fusion import fuse
+from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.proposals import one_class_each, unanswered
 from napari_activeloc.inference.threshold import Trend
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.learning.query import drawn_at_random, evenly, farthest, novelty, sliding_pool
+from napari_activeloc.learning.region_grid import fits_a_screen, spread_out
+from napari_activeloc.project.open_regions import OpenRegions, object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.store.project_store import ProjectStore
 
 SPACED_FIRST = 2
 """As in the paper: costs cannot be predicted before one frame has been learned and another tried."""
+_REGIONS_FOR_ESTIMATE = 8
+"""From this many regions, shared among the large frames, the rest is extrapolated. More are steadier."""
+
+FrameRegion = tuple[int, Edges]
 
 
 class EffortEstimate(NamedTuple):
@@ -27,7 +41,7 @@ class EffortEstimate(NamedTuple):
     correction_s: float | None
     """To correct all unchecked frames. None while there is no model."""
     looking_s: float
-    """To look over them, whatever they need."""
+    """To look over them, a screenful at a time, whatever they need."""
     trend: Trend
     """Of the class that is worst off."""
 
@@ -49,23 +63,64 @@ class FrameSelector:
         self._model_manager = model_manager
         self._questions = questions
         self._frame_seconds: dict[int, float] = {}
-        for signal in (store.events.images, store.events.settings, store.events.classes):
+        self._screenfuls: dict[int, float] = {}
+        """Of the large frames that have been sampled: how many open regions are not glass."""
+        for signal in (store.events.images, store.events.settings, store.events.classes, store.events.areas):
             signal.connect(self._forget_costs)
 
     def next_frame(
         self, skip: Collection[int], after: int | None, wait: bool, progress: Progress
     ) -> int | None:
         while len(waiting := np.setdiff1d(self._store.open_frames(), list(skip))):
-            frame = self._choose(waiting, skip, after, wait, progress)
+            done = np.union1d(self._store.checked_frames(), list(skip)).astype(int)
+            frame = self._choose(waiting, done, len(done), len(skip), after, wait, progress)
             with self._store.skipping_unreadable(frame):
                 self._store.frames.read(frame, (0, 0, 1, 1))
                 return frame
         return None
 
+    def next_region(
+        self, skip: Collection[FrameRegion], after: FrameRegion | None, wait: bool, progress: Progress
+    ) -> FrameRegion | None:
+        """The query mode chooses a frame and then, if that is large, a region of it."""
+        store = self._store
+        query = store.settings.query
+        if query == "uncertain" and (found := self._most_uncertain_region(skip, wait, progress)):
+            return found
+        visits = np.zeros(len(store.frames), int)
+        for frame, count in store.annotations.checked_region_counts().items():
+            visits[store.frame_index.numbers([frame])] = count
+        np.add.at(visits, [frame for frame, _ in skip], 1)
+        checked = np.array(store.checked_frames(), int)
+        visits[checked] = visits[checked].clip(1)
+
+        exhausted: list[int] = []
+        while len(waiting := np.setdiff1d(store.open_frames(), exhausted)):
+            if query != "in-order":  # each large frame in turn, so that the model meets them all
+                waiting = waiting[visits[waiting] == visits[waiting].min()]
+            before = None if after is None else after[0] - 1
+            frame = self._choose(
+                waiting, np.flatnonzero(visits), int(visits.sum()), len(skip), before, wait, progress
+            )
+            with store.skipping_unreadable(frame):
+                store.frames.read(frame, (0, 0, 1, 1))
+                regions = self._open_regions(frame, skip)
+                if len(regions.cells):
+                    last = after[1] if after is not None and after[0] == frame else None
+                    cell = self._choose_cell(frame, regions, last, int(visits.sum()), wait, progress)
+                    return frame, regions.region_of(cell)
+            exhausted.append(frame)
+        return None
+
     def estimate_effort(self, sample: int, wait: bool, progress: Progress) -> EffortEstimate:
         snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
         waiting = self._store.open_frames().tolist()
-        seconds = self._correction_seconds(snapshot, evenly(waiting, sample), True, portion(progress, 0.5, 1))
+        sampled = evenly(waiting, sample)
+        seconds = self._correction_seconds(snapshot, sampled, True, portion(progress, 0.5, 1))
+        for frame in self._large_among(sampled) - seconds.keys():
+            with self._store.skipping_unreadable(frame):
+                self._screenfuls[frame] = len(self._open_regions(frame).cells)
+        screenfuls = sum(self._screenfuls.get(frame, 1) for frame in sampled) / max(len(sampled), 1)
         correction_s = None if waiting else 0.0
         if seconds:
             correction_s = float(np.mean(list(seconds.values()))) * len(waiting)
@@ -73,33 +128,90 @@ class FrameSelector:
         return EffortEstimate(
             {frame: self._frame_seconds[frame] for frame in waiting if frame in self._frame_seconds},
             correction_s,
-            snapshot.models.costs.look_s * len(waiting),
+            snapshot.models.costs.look_s * screenfuls * len(waiting),
             "stuck" if "stuck" in trends else "good" if trends == {"good"} else "improving",
         )
 
     def _forget_costs(self) -> None:
         self._frame_seconds = {}
+        self._screenfuls = {}
 
     def _choose(
-        self, waiting: np.ndarray, skip: Collection[int], after: int | None, wait: bool, progress: Progress
+        self,
+        waiting: np.ndarray,
+        done: np.ndarray,
+        round_number: int,
+        skipped: int,
+        after: int | None,
+        wait: bool,
+        progress: Progress,
     ) -> int:
+        """One of the waiting frames. Both arrays are sorted."""
         settings = self._store.settings
-        done = np.union1d(self._store.checked_frames(), list(skip)).astype(int)
+        if len(waiting) == 1:
+            return int(waiting[0])
         if settings.query == "in-order":
             return self._next_in_order(waiting, after)
         if settings.query == "random":
-            return drawn_at_random(waiting, 1, settings.seed, len(done))[0]
+            return drawn_at_random(waiting, 1, settings.seed, round_number)[0]
         if settings.query == "uncertain":
-            for question in self._questions.ranked(len(skip) + 1, wait=wait, progress=progress):
+            for question in self._questions.ranked(skipped + 1, wait=wait, progress=progress):
                 if question.frame in waiting:
                     return question.frame
-        if settings.query == "costliest" and len(done) >= SPACED_FIRST:
+        if settings.query == "costliest" and round_number >= SPACED_FIRST:
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
             frames = self._store.frames
-            pool = sliding_pool(waiting, len(frames), settings.pool, settings.seed, len(done))
+            pool = sliding_pool(waiting, len(frames), settings.pool, settings.seed, round_number)
             if seconds := self._correction_seconds(snapshot, pool, False, portion(progress, 0.5, 1)):
                 return max(seconds, key=lambda f: seconds[f] * novelty(f, frames.sequence(f), done))
         return farthest(waiting, done)
+
+    def _choose_cell(
+        self,
+        frame: int,
+        regions: OpenRegions,
+        last: Edges | None,
+        round_number: int,
+        wait: bool,
+        progress: Progress,
+    ) -> np.ndarray:
+        """Empty glass is left until there is nothing else."""
+        settings = self._store.settings
+        cells = regions.cells
+        if len(cells) == 1:
+            return cells[0]
+        if settings.query == "in-order":
+            return regions.with_specimen(regions.following(last), 1, progress)[0]
+        shuffled = np.random.default_rng([settings.seed, round_number]).permutation(cells)
+        if settings.query == "random":
+            return regions.with_specimen(shuffled, 1, progress)[0]
+        if settings.query == "costliest" and round_number >= SPACED_FIRST:
+            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
+            if snapshot.models.models:
+                seconds = []
+                pool = regions.with_specimen(shuffled, settings.pool, portion(progress, 0.5, 0.5))
+                for cell in pool:
+                    progress(0.5 + 0.5 * len(seconds) / len(pool))
+                    seconds.append(self._region_seconds(snapshot, frame, regions.region_of(cell)))
+                return pool[int(np.argmax(seconds))]
+        order = spread_out(cells, regions.done, self._store.frame_size(frame))
+        return regions.with_specimen(cells[order], 1, progress)[0]
+
+    def _most_uncertain_region(
+        self, skip: Collection[FrameRegion], wait: bool, progress: Progress
+    ) -> FrameRegion | None:
+        for question in self._questions.ranked(10 * len(skip) + 1, wait=wait, progress=progress):
+            regions = self._open_regions(question.frame, skip)
+            edges = edges_of([question.box])
+            point = centres(edges)
+            holds = ((regions.cells[:, :2] <= point) & (point < regions.cells[:, 2:])).all(1)
+            if holds.any() and not centred_in(edges, regions.done)[0]:
+                return question.frame, regions.region_of(regions.cells[holds][0])
+        return None
+
+    def _open_regions(self, frame: int, skip: Collection[FrameRegion] = ()) -> OpenRegions:
+        pixels = self._model_manager.predictor().pixels(frame)
+        return OpenRegions(self._store, pixels, frame, [region for each, region in skip if each == frame])
 
     def _next_in_order(self, waiting: np.ndarray, after: int | None) -> int:
         """From the given frame, or else from the one that was just checked, and then round from the start."""
@@ -116,23 +228,68 @@ class FrameSelector:
         models = snapshot.models
         if not models.models:
             return {}
+        large = self._large_among(frames)
+        small = sorted(set(frames) - large)
         for ensemble in models.models.values():
             for model in ensemble.members:  # all at once, which is quicker
-                snapshot.predictor.detections_of_frames(
-                    model, sorted(frames), progress=portion(progress, 0, 0)
-                )
+                snapshot.predictor.detections_of_frames(model, small, progress=portion(progress, 0, 0))
         checked = snapshot.checked if with_neighbours else None
         seconds = {}
         for done, frame in enumerate(frames):
-            progress(done / len(frames))
+            stage = step_of(progress, done, len(frames))
+            stage(0)
             with self._store.skipping_unreadable(frame):
-                scans = snapshot.predictor.scans(
-                    models, frame, checked, None, step_of(progress, done, len(frames))
-                )
-                work = self._store.work(frame)
-                seconds[frame] = 0.0
-                for label, scan in one_class_each(scans, models.overlapping_classes).items():
-                    waiting = scan.take(unanswered(scan.found.edges, label, work, models.overlapping_classes))
-                    seconds[frame] += models.calibrations[label].correction_s(waiting)
+                if frame in large:
+                    sample = max(_REGIONS_FOR_ESTIMATE // len(large), 1)
+                    seconds[frame] = self._extrapolated_seconds(snapshot, frame, sample, stage)
+                else:
+                    scans = snapshot.predictor.scans(models, frame, checked, None, stage)
+                    seconds[frame] = _seconds_to_correct(models, scans, self._store.work(frame))
+                    self._screenfuls.pop(frame, None)
         self._frame_seconds |= seconds
         return seconds
+
+    def _large_among(self, frames: Sequence[int]) -> set[int]:
+        """Those that are checked region by region."""
+        side = object_side(self._store)
+        large = set()
+        for frame in frames:
+            with suppress(UnreadableImageError):
+                if not fits_a_screen(self._store.frame_size(frame), side):
+                    large.add(frame)
+        return large
+
+    def _extrapolated_seconds(
+        self, snapshot: ModelSnapshot, frame: int, sample: int, progress: Progress
+    ) -> float:
+        """To correct all open regions of a large frame, going by a random few. Glass takes no time."""
+        regions = self._open_regions(frame)
+        shuffled = np.random.default_rng(self._store.settings.seed).permutation(regions.cells)
+        seconds: list[float] = []
+        probes = 0
+        for cell, share in regions.probed(shuffled[: regions.most_probes], portion(progress, 0, 0)):
+            probes += 1
+            if share:
+                seconds.append(self._region_seconds(snapshot, frame, regions.region_of(cell)))
+            if len(seconds) == sample:
+                break
+        cells_per_probe = len(regions.cells) / max(probes, 1)
+        self._screenfuls[frame] = len(seconds) * cells_per_probe
+        return sum(seconds) * cells_per_probe
+
+    def _region_seconds(self, snapshot: ModelSnapshot, frame: int, region: Edges) -> float:
+        scans = {}
+        for label, ensemble in snapshot.models.models.items():
+            parts = [snapshot.predictor.detections_around(model, frame, region) for model in ensemble.members]
+            found = fuse(parts, ensemble.weights)
+            found = found.take(centred_in(found.edges, as_edges(region)))
+            scans[label] = snapshot.models.calibrations[label].calibrate(found)
+        return _seconds_to_correct(snapshot.models, scans, self._store.work_around(frame, region))
+
+
+def _seconds_to_correct(models: ModelSet, scans: Mapping[str, Scan], work: FrameWork) -> float:
+    seconds = 0.0
+    for label, scan in one_class_each(scans, models.overlapping_classes).items():
+        waiting = scan.take(unanswered(scan.found.edges, label, work, models.overlapping_classes))
+        seconds += models.calibrations[label].correction_s(waiting)
+    return seconds

@@ -27,15 +27,18 @@ from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.learning.effort import Effort
 from napari_activeloc.learning.model_manager import DetectorStatus, ModelManager
 from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.learning.slide_scans import ScanTiles
 from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
+from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2, Hotspot, find_hotspot
 from napari_activeloc.measure.tracks import FrameBox, Tracks
 from napari_activeloc.project import exchange
 from napari_activeloc.project.areas import Areas
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.editor import Editor
-from napari_activeloc.project.frame_selector import EffortEstimate, FrameSelector
+from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion, FrameSelector
 from napari_activeloc.project.images import Images
+from napari_activeloc.project.open_regions import object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
 from napari_activeloc.settings import Settings
@@ -268,6 +271,26 @@ class Project:
         with self._foreground():
             return self._frame_selector.next_frame(skip, after, wait, progress)
 
+    def next_region(
+        self,
+        skip: Collection[FrameRegion] = (),
+        wait: bool = True,
+        progress: Progress = silent,
+        *,
+        after: FrameRegion | None = None,
+    ) -> FrameRegion | None:
+        """The (frame, region) that the query mode asks for, or None when all is checked.
+
+        A region is about a screenful at a size that suits the objects. Of a small frame it is the whole.
+        """
+        skip = [(self._store.frame(frame), self._clipped(frame, region)) for frame, region in skip]
+        with self._foreground():
+            return self._frame_selector.next_region(skip, after, wait, progress)
+
+    def object_side(self) -> float:
+        """About how many pixels wide the objects are, going by the latest boxes. Without any, a guess."""
+        return object_side(self._store)
+
     def propose(
         self, frame: int, wait: bool = True, progress: Progress = silent, *, region: Edges | None = None
     ) -> list[Box]:
@@ -280,7 +303,7 @@ class Project:
             return []
         with self._foreground():
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.7), wait)
-            work = self._store.work(frame)
+            work = self._store.work_around(frame, region)
             return snapshot.predictor.propose(
                 snapshot.models, int(frame), work, snapshot.checked, region, portion(progress, 0.7, 1)
             )
@@ -301,10 +324,16 @@ class Project:
         wait: bool = True,
         progress: Progress = silent,
     ) -> list[Box]:
-        """Boxes that contain the point, best first, of one class or, with no label, of any."""
-        work = self._store.work(frame)
+        """Boxes that contain the point, best first, of one class or, with no label, of any.
+
+        Before the first box, they are drawn around what stands out there.
+        """
+        work = self._store.work_around(frame, (x, y, x, y))
+        name = self._store.object_class(label).name
         with self._foreground():
-            snapshot = self._model_manager.snapshot(progress, wait).require_model(label)
+            snapshot = self._model_manager.snapshot(progress, wait)
+            if not (label in snapshot.models.models if label else snapshot.models.models):
+                return snapshot.predictor.boxes_without_model(int(frame), x, y, name)
             return snapshot.predictor.boxes_at(snapshot.models, int(frame), work, x, y, label)
 
     def detect(self, image: Any, progress: Progress = silent) -> list[Box]:
@@ -316,14 +345,21 @@ class Project:
             )
 
     def confidence(
-        self, frame: int, label: str | None = None, wait: bool = True, progress: Progress = silent
+        self,
+        frame: int,
+        label: str | None = None,
+        wait: bool = True,
+        progress: Progress = silent,
+        *,
+        region: Edges | None = None,
     ) -> np.ndarray:
-        """Where object centres are likely, from 0 to 1. It spans the frame, at a resolution of its own."""
+        """Where object centres are likely, from 0 to 1. It spans the frame or region, at any resolution."""
+        region = self._region(frame, region)
         label = self._store.object_class(label).name
         with self._foreground():
             snapshot = self._model_manager.snapshot(progress, wait).require_model(label)
             return snapshot.predictor.confidence(
-                snapshot.models.models[label].leader, self._store.frame(frame)
+                snapshot.models.models[label].leader, self._store.frame(frame), region
             )
 
     def learn(self, progress: Progress = silent) -> None:
@@ -386,14 +422,45 @@ class Project:
     # Stored predictions. Those that an edit or a setting has outdated are renewed when they are next needed.
     # With `wait=False` they are served as they are, and `outdated_frames` tells which.
 
-    def predict(self, progress: Progress = silent) -> None:
-        """Detect in all unchecked frames and store the boxes as predicted. If stopped, it resumes."""
-        self._predictions.predict(progress)
+    def predict(
+        self,
+        progress: Progress = silent,
+        *,
+        first: FrameRegion | None = None,
+        scan_tiles: ScanTiles | None = None,
+    ) -> None:
+        """Detect in all unchecked frames and store the boxes as predicted. If stopped, it resumes.
 
-    def predicted(self, frame: int, wait: bool = True, progress: Progress = silent) -> list[Box]:
-        """The stored or imported predictions that the user has not dealt with."""
+        It starts with the (frame, region) `first`. `scan_tiles` is for `batch.predict_with_workers`.
+        """
+        if first is not None:
+            first = self._store.frame(first[0]), self._clipped(*first)
+        self._predictions.predict(progress, first, scan_tiles)
+
+    def predicted(
+        self, frame: int, wait: bool = True, progress: Progress = silent, *, region: Edges | None = None
+    ) -> list[Box]:
+        """The stored or imported predictions that the user has not dealt with, in the frame or the region."""
         frame = self._store.frame(frame)
-        return self._predictions.view(wait, progress, frame).boxes(frame)
+        region = self._region(frame, region)
+        return self._predictions.view(wait, progress, frame, region).boxes(frame, region)
+
+    def centres(self, frame: int, progress: Progress = silent) -> np.ndarray:
+        """The (n, 2) x and y of the user's boxes and the stored predictions. For a map, not a count."""
+        return self._predictions.centres(self._store.frame(frame), progress)
+
+    def hotspot(
+        self,
+        frame: int,
+        label: str | None = None,
+        area_mm2: float = DEFAULT_AREA_MM2,
+        wait: bool = True,
+        progress: Progress = silent,
+    ) -> Hotspot:
+        """The square of this area that holds the most objects, among the user's and the predicted ones."""
+        frame = self._store.frame(frame)
+        label = self._store.object_class(label).name
+        return find_hotspot(self._store, self._predictions, frame, label, area_mm2, wait, progress)
 
     def predicted_frames(self) -> list[int]:
         return self._store.frame_index.numbers(self._store.scan_cache.predicted_frames())
@@ -464,7 +531,10 @@ class Project:
         self._model_manager.start_from(models)
 
     def _region(self, frame: int, region: Edges | None) -> Edges | None:
-        return None if region is None else clipped_region(region, *self._store.frame_size(frame))
+        return None if region is None else self._clipped(frame, region)
+
+    def _clipped(self, frame: int, region: Edges) -> Edges:
+        return clipped_region(region, *self._store.frame_size(frame))
 
     def _numbered(self, change: Change | None) -> Change | None:
         return change and change._replace(frames=self._store.frame_index.numbers(change.frames))

@@ -60,7 +60,7 @@ class Questions:
         self._editor = editor
         self._predictions = predictions
         self._pool: _Pool | None = None
-        for signal in (store.events.images, store.events.settings, store.events.classes):
+        for signal in (store.events.images, store.events.settings, store.events.classes, store.events.areas):
             signal.connect(self._forget_pool)
 
     def next(self, wait: bool = True, progress: Progress = silent) -> Question | None:
@@ -104,7 +104,9 @@ class Questions:
         """Put every unchecked frame in the pool ahead of time. If stopped, it resumes where it was."""
         head = self._store.history.head
         snapshot = self._model_manager.snapshot(portion(progress, 0, 0.1)).require_model()
-        self._predictions.scan(snapshot, self._store.open_frames().tolist(), portion(progress, 0.1, 1))
+        self._predictions.scan(
+            snapshot, self._store.open_frames().tolist(), portion(progress, 0.1, 1), whole_slides=True
+        )
         self._build_pool(snapshot, head)
 
     def others(self, question: Question) -> list[Box]:

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from napari_activeloc.boxes import Box, Edges
+import numpy as np
+
+from napari_activeloc.boxes import Box, Edges, as_edges
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
@@ -78,6 +80,11 @@ class Annotations:
         """
         return [id for (id,) in self._database.rows(sql, *[each.id for each in classes])]
 
+    def checked_region_counts(self) -> dict[int, int]:
+        """By frame, how many different regions are checked for any class."""
+        regions = f"SELECT DISTINCT frame, {_EDGES} FROM checks WHERE NOT {_WHOLE_FRAME} AND {LIVE}"
+        return dict(self._database.rows(f"SELECT frame, count(*) FROM ({regions}) GROUP BY frame"))
+
     def checked_since(self, frame: int, edit: int) -> list[str]:
         """The classes for which the frame, or a part of it, was checked in that edit or later."""
         sql = f"SELECT DISTINCT class FROM checks WHERE frame = ? AND added >= ? AND {LIVE}"
@@ -93,10 +100,21 @@ class Annotations:
         """
         return bool(self._database.rows(sql, *[frame, object_class.id] * 3))
 
-    def latest_sizes(self, object_class: ObjectClass, count: int) -> list[tuple[float, float]]:
-        """(width, height) of the last boxes of a class."""
-        sql = f"SELECT x_max - x_min, y_max - y_min FROM boxes WHERE class = ? AND {LIVE}"
-        return self._database.rows(f"{sql} ORDER BY rowid DESC LIMIT ?", object_class.id, count)
+    def latest_sizes(self) -> dict[int, np.ndarray]:
+        """By class id, the (width, height) of the last few hundred boxes."""
+        sql = f"SELECT class, x_max - x_min, y_max - y_min FROM boxes WHERE {LIVE}"
+        table = np.reshape(self._database.rows(f"{sql} ORDER BY rowid DESC LIMIT 300"), (-1, 3))
+        return {int(id): table[table[:, 0] == id, 1:] for id in np.unique(table[:, 0])}
+
+    def has_imported(self, frame: int) -> bool:
+        """Whether the frame has imported predictions."""
+        sql = f"SELECT 1 FROM boxes WHERE frame = ? AND {_IS_PREDICTED} = 1 AND {LIVE} LIMIT 1"
+        return bool(self._database.rows(sql, frame))
+
+    def edges(self, frame: int, region: Edges) -> np.ndarray:
+        """Of the boxes and imported predictions centred in a region. It is quicker than `work`."""
+        sql = f"SELECT {_EDGES} FROM boxes WHERE frame = ? AND {_IS_PREDICTED} IN (0, 1) AND {_CENTRED}"
+        return as_edges(self._database.rows(f"{sql} AND {LIVE}", frame, *(2 * edge for edge in region)))
 
     def work(self, frame: int, region: Edges | None = None, imported: bool = True) -> FrameWork:
         """With a region, only the boxes and rejections that are centred in it, but all checks.

@@ -13,7 +13,7 @@ import numpy as np
 from napari_activeloc.boxes import Edges
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.events import ProjectEvents
-from napari_activeloc.core.regions import NOWHERE, open_at_borders
+from napari_activeloc.core.regions import NOWHERE, open_at_borders, padded
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.core.working_area import WorkingArea
 from napari_activeloc.images import Frames, Layout
@@ -133,6 +133,17 @@ class ProjectStore:
             region = open_at_borders(region, self.frame_size(frame))
         work = NO_WORK if id is None else self.annotations.work(id, region, imported)
         return work._replace(area=working_area(self.areas(frame)))
+
+    def work_around(self, frame: int, region: Edges | None) -> FrameWork:
+        """With all the boxes that could answer a candidate which is centred in the region."""
+        if region is None:
+            return self.work(frame)
+        largest = max((sizes.max() for sizes in self.annotations.latest_sizes().values()), default=0)
+        return self.work(frame, padded(region, 2 * float(largest)))
+
+    def has_imported(self, frame: int) -> bool:
+        id = self.frame_index.id(frame)
+        return id is not None and self.annotations.has_imported(id)
 
     def areas(self, frame: int) -> list[StoredArea]:
         """Those that hold for this frame."""

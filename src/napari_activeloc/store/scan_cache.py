@@ -7,11 +7,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections
+from napari_activeloc.boxes import Detections, Edges
 from napari_activeloc.core.scan import Scan, ScanKey
 from napari_activeloc.store.database import Database
 
 _KEY = "setup, model, calibration"
+_CORE = "x_min, y_min, x_max, y_max"
+_OVERLAPS = "frame = ? AND class = ? AND x_max > ? AND y_max > ? AND x_min < ? AND y_min < ?"
 _COLUMNS = 6
 """Of a candidate: four edges, its score and its probability."""
 
@@ -24,15 +26,8 @@ class ScanCache:
 
     def scans(self, frame: int) -> dict[int, tuple[ScanKey, Scan]]:
         sql = f"SELECT class, {_KEY}, threshold, missed, candidates FROM scans WHERE frame = ?"
-        scans = {}
-        for class_id, *key, threshold, missed, candidates in self._database.rows(sql, frame):
-            try:
-                table = np.frombuffer(candidates, "<f8").reshape(-1, _COLUMNS)
-                found = Detections(table[:, :4], table[:, 4], probabilities=table[:, 5])
-                scans[class_id] = ScanKey(*key), Scan(found, float(threshold), float(missed))
-            except (TypeError, ValueError) as error:
-                raise self._database.damaged(str(error)) from error
-        return scans
+        rows = self._database.rows(sql, frame)
+        return {row[0]: (ScanKey(*row[1:4]), self._decoded(*row[4:])) for row in rows}
 
     def keys(self, frame: int | None = None) -> dict[int, dict[int, ScanKey]]:
         """By frame and class, of one frame or of all."""
@@ -49,13 +44,31 @@ class ScanCache:
 
     def set_scans(self, frame: int, scans: Mapping[int, tuple[ScanKey, Scan]]) -> None:
         """They take the place of all the frame's scans."""
-        rows = []
-        for class_id, (key, scan) in scans.items():
-            table = np.column_stack([scan.found.edges, scan.found.scores, scan.probabilities])
-            rows.append((frame, class_id, *key, scan.threshold, scan.missed, table.astype("<f8").tobytes()))
+        rows = [(frame, class_id, *key, *_encoded(scan)) for class_id, (key, scan) in scans.items()]
         with self._database.transaction():
             self._database.run("DELETE FROM scans WHERE frame = ?", frame)
             self._database.run_many("INSERT INTO scans VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def tile_keys(self, frame: int) -> dict[tuple[int, Edges], ScanKey]:
+        """By class, and by the part of the frame that the tile answers for."""
+        rows = self._database.rows(f"SELECT class, {_CORE}, {_KEY} FROM tile_scans WHERE frame = ?", frame)
+        return {(row[0], row[1:5]): ScanKey(*row[5:]) for row in rows}
+
+    def has_tiles(self, frame: int) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM tile_scans WHERE frame = ? LIMIT 1", frame))
+
+    def tiles(self, frame: int, class_id: int, setup: str, region: Edges) -> list[tuple[Edges, Scan]]:
+        """Those of this setup that reach into the region, row by row."""
+        sql = f"SELECT {_CORE}, threshold, missed, candidates FROM tile_scans WHERE {_OVERLAPS} AND setup = ?"
+        rows = self._database.rows(f"{sql} ORDER BY y_min, y_max, x_min", frame, class_id, *region, setup)
+        return [(row[:4], self._decoded(*row[4:])) for row in rows]
+
+    def set_tile(self, frame: int, class_id: int, core: Edges, key: ScanKey, scan: Scan) -> None:
+        """It takes the place of all the class's tiles that it overlaps."""
+        row = frame, class_id, *core, *key, *_encoded(scan)
+        with self._database.transaction():
+            self._database.run(f"DELETE FROM tile_scans WHERE {_OVERLAPS}", frame, class_id, *core)
+            self._database.run(f"INSERT INTO tile_scans VALUES ({', '.join('?' * len(row))})", *row)
 
     def is_empty(self) -> bool:
         return not self._database.rows("SELECT 1 FROM scans UNION ALL SELECT 1 FROM predicted_frames LIMIT 1")
@@ -68,3 +81,16 @@ class ScanCache:
 
     def mark_predicted(self, frame: int) -> None:
         self._database.run("INSERT OR IGNORE INTO predicted_frames VALUES (?)", frame)
+
+    def _decoded(self, threshold: float, missed: float, candidates: bytes) -> Scan:
+        try:
+            table = np.frombuffer(candidates, "<f8").reshape(-1, _COLUMNS)
+            found = Detections(table[:, :4], table[:, 4], probabilities=table[:, 5])
+            return Scan(found, float(threshold), float(missed))
+        except (TypeError, ValueError) as error:
+            raise self._database.damaged(str(error)) from error
+
+
+def _encoded(scan: Scan) -> tuple[float, float, bytes]:
+    table = np.column_stack([scan.found.edges, scan.found.scores, scan.probabilities])
+    return scan.threshold, scan.missed, table.astype("<f8").tobytes()
