@@ -19,6 +19,8 @@ from qtpy.QtCore import QTimer
 
 from napari_activeloc import Project
 from napari_activeloc.boxes import edges_of, match
+from napari_activeloc.session import seen
+from napari_activeloc.session.editing import BoxChange
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from scenes import scenes
@@ -29,12 +31,15 @@ class Stalls:
     """Gaps between the ticks of a 5 ms timer, drawing included."""
 
     def __init__(self):
-        self.gaps, self._last, self._timer = [], time.perf_counter(), QTimer(interval=5)
+        self.gaps = []
+        self._last = time.perf_counter()
+        self._timer = QTimer(interval=5)
         self._timer.timeout.connect(self._tick)
         self._timer.start()
 
     def _tick(self):
-        self.gaps.append((now := time.perf_counter()) - self._last)
+        now = time.perf_counter()
+        self.gaps.append(now - self._last)
         self._last = now
 
 
@@ -42,42 +47,43 @@ def opened(project):
     project.close()
     user = User(napari.Viewer())
     user.viewer.window.resize(1366, 768)
-    user.panel.start_page.open(project.path)
-    user.wait(lambda: user.desk and not user.panel._compiling.busy)
-    user.settle()
+    user.open(project.path)
     return user
 
 
 def until_shown(user, key, is_there):
     started = time.perf_counter()
     user.press(key)
-    user.wait(lambda: is_there() and user.session.proposals is not None and user.desk.layers.up_to_date)
+    user.wait(lambda: is_there() and user.state.has_proposals and user.view.layers.up_to_date)
     return time.perf_counter() - started
 
 
 def frames(folder):
-    data, waits = DataSet(sys.argv[2]), []
+    data = DataSet(sys.argv[2])
+    waits = []
     user = opened(Project.create(folder / "p", data.images, ordered=data.ordered, classes=data.labels))
     stalls = Stalls()
     for _ in range(16):
-        frame, started = user.session.frame, time.perf_counter()
-        shown, objects = list(user.session.proposals), [box for box in data.truth[frame] if not box.unsure]
+        frame = user.state.frame
+        started = time.perf_counter()
+        shown = list(user.state.proposals)
+        objects = [box for box in data.truth[frame] if not box.unsure]
         user.pause(1000)
         wrong = [
-            (box, None)
+            BoxChange(box, None)
             for box, true in zip(shown, match(edges_of(shown), edges_of(objects)), strict=True)
             if true < 0
         ]
         missed = [
-            (None, box)
+            BoxChange(None, box)
             for box, kept in zip(objects, match(edges_of(objects), edges_of(shown)), strict=True)
             if kept < 0
         ]
         if wrong + missed:
-            user.session.apply(wrong + missed)
+            user.controller.editor.apply(wrong + missed)
         user.pause(round(1000 * max(3 - time.perf_counter() + started, 0)))
-        user.wait(lambda: time.monotonic() > user.desk.frames._seen_after)
-        waits.append(until_shown(user, "Return", lambda frame=frame: user.session.frame != frame))
+        user.wait(lambda: user.state.seen.is_seen)
+        waits.append(until_shown(user, "Return", lambda frame=frame: user.state.frame != frame))
     row(
         "set", "confirm to next proposals: median", "longest", "longest stall", "stalls over 0.1 s", "peak GB"
     )
@@ -93,19 +99,21 @@ def frames(folder):
 
 
 def questions(folder):
-    data, waits = DataSet(sys.argv[2]), []
+    data = DataSet(sys.argv[2])
+    waits = []
     project = Project.create(
         folder / "p", data.images, classes=data.labels, detector="lsvm", query="uncertain"
     )
     for frame in range(30):
         project.commit(frame, data.truth[frame])
     user = opened(project)
-    stalls, loop = Stalls(), user.desk.questions
+    stalls = Stalls()
+    review = user.controller.question_review
     for _ in range(35):
-        asked = loop.asked
+        asked = review.shown
         right = match(edges_of([asked.question.box]), edges_of(data.truth[asked.question.frame]))[0] >= 0
         waits.append(
-            until_shown(user, "Y" if right else "N", lambda asked=asked: loop.asked not in (None, asked))
+            until_shown(user, "Y" if right else "N", lambda asked=asked: review.shown not in (None, asked))
         )
         user.pause(1000)
     row("answer to next question: median", "longest", "longest stall")
@@ -114,6 +122,7 @@ def questions(folder):
 
 
 def memory(folder):
+    seen.GLANCE_S = 0  # nobody is looking
     images, truth = scenes(1001)
     project = Project.create(folder / "p", images, ordered=False, query="in-order")
     project.images.save_pixels()
@@ -121,9 +130,9 @@ def memory(folder):
     user = opened(project)
     row("frames", "MB")
     for done in range(1, 1001):
-        frame = user.session.frame
+        frame = user.state.frame
         while user.project.state(frame) != "checked":
-            user.press("Return")
+            user.confirm()
         if done % 200 == 0:
             user.settle()
             gc.collect()

@@ -1,7 +1,9 @@
 """Someone at a real viewer, with a mouse and a keyboard."""
 
+import threading
+
 import numpy as np
-from qtpy.QtCore import QEvent, QEventLoop, QPointF, Qt, QThreadPool, QTimer
+from qtpy.QtCore import QEvent, QEventLoop, QPointF, Qt, QTimer
 from qtpy.QtGui import QEnterEvent, QKeyEvent, QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
@@ -12,6 +14,7 @@ LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 NO_BUTTON, PLAIN = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
 CONTROL = Qt.KeyboardModifier.ControlModifier
 PATIENCE_MS = 120_000
+THREADS = ("activeloc-task", "activeloc-closing")
 
 
 class User:
@@ -20,16 +23,24 @@ class User:
         self._canvas = viewer.window._qt_viewer.canvas
 
     @property
-    def desk(self):
-        return self.panel.desk
+    def view(self):
+        return self.panel.view
 
     @property
-    def session(self):
-        return self.desk.session
+    def controller(self):
+        return self.panel.dock.controller
+
+    @property
+    def state(self):
+        return self.controller.state
 
     @property
     def project(self):
-        return self.desk.project
+        return self.panel.dock.project
+
+    @property
+    def opener(self):
+        return self.panel.dock.opener
 
     def wait(self, condition):
         for _ in range(PATIENCE_MS // 10):
@@ -44,30 +55,32 @@ class User:
         loop.exec()
 
     def settle(self):
-        """Until nothing runs in the background, and no debounced work is about to."""
-        while True:
-            self.pause(350)
-            lanes = [
-                self.panel.start_page.lane,
-                self.panel._background,
-                *(self.session.lanes if self.desk else []),
-            ]
-            if not any(lane.busy for lane in lanes):
-                return
-            self.wait(lambda lanes=lanes: not any(lane.busy for lane in lanes))
+        """Until the dock has nothing running or timed. The network may still be training."""
+        self.pause(20)
+        self.wait(lambda: self.panel.dock.scheduler.is_idle)
+
+    def confirm(self):
+        """Look at the frame, and press Enter."""
+        self.wait(lambda: self.state.has_proposals and self.state.seen.is_seen)
+        self.press("Return")
 
     def leave(self):
-        """Close the window, whatever is going on, and wait for its workers."""
+        """Close the window, whatever is going on, and wait for its threads."""
         if self.viewer:
-            self.viewer, viewer = None, self.viewer
+            viewer = self.viewer
+            self.viewer = None
             viewer.close()
-        self.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
+        self.wait(lambda: not any(thread.name in THREADS for thread in threading.enumerate()))
         self.pause(20)
 
+    def open(self, path):
+        self.panel.start_page.open(path)
+        self.settle()
+
     def start(self):
-        self.wait(lambda: self.panel.start_page.source and not self.panel.start_page.lane.busy)
+        self.settle()
         self.push(self.panel.start_page.start)
-        self.wait(lambda: self.desk)
+        self.wait(lambda: self.view)
         self.settle()
 
     def push(self, widget, button=LEFT, at=None):
@@ -83,7 +96,7 @@ class User:
         self.settle()
 
     def on_screen(self, x, y):
-        image = self.desk.stage.image
+        image = self.view.adapter.image
         world = np.array(image.data_to_world([0] * (image.ndim - 2) + [y - 0.5, x - 0.5]))[-2:]
         world = world if self.viewer.dims.displayed[0] < self.viewer.dims.displayed[1] else world[::-1]
         return QPointF(
@@ -104,14 +117,14 @@ class User:
         self.mouse(QEvent.Type.MouseButtonRelease, point, button)
         self.pause(20)
 
-    def drag(self, x0, y0, x1, y1):
+    def drag(self, x0, y0, x1, y1, button=LEFT):
         start, end = self.on_screen(x0, y0), self.on_screen(x1, y1)
-        self.mouse(QEvent.Type.MouseButtonPress, start, LEFT, LEFT)
+        self.mouse(QEvent.Type.MouseButtonPress, start, button, button)
         for point in (start + (end - start) * 0.01, (start + end) / 2, end):
             self.pause(25)
-            self.mouse(QEvent.Type.MouseMove, point, held=LEFT)
+            self.mouse(QEvent.Type.MouseMove, point, held=button)
         self.pause(25)
-        self.mouse(QEvent.Type.MouseButtonRelease, end, LEFT)
+        self.mouse(QEvent.Type.MouseButtonRelease, end, button)
         self.pause(20)
 
     def key(self, name, modifier=PLAIN, kind=QEvent.Type.KeyPress, repeat=False):

@@ -8,6 +8,7 @@ import napari
 
 from napari_activeloc.boxes import edges_of, match
 from napari_activeloc.sample import INTERPHASE, MITOTIC, synthetic_timelapse
+from napari_activeloc.session.editing import BoxChange
 
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "tests"))
@@ -17,8 +18,8 @@ TRUTH = synthetic_timelapse().boxes
 
 
 def picture(user, name):
-    user.panel._file.setText("Saved in cells.activeloc")
-    user.panel.start_page._where.setText("Your work will be saved as you go, in:\ncells.activeloc")
+    user.panel.saved_in.setText("Saved in cells.activeloc")
+    user.panel.start_page.saved_in.setText("Your work will be saved as you go, in:\ncells.activeloc")
     user.pause(300)
     user.viewer.window.screenshot(ROOT / "docs" / "images" / f"{name}.png", flash=False)
 
@@ -28,7 +29,7 @@ def correct(user):
     for label in (MITOTIC, INTERPHASE):
         shown, true = (
             [b for b in boxes if b.label == label]
-            for boxes in (user.session.proposals, TRUTH[user.session.frame])
+            for boxes in (user.state.proposals, TRUTH[user.state.frame])
         )
         wrong = [
             box for box, row in zip(shown, match(edges_of(shown), edges_of(true)), strict=True) if row < 0
@@ -37,21 +38,22 @@ def correct(user):
             box for box, row in zip(true, match(edges_of(true), edges_of(shown)), strict=True) if row < 0
         ]
         if wrong + missed:
-            user.session.apply([(box, None) for box in wrong] + [(None, box) for box in missed])
+            changes = [BoxChange(box, None) for box in wrong] + [BoxChange(None, box) for box in missed]
+            user.controller.editor.apply(changes)
 
 
 def confirm(user):
-    frame = user.session.frame
+    frame = user.state.frame
     while user.project.state(frame) != "checked":
-        user.press("Return")
+        user.confirm()
 
 
 with tempfile.TemporaryDirectory() as scratch:
     user = User(napari.Viewer())
     user.viewer.window.resize(1366, 740)
     user.viewer.open_sample("napari-activeloc", "synthetic")
-    user.wait(lambda: user.panel.start_page.source)
-    user.panel.start_page._use_path(Path(scratch) / "cells.activeloc")
+    user.wait(lambda: user.opener.chosen)
+    user.opener.use_new_file(Path(scratch) / "cells.activeloc")
     user.panel.start_page.classes.setText(f"{MITOTIC}, {INTERPHASE}")
     picture(user, "start")
     user.start()

@@ -23,10 +23,8 @@ def user(qtbot, tmp_path, monkeypatch):
 def working(user, trained):
     """At frame 5 of six scenes, two of them checked, with four proposals."""
     trained.close()
-    user.panel.start_page.open(trained.path)
-    user.wait(lambda: user.desk)
+    user.open(trained.path)
+    user.state.go_to(5)
     user.settle()
-    user.session.go_to(5)
-    user.settle()
-    assert len(user.session.proposals) == 4
+    assert len(user.state.proposals) == 4
     return user

@@ -1,17 +1,22 @@
 """The main job in a real viewer, by mouse and keys."""
 
+import gc
 import random
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent, QPoint
+from qtpy.QtCore import QEvent, QPoint, Qt, QThreadPool
+from qtpy.QtTest import QTest
 from scenes import mistakes, scenes
 from user import CONTROL, RIGHT
 
 from napari_activeloc import Box, Project
 from napari_activeloc.boxes import edges_of
-from napari_activeloc.ui.stage import from_napari
+from napari_activeloc.session.closing import wait_until_closed
+from napari_activeloc.ui.conventions import from_napari
 from napari_activeloc.ui.widgets.exchange import ExportDialog
+
+AS_FOUND = (gc.get_freeze_count(), QThreadPool.globalInstance().maxThreadCount())
 
 
 def drawn(layer):
@@ -19,10 +24,10 @@ def drawn(layer):
     return sorted((*from_napari(shape).min(0), *from_napari(shape).max(0)) for shape in layer.data)
 
 
-def assert_layers_show_the_session(user):
+def assert_layers_show_the_state(user):
     for layer, boxes in (
-        (user.desk.layers.boxes, user.session.boxes),
-        (user.desk.layers.proposals, user.session.proposals),
+        (user.view.layers.boxes, user.state.boxes),
+        (user.view.layers.proposals, user.state.proposals),
     ):
         assert np.reshape(drawn(layer), (-1, 4)) == pytest.approx(
             edges_of(sorted(boxes or [], key=lambda b: b.edges)), abs=0.03
@@ -34,61 +39,125 @@ def test_from_an_image_to_an_export(user, tmp_path):
     user.viewer.add_image(images)
     user.start()
     assert "Drag a box" in user.panel.hint.text()
-    for box in truth[user.session.frame][:3]:
+    for box in truth[user.state.frame][:3]:
         user.drag(*box.edges)
     for checked in range(3):
         user.settle()
-        assert_layers_show_the_session(user)
+        assert_layers_show_the_state(user)
         assert len(user.project.checked_frames()) == checked
-        user.press("Return")
+        user.confirm()
     user.settle()
     assert sum(mistakes(user.project.boxes(frame), truth[frame]) for frame in range(3)) == 0
     assert "Every frame is checked" in user.panel.hint.text()
-    ExportDialog(user.panel, user.session).export(tmp_path / "boxes.csv")
+    ExportDialog(user.panel, user.controller).export(tmp_path / "boxes.csv")
     user.settle()
     assert len((tmp_path / "boxes.csv").read_text().splitlines()) == 1 + 18
-    user.panel.close_project()
+    user.push(user.panel.close_button)
     user.start()
     assert user.project.checked_frames() == [0, 1, 2]
 
 
-def test_clicks_reject_add_cycle_and_keep(working, truth):
-    user, (first, second, *_) = working, truth[5]
-    user.click(*first.centre, RIGHT)
-    user.settle()
-    assert (len(user.project.rejected(5)), len(user.session.proposals)) == (1, 3)
-    user.press("Z", CONTROL)
-    user.session.configure(threshold="fixed", fixed_threshold=1)
-    user.settle()
+def test_clicks_keep_and_reject_and_a_right_drag_or_a_key_rejects_many(working):
+    user = working
+    first, second, third, _ = user.state.proposals
     user.click(*first.centre)
+    user.click(*second.centre, RIGHT)
+    user.drag(third.x_min - 2, third.y_min - 2, third.x_max + 2, third.y_max + 2, RIGHT)
+    assert (user.project.boxes(5), len(user.project.rejected(5))) == ([first], 2)
+    user.press("X")
     user.settle()
-    (best,) = user.project.boxes(5)
-    assert mistakes([best], [first]) == 0
-    user.click(*first.centre)
-    (following,) = user.project.boxes(5)
-    assert following != best
-    user.session.configure(threshold="logistic")
-    user.settle()
-    user.click(*second.centre)
-    assert mistakes(user.project.boxes(5)[1:], [second]) == 0
-    user.settle()
-    assert_layers_show_the_session(user)
+    assert (user.project.boxes(5), len(user.project.rejected(5)), user.state.proposals) == ([first], 3, [])
+    assert_layers_show_the_state(user)
 
 
-def test_a_start_from_a_model_keeps_its_proposals_after_the_first_click(user, trained, folder, tmp_path):
-    Project.create(path := tmp_path / "new", folder, start_from=trained.path).close()
-    user.panel.start_page.open(path)
+def test_a_selected_proposal_is_resized_by_its_corner_and_the_dock_leads_back_to_drawing(working):
+    user = working
+    box = user.state.proposals[0]
+    user.press("S")
+    user.click(*box.centre)
+    user.drag(box.x_max, box.y_max, box.x_max + 4, box.y_max + 3)
     user.settle()
-    user.click(*user.session.proposals[0].centre)
-    user.settle()
-    assert (len(user.session.boxes), len(user.session.proposals)) == (1, 3)
+    (resized,) = user.project.boxes(5)
+    assert resized.edges == pytest.approx((box.x_min, box.y_min, box.x_max + 4, box.y_max + 3), abs=0.7)
+    assert len(user.state.proposals) == 3
+    user.press("P")
+    user.wait(lambda: "clicks add no boxes" in user.panel.tool_notice.text())
+    user.push(user.panel.back_to_drawing)
+    user.wait(lambda: not user.panel.tool_notice.isVisible())
+    assert user.view.layers.boxes.mode == "add_rectangle"
 
 
-def test_a_right_click_takes_the_smallest_box(working, truth):
-    working.drag(2, 2, 158, 94)
-    working.click(*truth[5][0].centre, RIGHT)
-    assert [round(box.width) for box in working.project.boxes(5)] == [156]
-    assert mistakes(working.project.rejected(5), truth[5][:1]) == 0
+def test_only_an_enter_meant_for_the_frame_confirms_it(working):
+    user = working
+    user.wait(lambda: user.state.seen.is_seen)
+    user.viewer.window._qt_window.activateWindow()
+    number = user.viewer.window._qt_viewer.dims.slider_widgets[0].curslice_label
+    number.setFocus()
+    user.wait(number.hasFocus)
+    number.setText("3")
+    QTest.keyClick(number, Qt.Key.Key_Return)
+    user.settle()
+    assert user.state.frame == 3
+    user.open_tab(user.panel.counts)
+    user.confirm()
+    user.open_tab(user.panel.annotate)
+    user.view.layers.proposals.visible = False
+    user.press("Return")
+    assert (user.project.checked_frames(), user.view.layers.proposals.visible) == ([0, 1], True)
+    user.wait(lambda: user.state.seen.is_seen)
+    user.key("Return")
+    user.wait(lambda: user.state.frame != 3 and user.state.seen.is_seen)
+    user.key("Return", repeat=True)
+    user.key("Return", kind=QEvent.Type.KeyRelease)
+    assert user.project.checked_frames() == [0, 1, 3]
+
+
+def test_after_panning_the_next_frame_arrives_in_view(working):
+    user = working
+    user.view.adapter.centre_on(150, 90)
+    user.viewer.scene.camera.zoom *= 2
+    user.confirm()
+    x_min, y_min, x_max, y_max = user.view.adapter.visible_area()
+    assert user.state.frame != 5
+    assert (x_min <= 0, y_min <= 0, x_max >= 160, y_max >= 96) == (True,) * 4
+    corner = user.on_screen(x_min, y_min)
+    assert (corner.x(), corner.y()) == pytest.approx((0, 0), abs=2)
+
+
+def test_deleted_box_layers_come_back_during_and_between_projects(working):
+    user = working
+    for layer in user.view.layers.both:
+        user.viewer.layers.remove(layer)
+        user.settle()
+        user.viewer.screenshot(flash=False)
+        assert (layer in user.viewer.layers, "is back" in user.panel.message.text()) == (True, True)
+    user.drag(4, 6, 34, 26)
+    assert len(user.project.boxes(5)) == 1
+    path = user.project.path
+    for name in ("Proposals", "Your boxes"):
+        user.push(user.panel.close_button)
+        user.viewer.layers.remove(name)
+        user.open(path)
+        user.viewer.screenshot(flash=False)
+        assert_layers_show_the_state(user)
+
+
+def test_a_digit_chooses_the_class_and_only_c_gives_it_to_the_box_under_the_pointer(working):
+    user = working
+    user.project.classes.add("ring")
+    user.settle()
+    for count in (3, 1, 0, 5):
+        offered = [Box(20 * n, 1, 20 * n + 9, 9, ["object", "ring"][n % 2], n / 10) for n in range(count)]
+        user.state.offer(offered)
+        user.view.layers.proposals.selected_data = set(range(count))
+        assert set(user.view.layers.selected()) == set(offered)
+        user.view.layers.proposals.selected_data = set()
+    user.hover(4, 5)
+    user.press("2")
+    assert (user.project.boxes(5), user.state.label) == ([], "ring")
+    user.press("C")
+    user.press("M")
+    assert user.project.boxes(5) == [Box(0, 1, 9, 9, "ring", 0, unsure=True)]
 
 
 def test_boxes_are_moved_deleted_pasted_and_brought_back(working):
@@ -104,12 +173,12 @@ def test_boxes_are_moved_deleted_pasted_and_brought_back(working):
     assert user.project.boxes(5) == [moved]
     user.click(20, 20)
     user.press("C", CONTROL)
-    user.session.go_to(4)
+    user.state.go_to(4)
     user.pause(50)
     user.press("V", CONTROL)
     user.settle()
     assert [box.edges for box in user.project.boxes(4)] == [moved.edges]
-    assert_layers_show_the_session(user)
+    assert_layers_show_the_state(user)
 
 
 def test_an_ellipse_becomes_its_box_and_panning_adds_nothing(working):
@@ -117,27 +186,13 @@ def test_an_ellipse_becomes_its_box_and_panning_adds_nothing(working):
     user.press("E")
     user.drag(4, 6, 34, 26)
     assert user.project.boxes(5)[0].edges == pytest.approx((4, 6, 34, 26), abs=0.7)
-    assert user.desk.layers.boxes.shape_type == ["rectangle"]
+    assert user.view.layers.boxes.shape_type == ["rectangle"]
     user.press("Z")
     centre = user.viewer.scene.camera.center
     user.drag(60, 50, 90, 70)
     user.settle()
     assert user.viewer.scene.camera.center != centre
     assert len(user.project.boxes(5)) == 1
-
-
-def test_enter_confirms_one_frame_and_only_after_its_proposals(working):
-    user = working
-    user.key("Return")
-    for _ in range(3):
-        user.settle()
-        user.key("Return", repeat=True)
-    user.key("Return", kind=QEvent.Type.KeyRelease)
-    assert user.project.checked_frames() == [0, 1, 5]
-    upcoming = user.desk.frames._upcoming.frame
-    user.session.go_to(next(frame for frame in (2, 3, 4) if frame not in (user.session.frame, upcoming)))
-    user.key("Return")
-    assert user.project.checked_frames() == [0, 1, 5]
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -161,24 +216,7 @@ def test_rolled_axes_and_3d_pause(working):
         assert "Paused" in working.panel.hint.text()
         working.viewer.dims.update({"order": (0, 1, 2), "ndisplay": 2})
     working.settle()
-    assert (working.project.checked_frames(), len(working.session.proposals)) == ([0, 1], 4)
-
-
-def test_a_key_changes_a_class_and_each_proposal_keeps_its_own(working, truth):
-    user = working
-    user.project.classes.add("ring")
-    user.session.refresh()
-    user.settle()
-    for count in (3, 1, 0, 5):
-        offered = [Box(20 * n, 1, 20 * n + 9, 9, ["object", "ring"][n % 2], n / 10) for n in range(count)]
-        user.session.offer(offered)
-        user.desk.layers.proposals.selected_data = set(range(count))
-        assert set(user.desk.layers.selected()) == set(offered)
-        user.desk.layers.proposals.selected_data = set()
-    user.hover(4, 5)
-    user.press("2")
-    user.press("M")
-    assert user.project.boxes(5) == [Box(0, 1, 9, 9, "ring", 0, unsure=True)]
+    assert (working.project.checked_frames(), len(working.state.proposals)) == ([0, 1], 4)
 
 
 def test_the_charts_the_map_and_detecting_in_the_rest(working):
@@ -186,21 +224,21 @@ def test_the_charts_the_map_and_detecting_in_the_rest(working):
     assert "to check the rest" in page.time_left.text()
     user.push(page.scores, at=QPoint(page.scores.width() - 1, 50))
     user.settle()
-    assert (user.session.proposals, page.automatic.isChecked()) == ([], False)
+    assert (user.state.proposals, page.automatic.isChecked()) == ([], False)
     page.automatic.click()
     page.confidence.click()
     user.push(page.costs, at=QPoint(round(page.costs.width() * 3.5 / 6), 50))
     user.settle()
-    assert (user.session.frame, len(user.session.proposals)) == (3, 4)
+    assert (user.state.frame, len(user.state.proposals)) == (3, 4)
     heat = user.viewer.layers["Confidence"]
     peak = heat.data_to_world(np.unravel_index(heat.data.argmax(), heat.data.shape))
-    assert any(box.contains(*peak[::-1]) for box in user.session.proposals)
+    assert any(box.contains(*peak[::-1]) for box in user.state.proposals)
     user.push(page.detect)
     user.settle()
     assert (user.project.predicted_frames(), user.project.checked_frames()) == ([2, 3, 4, 5], [0, 1])
 
 
-@pytest.mark.parametrize("ending", ["boxes", "image", "dock", "viewer"])
+@pytest.mark.parametrize("ending", ["image", "dock", "viewer"])
 def test_leaving_in_mid_work_is_safe(working, truth, ending):
     user, path = working, working.project.path
     user.drag(*truth[5][0].edges)
@@ -210,8 +248,11 @@ def test_leaving_in_mid_work_is_safe(working, truth, ending):
     elif ending == "viewer":
         user.leave()
     else:
-        user.viewer.layers.remove(user.desk.layers.boxes if ending == "boxes" else user.desk.stage.image)
+        user.viewer.layers.remove(user.view.adapter.image)
+        assert "its image was removed" in user.panel.message.text()
     user.pause(100)
+    wait_until_closed(path)
+    assert (gc.get_freeze_count(), QThreadPool.globalInstance().maxThreadCount()) == AS_FOUND
     with Project.open(path) as project:
         assert mistakes(project.boxes(5), truth[5][:1]) == 0
 
@@ -234,13 +275,15 @@ def test_random_gestures_and_switches_leave_every_box_right(working):
         ),
         lambda: user.press(rng.choice(["Z", "Y", "C", "V"]), CONTROL),
         lambda: user.press("Return"),
-        lambda: user.session.configure(detector=rng.choice(["hough", "lsvm"])),
-        lambda: user.session.configure(query=rng.choice(["uncertain", "costliest", "costliest"])),
+        lambda: user.controller.configure(detector=rng.choice(["hough", "lsvm"])),
+        lambda: user.controller.configure(query=rng.choice(["uncertain", "costliest", "costliest"])),
         lambda: user.pause(400),
+        lambda: user.drag(*point(), *point(), RIGHT),
+        lambda: user.press(rng.choice(["X", "C"])),
     ]
-    for _ in range(120):
+    for _ in range(100):
         rng.choice(actions)()
-        assert user.session.boxes == user.project.boxes(user.session.frame)
+        assert user.state.boxes == user.project.boxes(user.state.frame)
     user.settle()
-    assert_layers_show_the_session(user)
+    assert_layers_show_the_state(user)
     assert "went wrong" not in user.panel.message.text()

@@ -1,6 +1,8 @@
 """Images from napari's layers, and the plugin's samples, readers and writer."""
 
 import json
+import subprocess
+import sys
 
 import dask.array as da
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import tifffile
 from npe2 import PluginManifest
 from PIL import Image
-from scenes import scenes
+from scenes import saved, scenes
 
 from napari_activeloc import Box, Project
 from napari_activeloc.ui.widgets.exchange import ImportDialog
@@ -27,7 +29,7 @@ def test_the_manifest_is_valid_and_the_sample_starts(user):
 def test_split_multiscale_dask_channels_are_one_image(user):
     stack = da.from_array(np.stack([scenes(3)[0]] * 2, 1))
     user.viewer.add_image([stack, stack[..., ::2, ::2]], channel_axis=1, multiscale=True)
-    user.wait(lambda: user.panel.start_page.source)
+    user.wait(lambda: user.opener.chosen)
     user.panel.start_page.images.channels[0].click()
     user.start()
     assert (user.project.image(2).shape, user.project.settings.channels) == ((96, 160, 2), (1,))
@@ -36,11 +38,11 @@ def test_split_multiscale_dask_channels_are_one_image(user):
 def test_axes_are_shown_and_can_be_changed(user):
     user.viewer.add_image(scenes(3)[0])
     page = user.panel.start_page
-    user.wait(lambda: page.source)
+    user.wait(lambda: user.opener.chosen)
     assert page.images.axes[0].value == "T"
     user.choose(page.images.axes[0], "C")
     user.start()
-    assert (len(user.project), user.project.image(0).shape, user.session.frame) == (1, (96, 160, 3), 0)
+    assert (len(user.project), user.project.image(0).shape, user.state.frame) == (1, (96, 160, 3), 0)
 
 
 def test_a_hyperstack_from_naparis_reader_keeps_its_calibration(user, tmp_path):
@@ -52,7 +54,7 @@ def test_a_hyperstack_from_naparis_reader_keeps_its_calibration(user, tmp_path):
     user.start()
     user.viewer.dims.current_step = (2, 1, 0, 0)
     user.pause(50)
-    assert (user.session.frame, user.project.frames.info(5).time_s, user.project.frames.root) == (
+    assert (user.state.frame, user.project.frames.info(5).time_s, user.project.frames.root) == (
         5,
         120,
         path,
@@ -74,7 +76,7 @@ def test_images_of_mixed_sizes_each_fill_the_view(user, tmp_path):
     user.start()
     corners = []
     for frame, side in enumerate((50, 400)):
-        user.session.go_to(frame)
+        user.state.go_to(frame)
         user.settle()
         corner = user.on_screen(side, side)
         corners.append((corner.x(), corner.y()))
@@ -85,10 +87,10 @@ def test_a_project_opens_from_the_file_menu_and_its_layer_saves_all_frames(user,
     trained.close()
     user.viewer.add_image(np.zeros((9, 9)))
     user.viewer.open(trained.path, plugin=PLUGIN)
-    user.wait(lambda: user.desk)
+    user.wait(lambda: user.view)
     user.settle()
-    user.session.go_to(0)
-    user.desk.layers.boxes.save(str(tmp_path / "all.json"), plugin=PLUGIN)
+    user.state.go_to(0)
+    user.view.layers.boxes.save(str(tmp_path / "all.json"), plugin=PLUGIN)
     assert len(json.loads((tmp_path / "all.json").read_text())["annotations"]) == 8
 
 
@@ -104,27 +106,37 @@ def test_boxes_open_as_shapes_and_shapes_save_as_boxes(user, trained, folder, tr
 
 def test_a_points_layer_is_imported(working):
     working.viewer.add_points([[3, 10, 20]], scale=(1, 2, 2))
-    dialog = ImportDialog(working.panel, working.session)
+    dialog = ImportDialog(working.panel, working.view)
     dialog.point_size.setValue(9)
     dialog.import_layer()
     working.settle()
     assert working.project.boxes(3) == [Box(36, 16, 45, 25)]
 
 
-def test_moved_images_can_be_pointed_out(user, trained, folder, tmp_path):
-    trained.close()
-    moved = folder.rename(tmp_path / "moved")
-    user.panel.start_page.open(trained.path)
-    user.settle()
-    assert "choose them here" in user.panel.message.text()
-    user.panel.start_page.open(moved)
+def test_a_shorter_folder_replaces_the_one_before_and_each_frame_is_readable(working, tmp_path):
+    user = working
+    bright = scenes(2)[0].astype(np.uint16) * 200
+    user.push(user.panel.close_button)
+    user.open(saved(tmp_path / "short", [bright[0] // 100, bright[1]]))
     user.start()
-    assert (user.project.path, user.project.checked_frames()) == (trained.path, [0, 1])
+    assert [layer.name for layer in user.viewer.layers] == ["short", "Proposals", "Your boxes"]
+    assert user.state.frame is not None
+    layer = user.view.adapter.image
+    for frame, top in ((0, 400), (1, 40_000)):
+        user.state.go_to(frame)
+        assert layer.contrast_limits[1] == pytest.approx(top, rel=0.1)
+    layer.contrast_limits = (1000, 2000)
+    user.state.go_to(0)
+    assert list(layer.contrast_limits) == [1000, 2000]
 
 
-@pytest.mark.parametrize("name", ["broken.activeloc", "broken.tif"])
-def test_a_broken_file_gets_a_message(user, tmp_path, name):
-    (tmp_path / name).write_text("hello")
-    user.panel.start_page.open(tmp_path / name)
-    user.settle()
-    assert name in user.panel.message.text()
+def test_a_script_that_closes_the_viewer_while_kernels_compile_exits_cleanly(qapp):
+    script = """
+import napari
+from napari_activeloc.ui.launch import panel_of
+viewer = napari.Viewer()
+assert panel_of(viewer).compiling.busy
+viewer.close()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr

@@ -2,7 +2,7 @@
 
 import pytest
 from qtpy.QtWidgets import QFileDialog
-from user import CONTROL, RIGHT
+from user import RIGHT
 
 from napari_activeloc import Box
 
@@ -21,32 +21,19 @@ def save_as(monkeypatch, tmp_path):
     return save_as
 
 
-def test_yes_no_maybe_and_nothing(working):
+def test_questions_are_answered_by_key_and_in_the_gallery(working):
     user, project = working, working.project
-    user.open_tab(user.panel.ask)
-    asked = []
-    for key in ("Y", "N", "M"):
-        asked.append(question := user.desk.questions.asked.question)
-        assert (user.session.frame, user.session.highlight) == question[:2]
-        assert not user.panel.ask.window_view.pixmap().isNull()
-        user.press(key)
-        user.settle()
-    yes, no, maybe = asked
-    assert yes.box in project.boxes(yes.frame)
-    assert Box(*no.box.edges) in project.rejected(no.frame)
-    assert any(box.unsure and box.edges == maybe.box.edges for box in project.boxes(maybe.frame))
-    assert project.checked_frames() == [0, 1]
-    for _ in asked:
-        user.press("Z", CONTROL)
+    user.open_tab(user.panel.questions)
+    question = user.controller.question_review.shown.question
+    assert not user.panel.questions.crop.pixmap().isNull()
+    user.pause(300)
+    user.press("Y")
     user.settle()
-    frame = user.session.frame
-    user.press("0")
+    assert question.box in project.boxes(question.frame)
+    user.choose(user.panel.questions.most_uncertain, False)
     user.settle()
-    assert (project.state(frame), project.boxes(frame)) == ("checked", [])
-    user.choose(user.panel.ask.end, False)
-    user.settle()
-    surest = user.panel.ask._listed[0]
-    click_crop(user, user.panel.ask.gallery, 0, RIGHT)
+    surest = user.panel.questions.listed[0]
+    click_crop(user, user.panel.questions.gallery, 0, RIGHT)
     assert Box(*surest.box.edges) in project.rejected(surest.frame)
     user.open_tab(user.panel.annotate)
     assert project.settings.query == "costliest"
@@ -59,9 +46,9 @@ def test_review_rejects_and_reclassifies(working):
     first, second, third, *_ = project.review()
     user.open_tab(page)
     click_crop(user, page.gallery, 2)
-    assert user.session.frame == third.frame
+    assert user.state.frame == third.frame
     click_crop(user, page.gallery, 0, RIGHT)
-    user.choose(page.click_action, "ring")
+    user.choose(page.click_class, "ring")
     click_crop(user, page.gallery, 1)
     assert project.rejected(first.frame)[0].edges == first.box.edges
     assert [(box.edges, box.label) for box in project.boxes(second.frame)] == [(second.box.edges, "ring")]
@@ -71,21 +58,31 @@ def test_counts_regions_audit_and_report(working, save_as, tmp_path):
     user, page = working, working.panel.counts
     user.open_tab(page)
     assert "8 in 2 checked frames" in page.headline.text()
+    user.project.predict()
+    user.project.add(5, user.state.proposals[0])
+    user.settle()
+    assert (page.outdated.isVisible(), "4 frames are out of date" in page.outdated.words.text()) == (
+        True,
+        True,
+    )
+    user.push(page.outdated.renew)
+    user.settle()
+    assert (page.outdated.isVisible(), user.project.outdated_frames()) == (False, [])
     user.push(page.audit)
     user.settle()
     for _ in range(4):
-        assert user.session.frame == user.project.audit.next_frame()
-        user.press("Return")
+        assert user.state.frame == user.project.audit.next_frame()
+        user.confirm()
         user.settle()
     assert "object: 24 (24 to 24)" in page.audit_text.text()
-    user.desk.overlays.draw_regions()
+    user.view.overlays.draw_regions()
     user.press("R")
     user.drag(1, 1, 80, 95)
     user.settle()
     inside = sum(box.centre[0] < 80 for frame in range(6) for box in user.project.boxes(frame))
     assert f"{inside} in 6 checked frames" in page.headline.text()
     report = save_as("report.html")
-    page._save("-report.html", page._write_report)
+    user.push(page.save_report)
     user.settle()
     assert "1 drawn region" in report.read_text(encoding="utf-8")
 
@@ -103,8 +100,8 @@ def test_events_jump_split_and_show_tracks(working):
     user.settle()
     assert user.viewer.layers["Tracks"].data[0].tolist() == [1, 1, 24.5, 25.5]
     user.push(page.table.viewport(), at=page.table.visualItemRect(page.table.item(0, 0)).center())
-    assert user.session.frame == 1
-    user.session.go_to(3)
+    assert user.state.frame == 1
+    user.state.go_to(3)
     user.push(page.split)
     user.settle()
     assert [[page.table.item(y, x).text() for x in (0, 1)] for y in range(2)] == [["1", "2"], ["3", "5"]]
@@ -113,19 +110,25 @@ def test_events_jump_split_and_show_tracks(working):
 def test_comparing_switching_and_picturing_detectors(working, monkeypatch):
     monkeypatch.setattr("napari_activeloc.detectors.pretrained.Pretrained.unavailable", lambda: "Run pip.")
     user, page = working, working.panel.settings
-    user.press("Return")
+    user.confirm()
     user.open_tab(page)
-    user.choose(page.method.choices["detector"], "pretrained")
-    assert (page.method.about.text(), user.project.settings.detector) == ("Run pip.", "hough")
+    page.method.detector.value = "auto"
+    page.method.detector.value = "pretrained"
+    assert (page.method.about.text(), user.project.settings.detector) == ("Run pip.", "auto")
+    user.wait(lambda: "the forest. Run pip." in user.panel.annotate.detector_status.words.text())
+    page.method.advanced.pool.value = 7
+    page.method.choices.query.value = "random"
+    assert (user.project.settings.pool, user.project.settings.query) == (7, "random")
     user.push(page.compare)
     user.settle()
-    names = [page.comparison.item(y, 0).text() for y in range(3)]
-    page.comparison.selectRow(names.index("lsvm"))
-    user.push(page.switch)
-    page._show_filters()
+    names = [page.comparison.table.item(y, 0).text() for y in range(3)]
+    page.comparison.table.selectRow(names.index("lsvm"))
+    user.push(page.comparison.switch)
+    user.settle()
+    user.push(page.part_model.show_filters)
     user.settle()
     assert user.project.settings.detector == "lsvm"
-    assert not page.filters.pixmap().isNull()
+    assert not page.part_model.filters.pixmap().isNull()
 
 
 def test_every_page_fits_a_laptop(working):

@@ -1,1 +1,1 @@
-"""The napari window: layers, gestures, background work and widgets. No other package knows Qt."""
+"""The napari window: thin views of `session`, as layers, gestures and widgets. No other package knows Qt."""

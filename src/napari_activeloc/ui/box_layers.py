@@ -2,151 +2,187 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QObject
+from psygnal import Signal
 
 from napari_activeloc.boxes import Box, as_edges, clipped
-from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.formats import STRAY_CLICK
-from napari_activeloc.ui.mirror import Look, Mirror
-from napari_activeloc.ui.session import Difference, Session
-from napari_activeloc.ui.stage import TRANSFORMS
-from napari_activeloc.ui.timers import delayed
+from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.editing import BoxChange
+from napari_activeloc.ui.connections import Connections
+from napari_activeloc.ui.conventions import ASKED, PROPOSED, UNSURE
+from napari_activeloc.ui.shapes_sync import ShapesSync, StyledBox
+from napari_activeloc.ui.viewer_adapter import TRANSFORMS, ViewerAdapter
 
-PROPOSED, ASKED, UNSURE = "#e69f00", "#f0e442", "#999999"
-"""From Okabe and Ito's palette, like the classes' colours."""
-BOXES, PROPOSALS = "Your boxes", "Proposals"
+BOXES = "Your boxes"
+PROPOSALS = "Proposals"
 
 _STRAY_SCREEN_PIXELS = 6
+"""A new shape that is smaller on screen was a shaky click. A guess."""
+_THINNEST_BOX = 0.5
 
 
-class BoxLayers(QObject):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session, self._stage = session, session.stage
-        self._proposed, self._own = (Mirror(self._stage.viewer, name) for name in (PROPOSALS, BOXES))
-        self.proposals, self.boxes = self._proposed.layer, self._own.layer
+class BoxLayers:
+    """Keeps the layers equal to the state, and turns the user's changes to them into edits."""
+
+    drawn = Signal()
+    """The layers have caught up with the state."""
+
+    def __init__(self, controller: ProjectController, adapter: ViewerAdapter) -> None:
+        self._controller = controller
+        self._state = controller.state
+        self._adapter = adapter
+        self._proposal_sync = ShapesSync(adapter.viewer, PROPOSALS)
+        self._box_sync = ShapesSync(adapter.viewer, BOXES)
+        self.proposals = self._proposal_sync.layer
+        self.boxes = self._box_sync.layer
+        self.both = (self.proposals, self.boxes)
         self._frame: int | None = None
-        self._size = (1, 1)
-        self._drawing = self._dragging = self._touched = self._complete = False
-        self._later = delayed(self, self.settle)
+        """The one whose boxes the layers hold."""
+        self._is_updating = False
+        self._is_touched = False
+        """Whether the user has changed shapes since they were last stored."""
+        self._is_ignoring = False
+        self._is_complete = False
+        self._settle_soon = controller.tasks.timer(self.settle)
         self._align()
         self.boxes.mode = "add_rectangle"
-        for emitter, slot in self._connections():
-            emitter.connect(slot)
-        session.redraw.connect(self._redraw)
+        self._connections = Connections()
+        self._connections.add(self._align, *(getattr(adapter.image.events, part) for part in TRANSFORMS))
+        for layer in self.both:
+            # Pasting announces only its features.
+            self._connections.add(
+                self._on_shapes, layer.events.data, layer.events.features, layer.events.mode
+            )
+        self._state.boxes_changed.connect(self._redraw)
 
     @property
     def up_to_date(self) -> bool:
-        return self._complete and not (self._touched or self._dragging)
+        return self._is_complete and not (self._is_touched or self._state.is_drawing)
 
     def selected(self) -> list[Box]:
-        return self._own.selected() + self._proposed.selected()
+        return self._box_sync.selected() + self._proposal_sync.selected()
+
+    def select(self, box: Box) -> None:
+        self._box_sync.select(box)
 
     def close(self) -> None:
-        self._later.stop()
-        for emitter, slot in self._connections():
-            emitter.disconnect(slot)
-        for layer in (self.boxes, self.proposals):
+        """The layers stay, hidden, for the next project."""
+        self._connections.close()
+        self._state.boxes_changed.disconnect(self._redraw)
+        for layer in self.both:
             layer.visible = False
 
+    def ignore_gesture(self) -> None:
+        """What the drag that now begins does to the shapes is no edit. `end_ignoring` takes it back."""
+        self.settle()
+        self._is_ignoring = True
+
+    def end_ignoring(self) -> None:
+        self.settle()
+        self._is_ignoring = False
+
     def settle(self) -> None:
-        """Store what the user did to the shapes, and bring them in line with the session."""
-        if self._touched and not self._dragging:
-            self._touched = False
-            for mirror in (self._own, self._proposed) if self._frame == self._session.frame else ():
-                self._take_from(mirror)
+        """Store what the user did to the shapes, and bring them in line with the state."""
+        if self._is_touched and not self._state.is_drawing:
+            self._is_touched = False
+            if self._frame == self._state.frame:
+                self._store_changes(self._box_sync)
+                self._store_changes(self._proposal_sync)
         self._redraw()
 
-    def _connections(self) -> list[tuple[Any, Any]]:
-        pairs: list[tuple[Any, Any]] = [
-            (getattr(self._stage.image.events, part), self._align) for part in TRANSFORMS
-        ]
-        for layer in (self.boxes, self.proposals):
-            # Pasting announces only its features.
-            pairs += [(layer.events.data, self._on_gesture), (layer.events.features, self._on_gesture)]
-            pairs.append((layer.events.mode, self._on_gesture))
-        return pairs
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """Meanwhile, the layers' events are not the user's, and the state's events draw nothing."""
+        self._is_updating = True
+        try:
+            yield
+        finally:
+            self._is_updating = False
 
     def _align(self, event: Any = None) -> None:
-        for layer in (self.boxes, self.proposals):
-            self._stage.align(layer)
+        for layer in self.both:
+            self._adapter.align(layer)
 
-    def _on_gesture(self, event: Any) -> None:
-        if not self._drawing:
-            if event.type != "features":
-                self._dragging = str(getattr(event, "action", "")) in ("adding", "changing")
-            self._touched = True
-            self._later.start()
+    def _on_shapes(self, event: Any) -> None:
+        if self._is_updating:
+            return
+        if event.type != "features":
+            self._state.is_drawing = str(getattr(event, "action", "")) in ("adding", "changing")
+        self._is_touched = True
+        self._settle_soon.start()
 
-    def _take_from(self, mirror: Mirror) -> None:
-        differences: list[Difference] = []
+    def _store_changes(self, sync: ShapesSync) -> None:
+        changes = []
         rows = []
-        for row, old, edges in mirror.differences():
-            new = None if edges is None else self._box(old, edges)
-            if new is not None or (old is not None and edges is None):
-                differences.append((old, new))
+        for row, old, edges in sync.take_changes():
+            new = None if edges is None else self._box_of_shape(old, edges)
+            is_deleted = edges is None
+            if new is not None or is_deleted:
+                changes.append(BoxChange(old, new))
                 rows.append(row)
-        if differences:
-            self._drawing = True  # the shapes must stay as they are until they have their boxes
-            try:
-                stored = self._session.apply(differences)
-            finally:
-                self._drawing = False
-            for row, box in zip(rows, stored if mirror is self._own else [], strict=False):
+        if self._is_ignoring or not changes:
+            return
+        with self._updating():  # the shapes must stay as they are until they have their boxes
+            stored = self._controller.editor.apply(changes)
+        if sync is self._box_sync:
+            colours = self._class_colours()
+            for row, box in zip(rows, stored, strict=False):
                 if row is not None and box is not None:
-                    mirror.adopt(row, self._look(box))
+                    sync.adopt(row, self._styled_box(box, colours))
 
-    def _box(self, old: Box | None, edges: np.ndarray) -> Box | None:
+    def _box_of_shape(self, old: Box | None, edges: np.ndarray) -> Box | None:
         """None for a stray click, or a shape that is off the image."""
-        x_min, y_min, x_max, y_max = clipped(as_edges(edges), *self._size)[0].round(2).tolist()
-        on_screen = self._stage.viewer.scene.camera.zoom * np.abs(self.boxes.scale).max()
-        longer, shorter = sorted([x_max - x_min, y_max - y_min], reverse=True)
-        if (
-            shorter < 0.5
-            or longer < STRAY_CLICK
-            or (old is None and longer * on_screen < _STRAY_SCREEN_PIXELS)
-        ):
+        x_min, y_min, x_max, y_max = clipped(as_edges(edges), *self._state.frame_size)[0].round(2).tolist()
+        shorter, longer = sorted([x_max - x_min, y_max - y_min])
+        if shorter < _THINNEST_BOX or longer < STRAY_CLICK:
             return None
-        if old is None:
-            return Box(x_min, y_min, x_max, y_max, self._session.label)
-        return replace(old, x_min=x_min, y_min=y_min, x_max=x_max, y_max=y_max)
+        if old is not None:
+            return replace(old, x_min=x_min, y_min=y_min, x_max=x_max, y_max=y_max)
+        magnification = self._adapter.viewer.scene.camera.zoom * np.abs(self.boxes.scale).max()
+        if longer * magnification < _STRAY_SCREEN_PIXELS:
+            return None
+        return Box(x_min, y_min, x_max, y_max, self._state.label)
 
     def _redraw(self) -> None:
-        session = self._session
-        if self._drawing or (self._frame == session.frame and (self._dragging or self._touched)):
-            self._complete = False
+        state = self._state
+        is_in_users_hands = self._frame == state.frame and (state.is_drawing or self._is_touched)
+        if self._is_updating or is_in_users_hands:
+            self._is_complete = False
             return
-        if self._frame != session.frame and session.frame is not None:
-            with suppress(UnreadableImageError):
-                before, self._size = self._size, session.project.frames.info(session.frame)[:2]
-                if self._size != before:
-                    self._stage.fit(session.frame)
-        self._frame, self._dragging, self._touched = session.frame, False, False
-        self._colours = {kind.name: kind.colour for kind in session.project.classes}
-        self._drawing = True
-        try:
-            own = self._own.show([self._look(box) for box in session.boxes])
-            self._complete = own and self._proposed.show(
-                [self._look(box, True) for box in session.proposals or []]
-            )
-            self._own.set_pen(self._colours[session.label], self._width(np.inf))
-        finally:
-            self._drawing = False
-        if not self._complete:
-            self._later.start()
+        self._frame = state.frame
+        self._is_touched = False
+        state.is_drawing = False
+        colours = self._class_colours()
+        with self._updating():
+            self._is_complete = self._box_sync.show([self._styled_box(box, colours) for box in state.boxes])
+            if self._is_complete:
+                proposals = [self._styled_proposal(box, colours) for box in state.proposals]
+                self._is_complete = self._proposal_sync.show(proposals)
+            self._box_sync.set_pen(colours[state.label], self._edge_width(np.inf))
+        if self._is_complete:
+            self.drawn.emit()
+        else:
+            self._settle_soon.start()
 
-    def _width(self, side: float) -> float:
-        return round(min(max(self._size) / 350, side / 8), 2)
+    def _class_colours(self) -> dict[str, str]:
+        return {each.name: each.colour for each in self._controller.project.classes}
 
-    def _look(self, box: Box, proposed: bool = False) -> Look:
-        colour, width = self._colours.get(box.label, UNSURE), self._width(min(box.width, box.height))
-        if not proposed:
-            return Look(box, UNSURE if box.unsure else colour, None, width)
-        if box == self._session.highlight:
-            return Look(box, ASKED, None, 2 * width)
-        return Look(box, PROPOSED, colour if len(self._colours) > 1 else None, width)
+    def _edge_width(self, box_side: float) -> float:
+        """About two screen pixels when the frame fills the canvas, but never much of a small box."""
+        return round(min(max(self._state.frame_size) / 350, box_side / 8), 2)
+
+    def _styled_box(self, box: Box, colours: dict[str, str]) -> StyledBox:
+        colour = UNSURE if box.unsure else colours.get(box.label, UNSURE)
+        return StyledBox(box, colour, None, self._edge_width(min(box.width, box.height)))
+
+    def _styled_proposal(self, box: Box, colours: dict[str, str]) -> StyledBox:
+        width = self._edge_width(min(box.width, box.height))
+        if box == self._state.highlight:
+            return StyledBox(box, ASKED, None, 2 * width)
+        return StyledBox(box, PROPOSED, colours.get(box.label) if len(colours) > 1 else None, width)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,14 @@ from napari_activeloc import formats, sample
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import silent
 from napari_activeloc.images import Frames, Layout, lazy_stack, open_frames
-from napari_activeloc.ui.display import layer_data
+from napari_activeloc.ui.conventions import CLEAR, IMAGES, ORDERED, RIGHT, ROLE, to_napari
+from napari_activeloc.ui.image_layers import layer_data
 from napari_activeloc.ui.launch import panel_of
-from napari_activeloc.ui.mirror import ROLE
-from napari_activeloc.ui.sources import IMAGES, ORDERED, of_layers
-from napari_activeloc.ui.stage import to_napari
+from napari_activeloc.ui.sources import images_of_layers
 from napari_activeloc.ui.widgets.panel import Panel
 
 LayerData = list[tuple[Any, ...]]
+Reader = Callable[[str], LayerData]
 _NO_LAYER: LayerData = [(None,)]
 
 
@@ -37,75 +38,87 @@ def cetres_sample() -> LayerData:
     return _image_layers(files, "CeTReS frames", {ORDERED: True})
 
 
-def project_reader(path: str | list[str]) -> Any:
-    def read(path: str) -> LayerData:
-        panel_of(_viewer()).start_page.open(Path(path))
-        return _NO_LAYER
-
-    return read if isinstance(path, str) else None
+def project_reader(path: str | list[str]) -> Reader | None:
+    return _read_project if isinstance(path, str) else None
 
 
-def video_reader(path: str | list[str]) -> Any:
-    return (lambda path: _image_layers(Path(path), Path(path).stem, {})) if isinstance(path, str) else None
+def video_reader(path: str | list[str]) -> Reader | None:
+    return _read_video if isinstance(path, str) else None
 
 
-def boxes_reader(path: str | list[str]) -> Any:
-    """Into the open project or, without one, as a Shapes layer over the top image."""
-
-    def read(path: str) -> LayerData:
-        if panel := _working_panel():
-            panel.import_file(Path(path))
-            return _NO_LAYER
-        layer, frames = _top_image()
-        with frames:
-            found = formats.read(path, frames)
-        if left_out := found.unmatched + found.skipped:
-            show_warning(f"{len(left_out)} left out: {'; '.join(left_out[:10])}")
-        axes = (
-            (frames.layout.axes or "T")[: layer.ndim - 2]
-            if frames.shape and IMAGES not in layer.metadata
-            else None
-        )
-        shapes, labels = [], []
-        for frame, boxes in found.boxes.items():
-            index = (
-                [frame] * (layer.ndim > 2)
-                if axes is None
-                else [frames.position(frame).get(a, 0) for a in axes]
-            )
-            for box in boxes:
-                corners = to_napari(np.array(box.edges)[[[0, 1], [2, 1], [2, 3], [0, 3]]])
-                shapes.append(np.column_stack([np.tile(index, (4, 1)), corners]))
-                labels.append(box.label)
-        options = {"name": Path(path).stem, "ndim": layer.ndim, "features": {"label": labels}}
-        options |= {
-            "edge_color": "#56b4e9",
-            "face_color": "#00000000",
-            "scale": layer.scale,
-            "translate": layer.translate,
-        }
-        return [(shapes, options, "shapes")]
-
-    return read if isinstance(path, str) else None
+def boxes_reader(path: str | list[str]) -> Reader | None:
+    return _read_boxes if isinstance(path, str) else None
 
 
 def write_boxes(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """The plugin's own layer stands for the whole project. Any other is taken as drawn on the top image."""
-    if ROLE in attributes["metadata"] and (panel := _working_panel()) and panel.desk:
-        result = panel.desk.project.export(path)
+    panel = _working_panel() if ROLE in attributes["metadata"] else None
+    if panel is not None and panel.dock.project is not None:
+        result = panel.dock.project.export(path)
     else:
-        with _top_image()[1] as frames:
-            labels = attributes["features"].get("label")
-            found = formats.from_shapes(
-                data, frames, attributes["shape_type"], None if labels is None else list(labels)
-            )
-            pages = [
-                formats.FrameBoxes(f, boxes, frozenset(found.classes)) for f, boxes in found.boxes.items()
-            ]
-            result = formats.write(path, None, frames, found.classes, pages)
+        result = _write_shapes(path, data, attributes)
     if result.left_out:
         show_warning(f"{len(result.left_out)} unchecked or unreadable frame(s) were left out.")
     return [path]
+
+
+def _read_project(path: str) -> LayerData:
+    panel_of(_viewer()).start_page.open(Path(path))
+    return _NO_LAYER
+
+
+def _read_video(path: str) -> LayerData:
+    return _image_layers(Path(path), Path(path).stem, {})
+
+
+def _read_boxes(path: str) -> LayerData:
+    """Into the open project or, without one, as a Shapes layer over the top image."""
+    if panel := _working_panel():
+        panel.import_file(Path(path))
+        return _NO_LAYER
+    layer, frames = _top_image()
+    with frames:
+        found = formats.read(path, frames)
+    if left_out := found.unmatched + found.skipped:
+        show_warning(f"{len(left_out)} left out: {'; '.join(left_out[:10])}")
+    shapes = []
+    labels = []
+    for frame, boxes in found.boxes.items():
+        index = _index_in_layer(layer, frames, frame)
+        for box in boxes:
+            corners = to_napari(np.array(box.edges)[[[0, 1], [2, 1], [2, 3], [0, 3]]])
+            shapes.append(np.column_stack([np.tile(index, (4, 1)), corners]))
+            labels.append(box.label)
+    options = {
+        "name": Path(path).stem,
+        "ndim": layer.ndim,
+        "features": {"label": labels},
+        "edge_color": RIGHT,
+        "face_color": CLEAR,
+        "scale": layer.scale,
+        "translate": layer.translate,
+    }
+    return [(shapes, options, "shapes")]
+
+
+def _index_in_layer(layer: Image, frames: Frames, frame: int) -> list[int]:
+    """Along the layer's axes before y and x."""
+    if frames.shape and IMAGES not in layer.metadata:
+        position = frames.position(frame)
+        return [position.get(axis, 0) for axis in (frames.layout.axes or "T")[: layer.ndim - 2]]
+    return [frame] if layer.ndim > 2 else []
+
+
+def _write_shapes(path: str, data: Any, attributes: dict[str, Any]) -> formats.Exported:
+    _, frames = _top_image()
+    labels = attributes["features"].get("label")
+    with frames:
+        found = formats.from_shapes(
+            data, frames, attributes["shape_type"], None if labels is None else list(labels)
+        )
+        checked = frozenset(found.classes)
+        annotated = [formats.FrameBoxes(frame, boxes, checked) for frame, boxes in found.boxes.items()]
+        return formats.write(path, None, frames, found.classes, annotated)
 
 
 def _image_layers(files: Path | list[Path], name: str, metadata: dict[str, Any]) -> LayerData:
@@ -117,18 +130,20 @@ def _image_layers(files: Path | list[Path], name: str, metadata: dict[str, Any])
 
 
 def _viewer() -> napari.Viewer:
-    if (viewer := napari.current_viewer()) is None:
+    viewer = napari.current_viewer()
+    if viewer is None:
         raise ActiveLocError("Open a napari window first.")
     return viewer
 
 
 def _working_panel() -> Panel | None:
+    """The dock, if it has a project open."""
     panels = (widget for widget in _viewer().window.dock_widgets.values() if isinstance(widget, Panel))
-    return next((panel for panel in panels if panel.desk), None)
+    return next((panel for panel in panels if panel.view is not None), None)
 
 
 def _top_image() -> tuple[Image, Frames]:
     for layer in reversed(_viewer().layers):
         if isinstance(layer, Image):
-            return layer, of_layers([layer], Layout(), silent).frames
+            return layer, images_of_layers([layer], Layout(), silent).frames
     raise ActiveLocError("Open the images that these boxes belong to first.")

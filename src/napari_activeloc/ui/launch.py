@@ -8,7 +8,8 @@ import napari
 
 from napari_activeloc.ui.widgets.panel import Panel
 
-PLUGIN, WIDGET = "napari-activeloc", "Annotate"
+PLUGIN = "napari-activeloc"
+WIDGET = "Annotate"
 
 
 def panel_of(viewer: napari.Viewer) -> Panel:

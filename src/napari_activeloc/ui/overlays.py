@@ -2,68 +2,78 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from napari.layers import Layer
 
 from napari_activeloc.measure.tracks import Lineage
-from napari_activeloc.ui.mirror import ROLE
-from napari_activeloc.ui.session import Session
-from napari_activeloc.ui.stage import from_napari, to_napari
+from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.ui.conventions import CLEAR, ROLE, from_napari, to_napari
+from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
-CONFIDENCE, PARTS, TRACKS, REGIONS = "Confidence", "Parts", "Tracks", "Counting regions"
-_ELLIPSE = np.exp(2j * np.pi * np.arange(64) / 64)
+CONFIDENCE = "Confidence"
+PARTS = "Parts"
+TRACKS = "Tracks"
+REGIONS = "Counting regions"
+_UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
 
 
 class Overlays:
-    def __init__(self, session: Session) -> None:
-        self._session, self._stage, self._viewer = session, session.stage, session.stage.viewer
-        self._layers: dict[str, Layer] = {}
-        self._loading = False
-        session.moved.connect(lambda: self.remove(PARTS))
-        session.outdated.connect(self._load_regions)
+    """Adds and removes these layers, and leaves the active layer as it was."""
 
-    def shown(self, name: str) -> Layer | None:
+    def __init__(self, controller: ProjectController, adapter: ViewerAdapter) -> None:
+        self._controller = controller
+        self._adapter = adapter
+        self._viewer = adapter.viewer
+        self._layers: dict[str, Layer] = {}
+        self._is_syncing_regions = False
+        controller.state.frame_changed.connect(lambda: self.remove(PARTS))
+        controller.editor.history_moved.connect(self._load_regions)
+
+    def shown(self, name: str) -> Any:
+        """The layer, or None."""
         layer = self._layers.get(name)
         return layer if layer is not None and layer in self._viewer.layers else None
 
-    def remove(self, *names: str) -> None:
-        for name in names or list(self._layers):
-            if (layer := self.shown(name)) is not None:
-                active = self._viewer.layers.selection.active
+    def remove(self, name: str) -> None:
+        layer = self.shown(name)
+        if layer is not None:
+            with self._keeping_active_layer():
                 self._viewer.layers.remove(layer)
-                self._select(active)
+
+    def remove_all(self) -> None:
+        for name in self._layers:
+            self.remove(name)
 
     def show_confidence(self, values: np.ndarray, width: int, height: int) -> None:
-        layer = self.shown(CONFIDENCE) or self._add(
-            "image",
-            values,
-            CONFIDENCE,
-            colormap="magenta",
-            blending="additive",
-            contrast_limits=(0, 1),
-            interpolation2d="linear",
-        )
+        """The map spans a frame of this size, at a resolution of its own."""
+        layer = self.shown(CONFIDENCE)
+        if layer is None:
+            style = {"colormap": "magenta", "blending": "additive", "interpolation2d": "linear"}
+            layer = self._add("image", values, CONFIDENCE, contrast_limits=(0, 1), **style)
         layer.data = values
-        self._stage.align(layer)
+        self._adapter.align(layer)
         zoom = np.array([height, width]) / values.shape
-        layer.translate = self._stage.image.translate[-2:] + layer.rotate @ (layer.scale * (zoom - 1) / 2)
+        layer.translate = self._adapter.image.translate[-2:] + layer.rotate @ (layer.scale * (zoom - 1) / 2)
         layer.scale = layer.scale * zoom
 
     def show_parts(self, edges: np.ndarray) -> None:
         self.remove(PARTS)
         corners = list(to_napari(edges.reshape(-1, 2, 2)))
         width = float(np.ptp(edges)) / 200
-        self._add("shapes", corners, PARTS, edge_color="white", face_color="#00000000", edge_width=width)
+        self._add("shapes", corners, PARTS, edge_color="white", face_color=CLEAR, edge_width=width)
 
     def show_tracks(self, lineage: Lineage) -> None:
         self.remove(TRACKS)
-        places = {frame: self._stage.index_of(frame) for frame in {frame for frame, _ in lineage.sightings}}
-        if not any(places.values()):
+        frames = {frame for frame, _ in lineage.sightings}
+        indices = {frame: self._adapter.index_of(frame) for frame in frames}
+        if not any(indices.values()):
             return
         rows = [
-            [track, *places[frame], *to_napari(box.centre)]
+            [track, *indices[frame], *to_napari(box.centre)]
             for track, (frame, box) in zip(lineage.tracks, lineage.sightings, strict=True)
         ]
         graph = {daughter: [mother] for daughter, mother in lineage.mothers.items()}
@@ -71,46 +81,55 @@ class Overlays:
 
     def draw_regions(self) -> None:
         """Select a layer in which every shape is a counting region."""
-        if (layer := self.shown(REGIONS)) is None:
-            layer = self._add(
-                "shapes", None, REGIONS, ndim=2, edge_color="white", face_color="#ffffff20", edge_width=2
-            )
+        layer = self.shown(REGIONS)
+        if layer is None:
+            style = {"edge_color": "white", "face_color": "#ffffff20", "edge_width": 2}
+            layer = self._add("shapes", None, REGIONS, ndim=2, **style)
             self._load_regions()
             layer.events.data.connect(self._store_regions)
-        self._select(layer)
+        self._viewer.layers.selection.active = layer
         layer.mode = "add_polygon"
 
     def _load_regions(self) -> None:
-        if (layer := self.shown(REGIONS)) is not None:
-            self._loading = True
-            layer.data = [(to_napari(outline), "polygon") for outline in self._session.project.counts.regions]
-            self._loading = False
+        layer = self.shown(REGIONS)
+        if layer is not None:
+            self._is_syncing_regions = True
+            layer.data = [
+                (to_napari(outline), "polygon") for outline in self._controller.project.counts.regions
+            ]
+            self._is_syncing_regions = False
 
     def _store_regions(self, event: Any) -> None:
-        if not self._loading and str(event.action) in ("added", "changed", "removed"):
-            shapes = zip(event.source.data, event.source.shape_type, strict=True)
-            outlines = [_outline(from_napari(v), kind) for v, kind in shapes if len(v) > 2 and kind != "path"]
-            with self._session.attempt():
-                self._session.project.counts.set_regions(outlines)
-                self._session.changed.emit()
+        if self._is_syncing_regions or str(event.action) not in ("added", "changed", "removed"):
+            return
+        outlines = [
+            _outline(from_napari(vertices), kind)
+            for vertices, kind in zip(event.source.data, event.source.shape_type, strict=True)
+            if len(vertices) > 2 and kind != "path"
+        ]
+        if not self._controller.commands.edit(lambda: self._controller.project.counts.set_regions(outlines)):
+            self._controller.tasks.post(self._load_regions)
 
     def _add(self, kind: str, data: Any, name: str, **options: Any) -> Any:
-        active = self._viewer.layers.selection.active
-        self._layers[name] = layer = Layer.create(
-            data, {"name": name, "metadata": {ROLE: name}, **options}, kind
-        )
-        self._stage.align(layer)
-        self._viewer.add_layer(layer)
-        self._select(active)
+        layer = Layer.create(data, {"name": name, "metadata": {ROLE: name}, **options}, kind)
+        self._layers[name] = layer
+        self._adapter.align(layer)
+        with self._keeping_active_layer():
+            self._viewer.add_layer(layer)
         return layer
 
-    def _select(self, layer: Layer | None) -> None:
-        if layer is not None and layer in self._viewer.layers:
-            self._viewer.layers.selection.active = layer
+    @contextmanager
+    def _keeping_active_layer(self) -> Iterator[None]:
+        active = self._viewer.layers.selection.active
+        yield
+        if active is not None and active in self._viewer.layers:
+            self._viewer.layers.selection.active = active
 
 
 def _outline(vertices: np.ndarray, kind: str) -> np.ndarray:
+    """napari keeps an ellipse as the four corners around it."""
     if kind != "ellipse":
         return vertices
-    across, down = (vertices[1] - vertices[0]) / 2, (vertices[2] - vertices[1]) / 2
-    return vertices.mean(0) + np.outer(_ELLIPSE.real, across) + np.outer(_ELLIPSE.imag, down)
+    across = (vertices[1] - vertices[0]) / 2
+    down = (vertices[2] - vertices[1]) / 2
+    return vertices.mean(0) + np.outer(_UNIT_CIRCLE.real, across) + np.outer(_UNIT_CIRCLE.imag, down)

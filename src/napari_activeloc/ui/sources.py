@@ -1,11 +1,11 @@
-"""What the user chose to annotate, and the project file that goes with it."""
+"""The images behind napari's layers, and the project file that goes with them."""
 
 from __future__ import annotations
 
 import hashlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from napari.layers import Image
@@ -15,19 +15,8 @@ from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats import safe_name
 from napari_activeloc.images import Channels, Frames, Layout, open_frames
 from napari_activeloc.project.places import SUFFIX, data_folder, default_path
-
-IMAGES = "activeloc images"
-"""In the metadata of a layer that this plugin made: the files that it shows."""
-ORDERED = "activeloc ordered"
-
-
-class Source(NamedTuple):
-    images: Any
-    """As `Project` takes them."""
-    layers: list[Image]
-    """Those that already show them."""
-    frames: Frames
-    project: Path
+from napari_activeloc.session.opening import ChosenImages, images_of_files
+from napari_activeloc.ui.conventions import IMAGES, ORDERED
 
 
 def channels_of(layer: Image, layers: list[Image]) -> list[Image]:
@@ -42,51 +31,45 @@ def channels_of(layer: Image, layers: list[Image]) -> list[Image]:
     return alike if is_split else [layer]
 
 
-def of_files(
-    images: Path | list[Path], layout: Layout, progress: Progress, layers: list[Image] | None = None
-) -> Source:
-    with open_frames(images, layout, progress) as frames:
-        assert frames.root is not None
-        return Source(images, layers or [], frames, default_path(frames.root))
-
-
-def of_layers(layers: list[Image], layout: Layout, progress: Progress) -> Source:
+def images_of_layers(layers: list[Image], layout: Layout, progress: Progress) -> ChosenImages:
     """Their files if those hold the same pixels, since a file has axes, a calibration and a lasting place."""
     first = layers[0]
     if first.metadata.get(ORDERED) and layout.ordered is None:
         layout = layout.model_copy(update={"ordered": True})
     if files := first.metadata.get(IMAGES):
-        return of_files(files, layout, progress, layers)
+        return images_of_files(files, layout, progress, layers)
     if first.source.path and first.source.reader_plugin == "napari" and len(layers) == 1:
         with suppress(ActiveLocError):
-            source = of_files(Path(first.source.path), layout, progress, layers)
-            if _shows(first, source.frames):
-                return source
-    images = (
-        first.data
-        if len(layers) == 1
-        else Channels([each.data for each in layers], [each.name for each in layers])
-    )
+            chosen = images_of_files(Path(first.source.path), layout, progress, layers)
+            if _shows_same_pixels(first, chosen.frames):
+                return chosen
+    images: Any = first.data
+    if len(layers) > 1:
+        images = Channels([each.data for each in layers], [each.name for each in layers])
     with open_frames(images, layout, progress) as frames:
-        if first.source.path and Path(first.source.path).exists():
-            path = default_path(Path(first.source.path))
-        else:
-            path = data_folder() / f"{safe_name(first.name)}{SUFFIX}"
-        # One file can give several layers, and unrelated layers can share a name.
-        content = f"{frames.shape} {frames.fingerprint(0)} {frames.fingerprint(len(frames) - 1)}"
-        mark = hashlib.sha256(content.encode()).hexdigest()[:8]
-        return Source(images, layers, frames, path.with_stem(f"{path.stem}-{mark}"))
+        return ChosenImages(images, layers, frames, _project_of_array(first, frames))
 
 
-def _shows(layer: Image, frames: Frames) -> bool:
+def _project_of_array(layer: Image, frames: Frames) -> Path:
+    if layer.source.path and Path(layer.source.path).exists():
+        path = default_path(Path(layer.source.path))
+    else:
+        path = data_folder() / f"{safe_name(layer.name)}{SUFFIX}"
+    # One file can give several layers, and unrelated layers can share a name.
+    content = f"{frames.shape} {frames.fingerprint(0)} {frames.fingerprint(len(frames) - 1)}"
+    digest = hashlib.sha256(content.encode()).hexdigest()[:8]
+    return path.with_stem(f"{path.stem}-{digest}")
+
+
+def _shows_same_pixels(layer: Image, frames: Frames) -> bool:
     """Whether the layer is the files as napari read them, not cropped or filtered since."""
     if frames.shape is None:
         return not isinstance(layer.data, np.ndarray) and layer.data.shape[0] == len(frames)
-    with frames, open_frames(layer.data, frames.layout if frames.shape == layer.data.shape else None) as own:
-        # napari ignores EXIF orientation and keeps alpha, so values are compared in any order.
-        ours, theirs = np.atleast_3d(frames.read(0))[..., 0], np.atleast_3d(own.read(0))[..., 0]
-        return (
-            len(own) == len(frames)
-            and ours.size == theirs.size
-            and np.isclose(np.nansum(ours, dtype=float), np.nansum(theirs, dtype=float), rtol=1e-9)
-        )
+    layout = frames.layout if frames.shape == layer.data.shape else None
+    with frames, open_frames(layer.data, layout) as layer_frames:
+        of_file = np.atleast_3d(frames.read(0))[..., 0]
+        of_layer = np.atleast_3d(layer_frames.read(0))[..., 0]
+        if len(layer_frames) != len(frames) or of_file.size != of_layer.size:
+            return False
+    # napari ignores EXIF orientation and keeps alpha, so values are compared in any order.
+    return bool(np.isclose(np.nansum(of_file, dtype=float), np.nansum(of_layer, dtype=float), rtol=1e-9))

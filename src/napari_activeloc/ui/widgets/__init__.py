@@ -1,1 +1,1 @@
-"""The dock and its pages, one widget a file. They show a `Session` and pass on what the user does."""
+"""The dock and its pages. A page shows what the session holds, and listens to its signals."""

@@ -4,159 +4,170 @@ from __future__ import annotations
 
 from qtpy.QtWidgets import QProgressBar
 
-from napari_activeloc.core.progress import Progress
-from napari_activeloc.ui.box_layers import PROPOSED
-from napari_activeloc.ui.desk import Desk
+from napari_activeloc.session.wording import describe_outlook
+from napari_activeloc.ui.conventions import PROPOSED, RIGHT
 from napari_activeloc.ui.overlays import CONFIDENCE
-from napari_activeloc.ui.timers import delayed
-from napari_activeloc.ui.widgets.charts import OBJECTS, FrameChart, ScoreChart
+from napari_activeloc.ui.project_view import ProjectView
+from napari_activeloc.ui.widgets.charts import FrameChart, ScoreChart, Series
 from napari_activeloc.ui.widgets.classes import ClassBar
+from napari_activeloc.ui.widgets.comparison import DetectorComparison
+from napari_activeloc.ui.widgets.detector_status import DetectorStatusLine
 from napari_activeloc.ui.widgets.exchange import ExportDialog, ImportDialog
-from napari_activeloc.ui.widgets.parts import Page, button, check, row, show_value, text
+from napari_activeloc.ui.widgets.page import ProjectPage
+from napari_activeloc.ui.widgets.parts import (
+    button,
+    checkbox,
+    holder,
+    main_button,
+    paragraph,
+    row,
+    show_value,
+)
+
+_THRESHOLD_EVERY_S = 0.12
+"""While the threshold is dragged, proposals follow it this often."""
 
 
-def spoken(seconds: float) -> str:
-    if seconds < 90:
-        return f"{5 * round(seconds / 5) or 5} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:.1f} hours"
+class AnnotatePage(ProjectPage):
+    """The page of the frame review."""
 
+    title = "Annotate"
 
-class AnnotatePage(Page):
-    def __init__(self, desk: Desk) -> None:
-        super().__init__()
-        self._desk, self._session, self._loop, self._project = desk, desk.session, desk.frames, desk.project
-        self._maps = desk.session.lane()
-        self.confirm = button(
+    def __init__(self, view: ProjectView) -> None:
+        super().__init__(view)
+        controller = view.controller
+        editor = controller.editor
+        self._frames = controller.frame_review
+        self.review = self._frames
+        self._confidence_runner = controller.tasks.runner()
+        self._dragged_threshold = 0.5
+        self._follow_drag = controller.tasks.timer(
+            lambda: self._set_threshold(self._dragged_threshold), _THRESHOLD_EVERY_S
+        )
+
+        self._where = paragraph()
+        self.confirm = main_button(
             "Confirm and go on (Enter)",
-            desk.frames.confirm,
+            self._frames.confirm,
             "Every box in view is right, and no object is missing.",
         )
-        self.confirm.setStyleSheet("font-weight: bold; padding: 6px")
-        self.progress, self.time_left, self._where = QProgressBar(), text(), text()
+        self.reject_all = button(
+            "Reject all (X)",
+            editor.reject_all,
+            "None of the proposals is right. To reject those in an area, drag with the right button.",
+        )
+        self.progress = QProgressBar()
+        self.progress.setFormat("%v of %m frames checked")
+        self.detector_status = DetectorStatusLine(controller)
+        self.time_left = paragraph()
+        self.comparison = DetectorComparison(controller)
+        ask_about_boxes = button(
+            "Ask me about single boxes", lambda: controller.activate(controller.question_review)
+        )
+        self.remedies = holder(row(ask_about_boxes, button("Compare detectors", self.comparison.start)))
         self.costs = FrameChart(
             "Predicted work by frame",
             " s",
             "Bars: the time to correct each frame looked at so far. Dots: checked frames. Click to go there.",
         )
-        self.costs.picked.connect(desk.session.go_to)
+        self.costs.picked.connect(self._state.go_to)
         self.scores = ScoreChart()
         self.scores.dragged.connect(self._on_dragged)
-        self._dragged = 0.5
-        self._drag_due = delayed(self, lambda: self._set_threshold(self._dragged), 120)
-        self.automatic = check(
+        self.automatic = checkbox(
             "Automatic threshold",
             self._on_automatic,
             "Set the threshold so that correcting takes the least time.",
         )
-        self.confidence = check(
+        self.confidence = checkbox(
             "Confidence map",
             lambda _: self._show_confidence(),
             "A layer that glows where the detector expects objects.",
         )
         self.detect = button(
             "Detect in the remaining frames",
-            self._predict,
+            controller.predict,
             "Its boxes are marked as predicted, and can be counted and exported.",
+        )
+        import_button = button(
+            "Import…", lambda: ImportDialog(self, view).open(), "Boxes or points from a file or a layer."
+        )
+        export_button = button(
+            "Export…", lambda: ExportDialog(self, controller).open(), "For Excel, Fiji, QuPath or a trainer."
         )
         self.lay_out(
             self._where,
-            ClassBar(desk.session),
+            ClassBar(controller),
             self.confirm,
             row(
-                button("Undo", desk.session.undo, "Ctrl+Z"), button("Redo", desk.session.redo, "Ctrl+Shift+Z")
+                button("Undo", editor.undo, "Ctrl+Z"),
+                button("Redo", editor.redo, "Ctrl+Shift+Z"),
+                self.reject_all,
             ),
             self.progress,
+            self.detector_status,
             self.time_left,
+            self.remedies,
+            self.comparison,
             self.costs,
             self.scores,
             row(self.automatic, self.confidence),
             self.detect,
-            row(
-                button(
-                    "Import…",
-                    lambda: ImportDialog(self, desk.session).open(),
-                    "Boxes or points from a file or a layer.",
-                ),
-                button(
-                    "Export…",
-                    lambda: ExportDialog(self, desk.session).open(),
-                    "For Excel, Fiji, QuPath or a trainer.",
-                ),
-            ),
+            row(import_button, export_button),
         )
-        for signal in (desk.frames.updated, desk.frames.learned, desk.session.redraw):
+        for signal in (self._frames.changed, self._frames.learned, self._state.boxes_changed):
             signal.connect(self.refresh)
-        for signal in (desk.session.moved, desk.frames.learned):
+        for signal in (self._state.frame_changed, self._frames.learned):
             signal.connect(self._show_confidence)
 
     def refresh(self) -> None:
-        frame, checked, outlook = self._session.frame, self._loop.checked, self._loop.outlook
-        boxes, proposals = len(self._session.boxes), len(self._session.proposals or [])
-        self._where.setText(
-            "" if frame is None else f"{self._project.name(frame)}\n{boxes} of yours, {proposals} proposed"
-        )
+        state = self._state
+        outlook = self._frames.outlook
+        checked = self._frames.checked
+        boxes = f"{len(state.boxes)} of yours, {len(state.proposals)} proposed"
+        self._where.setText("" if state.frame is None else f"{self._project.name(state.frame)}\n{boxes}")
+        self.reject_all.setEnabled(bool(state.proposals))
         self.progress.setRange(0, len(self._project))
         show_value(self.progress, len(checked))
-        self.progress.setFormat("%v of %m frames checked")
-        words = ""
-        if outlook and outlook.seconds_left:
-            words = f"About {spoken(outlook.seconds_left)} to check the rest."
-            if not outlook.still_improving:
-                words += (
-                    " More training has stopped paying: you can let the detector do the remaining frames."
-                )
-        self.time_left.setText(words)
-        seconds = {
-            f: value for f, value in (outlook.frame_seconds if outlook else {}).items() if f not in checked
-        }
-        self.costs.plot(
-            len(self._project),
-            [(seconds, PROPOSED, True), (dict.fromkeys(checked, 0), OBJECTS, False)],
-            frame,
-        )
-        self.scores.plot(self._loop.judges.get(self._session.label))
-        self.automatic.setChecked(
-            self._project.classes[self._session.label].id not in self._project.settings.own_thresholds
-        )
+        has_work_left = len(checked) < len(self._project)
+        self.time_left.setText(describe_outlook(outlook) if has_work_left else "")
+        self.remedies.setVisible(has_work_left and outlook is not None and outlook.trend == "stuck")
+
+        seconds = outlook.frame_seconds if outlook else {}
+        to_check = {frame: value for frame, value in seconds.items() if frame not in checked}
+        series = [
+            Series(to_check, PROPOSED, as_bars=True),
+            Series(dict.fromkeys(checked, 0), RIGHT, as_bars=False),
+        ]
+        self.costs.plot(len(self._project), series, state.frame)
+        self.scores.plot(self._frames.calibrations.get(state.label))
+        own_thresholds = self._project.settings.own_thresholds
+        by_hand = [each.name for each in self._project.classes if each.id in own_thresholds]
+        self.automatic.setChecked(state.label not in by_hand)
         for widget in (self.automatic, self.confidence, self.detect):
-            widget.setEnabled(bool(self._loop.judges))
+            widget.setEnabled(bool(self._frames.calibrations))
 
     def _on_dragged(self, threshold: float) -> None:
-        self._dragged = threshold
-        if not self._drag_due.isActive():
-            self._drag_due.start()
+        self._dragged_threshold = threshold
+        if not self._follow_drag.is_active:
+            self._follow_drag.start()
 
     def _on_automatic(self, automatic: bool) -> None:
-        judge = self._loop.judges.get(self._session.label)
-        self._set_threshold(None if automatic or judge is None else judge.threshold)
+        calibration = self._frames.calibrations.get(self._state.label)
+        self._set_threshold(None if automatic or calibration is None else calibration.threshold)
 
     def _set_threshold(self, threshold: float | None) -> None:
-        with self._session.attempt():
-            self._project.set_threshold(threshold, self._session.label)
-        self._session.refresh()
+        self._controller.commands.edit(lambda: self._project.set_threshold(threshold, self._state.label))
 
     def _show_confidence(self) -> None:
-        frame, label, overlays = self._session.frame, self._session.label, self._desk.overlays
-        if not self.confidence.isChecked() or frame is None or label not in self._loop.judges:
-            self._maps.cancel()
+        frame = self._state.frame
+        label = self._state.label
+        size = self._state.frame_size
+        overlays = self._view.overlays
+        if not self.confidence.isChecked() or frame is None or label not in self._frames.calibrations:
+            self._confidence_runner.cancel()
             overlays.remove(CONFIDENCE)
             return
-
-        def compute(progress: Progress) -> tuple:
-            return self._project.confidence(frame, label, False, progress), *self._project.frames.info(frame)[
-                :2
-            ]
-
-        self._maps.run(compute, lambda result: overlays.show_confidence(*result))
-
-    def _predict(self) -> None:
-        def done(_: None) -> None:
-            unreadable = [cause for _, cause in self._project.images.unreadable()]
-            words = "Done. See the boxes in Review, count them in Counts, or export them."
-            self._session.said.emit(
-                f"{len(unreadable)} image(s) were left out. {unreadable[0]}" if unreadable else words,
-                bool(unreadable),
-            )
-            self._session.changed.emit()
-
-        self._session.task("Detecting", self._project.predict, done)
+        self._confidence_runner.run(
+            lambda progress: self._project.confidence(frame, label, wait=False, progress=progress),
+            lambda values: overlays.show_confidence(values, *size),
+        )

@@ -4,57 +4,72 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from napari_activeloc.inference.calibration import WEAK
 from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.ui.widgets.parts import tip
+from napari_activeloc.ui.conventions import RIGHT, WRONG
+from napari_activeloc.ui.widgets.parts import tooltip
 
-OBJECTS, WRONG = "#56b4e9", "#d55e00"
-_TEXT = 16
+_TEXT_HEIGHT = 16
 _BINS = 20
+_MOST_MARKS = 400
+"""About one for each pixel across a chart."""
+_THRESHOLD_RANGE = (0.01, 0.999)
 
-Series = tuple[Mapping[int, float], str, bool]
-"""Values by frame, their colour, and whether they are drawn as bars or as dots."""
+
+class Series(NamedTuple):
+    """Values by frame, drawn as bars or as dots."""
+
+    values: Mapping[int, float]
+    colour: str
+    as_bars: bool
+
+    @property
+    def top(self) -> float:
+        return max(self.values.values(), default=0)
 
 
 class _Chart(QWidget):
+    """A strip with a line of text above it. Places in it run from 0 to 1, across and up."""
+
     def __init__(self, explanation: str) -> None:
         super().__init__()
-        self.setFixedHeight(84)
-        self.setToolTip(tip(explanation))
+        self.setFixedHeight(76)
+        self.setToolTip(tooltip(explanation))
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-
-    def _area(self) -> QRectF:
-        return QRectF(3, _TEXT + 2, self.width() - 6, self.height() - _TEXT - 6)
-
-    def _at(self, across: float, up: float) -> QPointF:
-        area = self._area()
-        return QPointF(area.left() + across * area.width(), area.bottom() - up * area.height())
-
-    def _across(self, event: Any) -> float:
-        return float(np.clip((event.position().x() - self._area().left()) / self._area().width(), 0, 1))
-
-    def _ink(self) -> QColor:
-        return self.palette().color(self.foregroundRole())
 
     def paintEvent(self, event: Any) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.fillRect(self._area(), QColor(128, 128, 128, 36))
             left, right = self._draw(painter)
-            painter.setPen(self._ink())
-            for words, side in ((left, Qt.AlignmentFlag.AlignLeft), (right, Qt.AlignmentFlag.AlignRight)):
-                painter.drawText(QRectF(3, 0, self.width() - 6, _TEXT + 2), side, words)
+            painter.setPen(self._text_colour())
+            line = QRectF(3, 0, self.width() - 6, _TEXT_HEIGHT + 2)
+            painter.drawText(line, Qt.AlignmentFlag.AlignLeft, left)
+            painter.drawText(line, Qt.AlignmentFlag.AlignRight, right)
 
     def _draw(self, painter: QPainter) -> tuple[str, str]:
         """Returns the words above its two corners."""
         raise NotImplementedError
+
+    def _area(self) -> QRectF:
+        return QRectF(3, _TEXT_HEIGHT + 2, self.width() - 6, self.height() - _TEXT_HEIGHT - 6)
+
+    def _point(self, across: float, up: float) -> QPointF:
+        area = self._area()
+        return QPointF(area.left() + across * area.width(), area.bottom() - up * area.height())
+
+    def _across(self, event: Any) -> float:
+        area = self._area()
+        return float(np.clip((event.position().x() - area.left()) / area.width(), 0, 1))
+
+    def _text_colour(self) -> QColor:
+        return self.palette().color(self.foregroundRole())
 
 
 class FrameChart(_Chart):
@@ -64,45 +79,52 @@ class FrameChart(_Chart):
 
     def __init__(self, title: str, unit: str, explanation: str) -> None:
         super().__init__(explanation)
-        self._title, self._unit = title, unit
-        self._frames, self._current, self._top = 1, -1, 0.0
+        self._title = title
+        self._unit = unit
+        self._frame_count = 1
+        self._current: int | None = None
         self._series: list[Series] = []
 
-    def plot(self, frames: int, series: Sequence[Series], current: int | None) -> None:
-        self._frames, self._current = frames, -1 if current is None else current
-        self._top = max((value for values, _, _ in series for value in values.values()), default=0)
-        self._series = [(_thinned(values, frames), colour, bars) for values, colour, bars in series]
-        self._series.sort(key=lambda one: -max(one[0].values(), default=0))  # tall bars go behind
+    def plot(self, frame_count: int, series: Sequence[Series], current: int | None) -> None:
+        self._frame_count = frame_count
+        self._current = current
+        thinned = [each._replace(values=_thinned(each.values, frame_count)) for each in series]
+        self._series = sorted(thinned, key=lambda each: -each.top)  # tall bars go behind
         self.update()
 
     def mousePressEvent(self, event: Any) -> None:
         """Among many frames, a bar within a few pixels is what was meant."""
-        frame = min(int(self._across(event) * self._frames), self._frames - 1)
-        barred = [number for values, _, bars in self._series if bars for number in values]
-        nearest = min(barred, key=lambda number: abs(number - frame), default=frame)
-        self.picked.emit(nearest if abs(nearest - frame) <= 3 * self._frames / self.width() else frame)
+        clicked = min(int(self._across(event) * self._frame_count), self._frame_count - 1)
+        with_bars = [frame for each in self._series if each.as_bars for frame in each.values]
+        nearest = min(with_bars, key=lambda frame: abs(frame - clicked), default=clicked)
+        is_close = abs(nearest - clicked) <= 3 * self._frame_count / self.width()
+        self.picked.emit(nearest if is_close else clicked)
 
     def _draw(self, painter: QPainter) -> tuple[str, str]:
-        width = min(max(0.7 * self._area().width() / self._frames, 1.5), 12)
-        for values, colour, bars in self._series:
-            cap = Qt.PenCapStyle.FlatCap if bars else Qt.PenCapStyle.RoundCap
-            painter.setPen(QPen(QColor(colour), width if bars else 4, Qt.PenStyle.SolidLine, cap))
+        top = max((each.top for each in self._series), default=0)
+        bar_width = float(np.clip(0.7 * self._area().width() / self._frame_count, 1.5, 12))
+        for values, colour, as_bars in self._series:
+            cap = Qt.PenCapStyle.FlatCap if as_bars else Qt.PenCapStyle.RoundCap
+            painter.setPen(QPen(QColor(colour), bar_width if as_bars else 4, Qt.PenStyle.SolidLine, cap))
             for frame, value in values.items():
-                across, up = (frame + 0.5) / self._frames, value / (self._top or 1)
-                if bars:
-                    painter.drawLine(self._at(across, 0), self._at(across, max(up, 0.02)))
+                across = (frame + 0.5) / self._frame_count
+                up = value / (top or 1)
+                if as_bars:
+                    painter.drawLine(self._point(across, 0), self._point(across, max(up, 0.02)))
                 else:
-                    painter.drawPoint(self._at(across, up))
-        if self._current >= 0:
-            painter.setPen(QPen(self._ink(), 1, Qt.PenStyle.DotLine))
-            across = (self._current + 0.5) / self._frames
-            painter.drawLine(self._at(across, 0), self._at(across, 1))
-        return self._title, f"up to {self._top:.3g}{self._unit}" if self._top else ""
+                    painter.drawPoint(self._point(across, up))
+        if self._current is not None:
+            painter.setPen(QPen(self._text_colour(), 1, Qt.PenStyle.DotLine))
+            across = (self._current + 0.5) / self._frame_count
+            painter.drawLine(self._point(across, 0), self._point(across, 1))
+        scale = f"{top:.2g}" if top < 10 else f"{top:,.0f}"
+        return self._title, f"up to {scale}{self._unit}" if top else ""
 
 
-def _thinned(values: Mapping[int, float], frames: int) -> dict[int, float]:
-    """The largest value in each of a few hundred stretches."""
-    by_stretch = {400 * frame // frames: frame for frame in sorted(values, key=values.__getitem__)}
+def _thinned(values: Mapping[int, float], frame_count: int) -> dict[int, float]:
+    """The largest value in each stretch of frames."""
+    ascending = sorted(values, key=values.__getitem__)
+    by_stretch = {_MOST_MARKS * frame // frame_count: frame for frame in ascending}
     return {frame: values[frame] for frame in by_stretch.values()}
 
 
@@ -116,41 +138,45 @@ class ScoreChart(_Chart):
             "The scores that real objects (blue) and wrong boxes (red) got before you corrected them. "
             "Boxes to the right of the line are proposed. Drag it to see more or fewer."
         )
-        self._judge: ScoreCalibration | None = None
-        self._held: float | None = None
+        self._calibration: ScoreCalibration | None = None
+        self._dragged_to: float | None = None
 
-    def plot(self, judge: ScoreCalibration | None) -> None:
-        self._judge = judge
+    def plot(self, calibration: ScoreCalibration | None) -> None:
+        self._calibration = calibration
         self.update()
 
     def mousePressEvent(self, event: Any) -> None:
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: Any) -> None:
-        if self._judge:
-            self._held = float(np.clip(self._across(event), WEAK / 5, 0.999))
-            self.dragged.emit(self._held)
+        if self._calibration is not None:
+            self._dragged_to = float(np.clip(self._across(event), *_THRESHOLD_RANGE))
+            self.dragged.emit(self._dragged_to)
             self.update()
 
     def mouseReleaseEvent(self, event: Any) -> None:
-        if self._judge and self._held is not None:
-            self._judge, self._held = replace(self._judge, threshold=self._held), None
+        if self._calibration is not None and self._dragged_to is not None:
+            self._calibration = replace(self._calibration, threshold=self._dragged_to)
+            self._dragged_to = None
 
     def _draw(self, painter: QPainter) -> tuple[str, str]:
-        if self._judge is None:
+        if self._calibration is None:
             return "Scores", ""
-        trials = self._judge.held_out
-        groups = [s for trial in trials for s in trial.objects], [s for trial in trials for s in trial.wrong]
+        held_out = self._calibration.held_out
+        of_objects = [score for frame in held_out for score in frame.objects]
+        of_wrong = [score for frame in held_out for score in frame.wrong]
         # The square root keeps the few doubtful scores visible beside the many sure ones.
-        heights = np.sqrt([np.histogram(scores, _BINS, (0, 1))[0] for scores in groups])
-        for bins, colour in zip(heights / max(heights.max(), 1), (OBJECTS, WRONG), strict=True):
+        heights = np.sqrt([np.histogram(scores, _BINS, (0, 1))[0] for scores in (of_objects, of_wrong)])
+        for bins, colour in zip(heights / max(heights.max(), 1), (RIGHT, WRONG), strict=True):
             steps = [
-                self._at((n + side) / _BINS, up) for n, up in enumerate(bins.tolist()) for side in (0, 1)
+                self._point((n + side) / _BINS, up) for n, up in enumerate(bins.tolist()) for side in (0, 1)
             ]
+            fill = QColor(colour)
+            fill.setAlpha(96)
             painter.setPen(QColor(colour))
-            painter.setBrush(QColor("#60" + colour[1:]))
-            painter.drawPolygon(QPolygonF([self._at(0, 0), *steps, self._at(1, 0)]))
-        threshold = self._judge.threshold if self._held is None else self._held
-        painter.setPen(QPen(self._ink(), 2))
-        painter.drawLine(self._at(threshold, 0), self._at(threshold, 1))
+            painter.setBrush(fill)
+            painter.drawPolygon(QPolygonF([self._point(0, 0), *steps, self._point(1, 0)]))
+        threshold = self._calibration.threshold if self._dragged_to is None else self._dragged_to
+        painter.setPen(QPen(self._text_colour(), 2))
+        painter.drawLine(self._point(threshold, 0), self._point(threshold, 1))
         return "Scores: wrong (red), right (blue)", f"threshold {threshold:.2f}"

@@ -3,86 +3,92 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QColorDialog, QInputDialog, QMenu, QWidget
 
 from napari_activeloc.project.classes import KEYS
-from napari_activeloc.ui.session import Session
+from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.ui.widgets.parts import Choice, button, row
 
 
 class ClassBar(QWidget):
-    def __init__(self, session: Session) -> None:
+    """The list of classes, and a menu that changes the chosen one."""
+
+    def __init__(self, controller: ProjectController) -> None:
         super().__init__()
-        self._session, self._classes = session, session.project.classes
-        self._kinds: list = []
+        self._commands = controller.commands
+        self._state = controller.state
+        self._classes = controller.project.classes
+        self._listed: list[Any] = []
         self.choice = Choice(
             {},
-            session.choose_class,
-            "The class of new boxes. Its key, pressed over a box, gives that box the class.",
+            self._state.choose_class,
+            "The class of new boxes. C, pressed over a box, gives it this class.",
         )
-        menu_button = button(
-            "Classes…", lambda: self._menu.popup(menu_button.mapToGlobal(menu_button.rect().bottomLeft()))
-        )
+        self._menu_button = button("Classes…", self._show_menu)
         self._menu = QMenu(self)
-        actions = {
-            "Add a class…": self.add,
-            "Rename…": self._rename,
-            "Colour…": self._recolour,
-            "Key…": self._rekey,
-            "Merge into…": self._merge,
-        }
-        for title, action in actions.items():
-            self._menu.addAction(title, action)
-        self.setLayout(layout := row(self.choice, menu_button))
+        self._menu.addAction("Add a class…", self._add)
+        self._menu.addAction("Rename…", self._rename)
+        self._menu.addAction("Colour…", self._recolour)
+        self._menu.addAction("Key…", self._rekey)
+        self._menu.addAction("Merge into…", self._merge)
+        layout = row(self.choice, self._menu_button)
         layout.setStretch(0, 1)
-        session.redraw.connect(self._refresh)
+        self.setLayout(layout)
+        self._state.boxes_changed.connect(self._refresh)
         self._refresh()
 
-    def add(self) -> None:
-        name, given = QInputDialog.getText(
-            self, "Add a class", "Its name. Frames checked so far will be asked for again."
-        )
-        if given:
-            self._change(lambda: self._classes.add(name.strip()), name.strip())
+    def _show_menu(self) -> None:
+        self._menu.popup(self._menu_button.mapToGlobal(self._menu_button.rect().bottomLeft()))
 
     def _refresh(self) -> None:
-        if (kinds := list(self._classes)) != self._kinds:
-            self._kinds = kinds
-            self.choice.offer(
-                {k.name: k.name + (f"  (key {k.key})" if k.key and len(kinds) > 1 else "") for k in kinds}
-            )
-            for place, kind in enumerate(kinds):
-                (swatch := QPixmap(12, 12)).fill(QColor(kind.colour))
+        classes = list(self._classes)
+        if classes != self._listed:
+            self._listed = classes
+            keys = {each.name: f"  (key {each.key})" for each in classes if each.key and len(classes) > 1}
+            self.choice.offer({each.name: each.name + keys.get(each.name, "") for each in classes})
+            for place, each in enumerate(classes):
+                swatch = QPixmap(12, 12)
+                swatch.fill(QColor(each.colour))
                 self.choice.setItemIcon(place, QIcon(swatch))
-        self.choice.choose(self._session.label)
+        self.choice.choose(self._state.label)
 
-    def _change(self, edit: Callable[[], None], chosen: str | None = None) -> None:
-        with self._session.attempt():
-            edit()
-            self._session.label = chosen or self._session.label
-            self._session.refresh()
+    def _edit_and_choose(self, change: Callable[[], object], label: str) -> None:
+        if self._commands.edit(change):
+            self._state.choose_class(label)
+
+    def _add(self) -> None:
+        question = "Its name. Frames checked so far will be asked for again."
+        name, is_given = QInputDialog.getText(self, "Add a class", question)
+        name = name.strip()
+        if is_given:
+            self._edit_and_choose(lambda: self._classes.add(name), name)
 
     def _rename(self) -> None:
-        label = self._session.label
-        name, given = QInputDialog.getText(self, "Rename the class", "Its new name", text=label)
-        if given and name.strip() != label:
-            self._change(lambda: self._classes.rename(label, name.strip()), name.strip())
+        label = self._state.label
+        name, is_given = QInputDialog.getText(self, "Rename the class", "Its new name", text=label)
+        name = name.strip()
+        if is_given and name != label:
+            self._edit_and_choose(lambda: self._classes.rename(label, name), name)
 
     def _recolour(self) -> None:
-        label = self._session.label
-        if (colour := QColorDialog.getColor(QColor(self._classes[label].colour), self)).isValid():
-            self._change(lambda: self._classes.restyle(label, colour=colour.name()))
+        label = self._state.label
+        colour = QColorDialog.getColor(QColor(self._classes[label].colour), self)
+        if colour.isValid():
+            self._commands.edit(lambda: self._classes.restyle(label, colour=colour.name()))
 
     def _rekey(self) -> None:
-        key, given = QInputDialog.getItem(self, "The class's key", "Key", KEYS, editable=False)
-        if given:
-            self._change(lambda: self._classes.restyle(self._session.label, key=key))
+        key, is_given = QInputDialog.getItem(self, "The class's key", "Key", KEYS, editable=False)
+        if is_given:
+            self._commands.edit(lambda: self._classes.restyle(self._state.label, key=key))
 
     def _merge(self) -> None:
-        label = self._session.label
+        label = self._state.label
         others = [name for name in self._classes.names if name != label]
-        into, given = QInputDialog.getItem(self, "Merge the class", "Its boxes go to", others, editable=False)
-        if given and others:
-            self._change(lambda: self._classes.merge(label, into), into)
+        into, is_given = QInputDialog.getItem(
+            self, "Merge the class", "Its boxes go to", others, editable=False
+        )
+        if is_given and others:
+            self._edit_and_choose(lambda: self._classes.merge(label, into), into)

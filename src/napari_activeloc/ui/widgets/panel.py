@@ -13,79 +13,71 @@ from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QTabWidget, QWidget
 from superqt import QElidingLabel
 
-from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import detector_class
-from napari_activeloc.project import Project
-from napari_activeloc.ui import mirror
-from napari_activeloc.ui.desk import Desk
-from napari_activeloc.ui.lane import Lane
-from napari_activeloc.ui.timers import delayed
+from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.dock import DockController
+from napari_activeloc.ui.conventions import WRONG
+from napari_activeloc.ui.project_view import ProjectView
+from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
+from napari_activeloc.ui.shapes_sync import compile_drawing_code
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
-from napari_activeloc.ui.widgets.ask import AskPage
 from napari_activeloc.ui.widgets.counts import CountsPage
 from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
+from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     NO_FOCUS,
     button,
     column,
     holder,
-    made,
+    paragraph,
     row,
     show_value,
-    text,
-    tip,
+    tooltip,
+    with_properties,
 )
+from napari_activeloc.ui.widgets.questions import QuestionsPage
 from napari_activeloc.ui.widgets.review import ReviewPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
 
 _WIDTH = 385
-_MESSAGE_MS = 8000
+_STATUS_EVERY_MS = 100
+_INFO_MS = 8000
+_PROBLEM_MS = 32000
 
 
 class Panel(QWidget):
+    """The plugin's widget, and the view of the `DockController`."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
         # The proxy that plugins get would wrap every layer and array that passes through it.
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.desk: Desk | None = None
-        self._project: Project | None = None
-        self._background, self._compiling = Lane(), Lane()
-        self.hint, self.message = text(bold=True), text()
-        self.hint.setFixedHeight(3 * self.hint.fontMetrics().lineSpacing() + 10)
-        self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.start_page, self.tabs = StartPage(self._viewer), made(QTabWidget, focusPolicy=NO_FOCUS)
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0 }")
-        self.tabs.tabBarClicked.connect(self._on_tab)
-        self.bar, self.cancel = made(QProgressBar, maximum=100), button("Cancel", self._cancel)
-        self._file = made(QElidingLabel, textFormat=Qt.TextFormat.PlainText)
-        self._file.setElideMode(Qt.TextElideMode.ElideMiddle)
-        self._footer = holder(
-            row(self._file, button("Close", self.close_project, "Your work is already saved."))
-        )
-        self._file.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        self._busy = holder(row(self.bar, self.cancel))
-        self.setLayout(
-            layout := column(self.hint, self.start_page, self.tabs, self.message, self._busy, self._footer)
-        )
-        layout.setContentsMargins(4, 2, 4, 4)
-        self.setMinimumWidth(_WIDTH)
-        self._fading, self._ticking = delayed(self, self.message.hide), QTimer(self)
+        scheduler = QtSchedulerHost().scheduler
+        self.dock = DockController(scheduler, compile_drawing_code)
+        self.view: ProjectView | None = None
+        self._pages: list[ProjectPage] = []
+        self._returns_to_settings = False
+        self._build_widgets()
+        self._fading = with_properties(QTimer, parent=self, singleShot=True)
+        self._fading.timeout.connect(self.message.hide)
+        self._ticking = QTimer(self)
         self._ticking.timeout.connect(self._show_status)
-        self._ticking.start(100)
-        self.start_page.opened.connect(self._on_opened)
-        self.start_page.said.connect(self.say)
-        self._background.failed.connect(lambda message: self.say(message, True))
+        self._ticking.start(_STATUS_EVERY_MS)
+        self.dock.messages.posted.connect(self._show_message)
+        self.dock.started.connect(self._on_started)
+        self.dock.stopping.connect(self._on_stopping)
+        self.dock.closed.connect(self._show_start_page)
         if application := QApplication.instance():
             application.aboutToQuit.connect(self.shut_down)
-        self.destroyed.connect(lambda: self._release())
-        self.message.hide()
-        self._show_start()
+        self.destroyed.connect(lambda: self._on_destroyed())
+        self._show_start_page()
         # The first layer loads the table of units, which two threads must not do at once.
         pint.get_application_registry().Unit("pixel")
-        self._compiling.run(lambda _: (mirror.warm_up(), detector_class("hough").warm_up()))
+        self.compiling = self.dock.tasks.runner()
+        self.compiling.run(_compile_kernels)
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH + 10, 640)
@@ -95,143 +87,152 @@ class Panel(QWidget):
             self.shut_down()
         return super().event(event)
 
-    def say(self, message: str, is_problem: bool = False) -> None:
-        self.message.setText(message)
-        self.message.setStyleSheet("border-left: 3px solid #d55e00; padding-left: 4px" if is_problem else "")
-        self.message.setVisible(bool(message))
-        self._fading.start(_MESSAGE_MS * (4 if is_problem else 1))
-
     def import_file(self, path: Path) -> None:
-        if self.desk:
-            ImportDialog(self, self.desk.session, path).open()
-
-    def close_project(self) -> None:
-        self._clear_desk()
-        try:
-            self._release()
-        except ActiveLocError as error:
-            self.say(str(error), True)
-        self._show_start()
+        if self.view is not None:
+            ImportDialog(self, self.view, path).open()
 
     def shut_down(self) -> None:
         if self._ticking.isActive():
             self._ticking.stop()
-            self.close_project()
+            self.dock.shut_down()
             self.start_page.stop()
-            for lane in (self._background, self._compiling):
-                lane.close()
 
-    def _release(self) -> None:
-        """It touches no widget, since those may be gone."""
-        project, self._project = self._project, None
-        for lane in self.desk.session.lanes if self.desk else []:
-            lane.close()
-        if project is not None:
-            project.close()
+    def _on_destroyed(self) -> None:
+        """The widgets are gone, so nothing may be shown any more."""
+        for signal in (self.dock.stopping, self.dock.closed, self.dock.messages.posted):
+            signal.disconnect()
+        self.dock.shut_down()
 
-    def _clear_desk(self) -> None:
-        if self.desk:
-            self.desk.stop()
-            self.desk = None
-        while page := self.tabs.widget(0):
-            self.tabs.removeTab(0)
-            page.hide()
-            page.deleteLater()
+    def _build_widgets(self) -> None:
+        self.hint = paragraph(bold=True)
+        self.hint.setFixedHeight(3 * self.hint.fontMetrics().lineSpacing() + 10)
+        self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.start_page = StartPage(self._viewer, self.dock)
+        self.tabs = with_properties(QTabWidget, focusPolicy=NO_FOCUS)
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0 }")
+        self.tabs.currentChanged.connect(self._on_tab)
+        self.message = paragraph()
+        self.message.hide()
+        self.tool_notice = paragraph()
+        self.back_to_drawing = button("Back to drawing", self._restore_drawing)
+        tool_row = row(self.tool_notice, self.back_to_drawing)
+        tool_row.setStretch(0, 1)
+        self._tool_row = holder(tool_row)
+        self._bar = with_properties(QProgressBar, maximum=100)
+        self._task_row = holder(row(self._bar, button("Cancel", self.dock.cancel)))
+        self.saved_in = with_properties(QElidingLabel, textFormat=Qt.TextFormat.PlainText)
+        self.saved_in.setElideMode(Qt.TextElideMode.ElideMiddle)
+        self.saved_in.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.close_button = button("Close", self.dock.close_project, "Your work is already saved.")
+        self._footer = holder(row(self.saved_in, self.close_button))
+        layout = column(
+            self.hint, self.start_page, self.tabs, self._tool_row, self.message, self._task_row, self._footer
+        )
+        layout.setContentsMargins(4, 2, 4, 4)
+        self.setLayout(layout)
+        self.setMinimumWidth(_WIDTH)
 
-    def _show_start(self) -> None:
-        self.start_page.forget()
+    def _build_pages(self, view: ProjectView) -> list[ProjectPage]:
+        """In the order of their tabs."""
+        self.annotate = AnnotatePage(view)
+        self.questions = QuestionsPage(view)
+        self.review = ReviewPage(view)
+        self.counts = CountsPage(view)
+        self.events = EventsPage(view)
+        self.settings = SettingsPage(view, self._change_images)
+        return [self.annotate, self.questions, self.review, self.counts, self.events, self.settings]
+
+    def _show_start_page(self) -> None:
+        self.dock.opener.forget()
         self.start_page.show()
         self.tabs.hide()
         self._footer.hide()
         self._show_status()
 
-    def _on_opened(self, project: Project, layers: list[Image]) -> None:
-        if self.desk:
-            self.close_project()
-        self._project = project
-        self.say("")
-        self._set_up(project, layers)
-        if lost := project.images.lost():
-            self.say(
-                f"{len(lost)} annotated image(s) are missing or changed. Their boxes are kept: see Settings.",
-                True,
-            )
-        elif project.frames.root is None and not any(
-            layer.source.path or layer.source.sample for layer in layers
-        ):
-            self.say("This image is only in memory. Settings can save it beside the project.")
-
-    def _set_up(self, project: Project, layers: list[Image]) -> None:
+    def _on_started(self, controller: ProjectController, layers: list[Image]) -> None:
+        project = controller.project
         self.start_page.hide()
-        self.desk = desk = Desk(self._viewer, project, layers, self.close_project)
-        self.annotate, self.ask, self.review = AnnotatePage(desk), AskPage(desk), ReviewPage(desk.session)
-        self.counts, self.events, self.settings = (
-            CountsPage(desk),
-            EventsPage(desk),
-            SettingsPage(desk, self._reopen),
-        )
-        pages = {"Annotate": self.annotate, "Yes/No": self.ask, "Review": self.review}
-        for title, page in (
-            pages | {"Counts": self.counts, "Events": self.events, "Settings": self.settings}
-        ).items():
-            self.tabs.addTab(page, title)
-        self._frame_query = "costliest"
-        self.tabs.setCurrentWidget(self.ask if project.settings.query == "uncertain" else self.annotate)
-        self._file.setText(f"Saved in {project.path}")
-        self._file.setToolTip(tip(str(project.path)))
+        self.view = ProjectView(self._viewer, controller, layers, self._on_image_removed)
+        pages = self._build_pages(self.view)
+        for page in pages:
+            self.tabs.addTab(page, page.title)
+        review_page = next(page for page in pages if page.review is controller.review)
+        self.tabs.setCurrentWidget(self.settings if self._returns_to_settings else review_page)
+        self._returns_to_settings = False
+        self._pages = pages
+        self._on_tab()
+        self.saved_in.setText(f"Saved in {project.path}")
+        self.saved_in.setToolTip(tooltip(str(project.path)))
         self.tabs.show()
         self._footer.show()
-        desk.session.said.connect(self.say)
-        for signal in (desk.frames.updated, desk.questions.updated, desk.session.redraw):
+        controller.review_changed.connect(self._follow_review)
+        for signal in (controller.state.boxes_changed, *(review.changed for review in controller.reviews)):
             signal.connect(self._show_status)
-        desk.begin()
+        if project.frames.root is None and not any(each.source.path or each.source.sample for each in layers):
+            controller.messages.info("This image is only in memory. Settings can save it beside the project.")
 
-    def _on_tab(self, place: int) -> None:
-        """The first two pages are the two ways of being asked."""
-        if self.desk and (page := self.tabs.widget(place)) in (self.annotate, self.ask):
-            query = self.desk.project.settings.query
-            if page is self.ask and query != "uncertain":
-                self._frame_query = query
-                self.desk.session.configure(query="uncertain")
-            elif page is self.annotate and query == "uncertain":
-                self.desk.session.configure(query=self._frame_query)
+    def _on_stopping(self) -> None:
+        view = self.view
+        pages = self._pages
+        self.view = None
+        self._pages = []
+        if view is not None:
+            view.close()
+        self.tabs.clear()
+        for page in pages:
+            page.hide()
+            page.deleteLater()
 
-    def _reopen(self, change: Callable[[Progress], object]) -> None:
-        """Frames may get other numbers, so nothing else may run meanwhile."""
-        if (desk := self.desk) is None:
-            return
-        self._clear_desk()
+    def _on_image_removed(self) -> None:
+        self.dock.close_project()
+        self.dock.messages.info("The project was closed, because its image was removed. Your work is saved.")
 
-        def work(progress: Progress) -> str:
-            for lane in desk.session.lanes:
-                lane.join()
-            try:
-                change(lambda fraction: None)
-            except ActiveLocError as error:
-                return str(error)
-            return ""
+    def _change_images(self, change: Callable[[], object]) -> None:
+        if self.view is not None:
+            self._returns_to_settings = True
+            self.dock.change_images(change, self.view.adapter.layers)
 
-        def done(problem: str) -> None:
-            if self._project is desk.project:
-                self._set_up(desk.project, desk.stage.layers)
-                self.tabs.setCurrentWidget(self.settings)
-                self.say(problem, True)
+    def _current_page(self) -> ProjectPage | None:
+        return self._pages[self.tabs.currentIndex()] if self._pages else None
 
-        self._background.run(work, done, "Reading the images")
+    def _on_tab(self) -> None:
+        page = self._current_page()
+        if self.view is not None and page is not None:
+            self.view.controller.show_review(page.review)
+            self._show_status()
 
-    def _cancellable(self) -> Lane:
-        return self.desk.session.tasks if self.desk else self.start_page.lane
+    def _follow_review(self) -> None:
+        """The page of a review that is no longer active gives way to that of the new one."""
+        current = self._current_page()
+        if self.view is not None and current is not None and current.review is not None:
+            review = self.view.controller.review
+            self.tabs.setCurrentWidget(next(page for page in self._pages if page.review is review))
 
-    def _cancel(self) -> None:
-        self._cancellable().cancel()
-        if self.desk and not self.desk.session.tasks.busy:
-            self.desk.frames.learning.cancel()
-            self.desk.questions.learning.cancel()
+    def _restore_drawing(self) -> None:
+        if self.view is not None:
+            self.view.gestures.restore_drawing()
+
+    def _show_message(self, words: str, is_problem: bool) -> None:
+        self.message.setText(words)
+        self.message.setStyleSheet(f"border-left: 3px solid {WRONG}; padding-left: 4px" if is_problem else "")
+        self.message.setVisible(bool(words))
+        self._fading.start(_PROBLEM_MS if is_problem else _INFO_MS)
 
     def _show_status(self) -> None:
-        self.hint.setText(self.desk.hint if self.desk else "" if self._project else self.start_page.hint)
-        lanes = [self._cancellable(), self._background, *(self.desk.session.lanes if self.desk else [])]
-        title, fraction = next(filter(None, (lane.status for lane in lanes)), ("", 0))
-        self._busy.setVisible(bool(title))
-        self.bar.setFormat(f"{title}: %p%")
-        show_value(self.bar, round(100 * fraction))
+        page = self._current_page()
+        self.hint.setText(self.dock.hint or (page.hint if page else ""))
+        obstacle = self.view.gestures.obstacle if self.view else ""
+        self.tool_notice.setText(obstacle)
+        self._tool_row.setVisible(bool(obstacle))
+        status = self.dock.task_status
+        self._task_row.setVisible(status is not None)
+        if status is not None:
+            self._bar.setFormat(f"{status.title}: %p%")
+            show_value(self._bar, round(100 * status.fraction))
+
+
+def _compile_kernels(progress: Progress) -> None:
+    """While the user is still choosing images."""
+    compile_drawing_code()
+    progress(0.5)
+    detector_class("hough").warm_up()

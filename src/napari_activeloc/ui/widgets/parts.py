@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import html
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from PIL import Image
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
-    QFileDialog,
     QFormLayout,
     QHBoxLayout,
     QLabel,
     QLayout,
     QProgressBar,
     QPushButton,
-    QScrollArea,
     QSizePolicy,
     QTableWidget,
     QTableWidgetItem,
@@ -29,25 +26,22 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from napari_activeloc.project.places import unused_path
-from napari_activeloc.ui.timers import delayed
-
-Widget = TypeVar("Widget", bound=QWidget)
+Widget = TypeVar("Widget", bound=QObject)
 
 NO_FOCUS = Qt.FocusPolicy.NoFocus
 
 
-def made(kind: type[Widget], **properties: Any) -> Widget:
+def with_properties(kind: type[Widget], **properties: Any) -> Widget:
     """Qt takes properties as keywords, though its type stubs do not say so."""
     return kind(**properties)
 
 
-def tip(text: str) -> str:
+def tooltip(text: str) -> str:
     """Tooltips are rich text, which wraps. Names in them must stay text."""
     return f"<p>{html.escape(text)}</p>" if text else ""
 
 
-def text(words: str = "", bold: bool = False) -> QLabel:
+def paragraph(words: str = "", bold: bool = False) -> QLabel:
     label = QLabel(words)
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
@@ -59,16 +53,23 @@ def text(words: str = "", bold: bool = False) -> QLabel:
 def button(title: str, action: Callable[[], object], explanation: str = "") -> QPushButton:
     widget = QPushButton(title)
     widget.setFocusPolicy(NO_FOCUS)
-    widget.setToolTip(tip(explanation))
+    widget.setToolTip(tooltip(explanation))
     widget.clicked.connect(lambda: action())
     return widget
 
 
-def check(title: str, action: Callable[[bool], object], explanation: str = "") -> QCheckBox:
+def main_button(title: str, action: Callable[[], object], explanation: str = "") -> QPushButton:
+    """The one that a page leads to."""
+    widget = button(title, action, explanation)
+    widget.setStyleSheet("font-weight: bold; padding: 6px")
+    return widget
+
+
+def checkbox(title: str, action: Callable[[bool], object], explanation: str = "") -> QCheckBox:
     """`action` follows the user's clicks only."""
     widget = QCheckBox(title)
     widget.setFocusPolicy(NO_FOCUS)
-    widget.setToolTip(tip(explanation))
+    widget.setToolTip(tooltip(explanation))
     widget.clicked.connect(lambda: action(widget.isChecked()))
     return widget
 
@@ -81,7 +82,7 @@ class Choice(QComboBox):
     ) -> None:
         super().__init__()
         self.setFocusPolicy(NO_FOCUS)
-        self.setToolTip(tip(explanation))
+        self.setToolTip(tooltip(explanation))
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(6)
         self._options: dict[Any, str] = {}
@@ -102,7 +103,8 @@ class Choice(QComboBox):
 
     def offer(self, options: Mapping[Any, str]) -> None:
         if list(options.items()) != list(self._options.items()):
-            value, self._options = self.value, dict(options)
+            value = self.value
+            self._options = dict(options)
             self.clear()
             self.addItems(list(options.values()))
             self.choose(value)
@@ -115,7 +117,10 @@ def _filled(layout: Any, items: Sequence[QWidget | QLayout]) -> Any:
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
     for item in items:
-        (layout.addLayout if isinstance(item, QLayout) else layout.addWidget)(item)
+        if isinstance(item, QLayout):
+            layout.addLayout(item)
+        else:
+            layout.addWidget(item)
     return layout
 
 
@@ -136,6 +141,7 @@ def form(fields: Mapping[str, QWidget | QLayout]) -> QFormLayout:
 
 
 def holder(layout: QLayout) -> QWidget:
+    """A layout as a widget, which can be hidden."""
     widget = QWidget()
     widget.setLayout(layout)
     return widget
@@ -161,18 +167,24 @@ def show_value(bar: QProgressBar, value: int) -> None:
 
 
 class Table(QTableWidget):
+    """Rows of text that can be selected, but not edited."""
+
     def __init__(self, height: int) -> None:
         super().__init__()
         self.setFocusPolicy(NO_FOCUS)
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
         self.setFixedHeight(height)
-        side, top = self.verticalHeader(), self.horizontalHeader()
+        side = self.verticalHeader()
+        top = self.horizontalHeader()
         if side is not None and top is not None:
             side.hide()
             side.setDefaultSectionSize(self.fontMetrics().height() + 6)
             top.setStretchLastSection(True)
             top.setResizeContentsPrecision(20)
+
+    def selected_rows(self) -> list[int]:
+        return sorted({index.row() for index in self.selectedIndexes()})
 
     def fill(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         self.clearSelection()
@@ -185,57 +197,8 @@ class Table(QTableWidget):
         self.resizeColumnsToContents()
 
 
-class Page(QScrollArea):
-    """One tab. It brings itself up to date only while it is in view."""
-
-    _CALM_MS = 200
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setWidgetResizable(True)
-        self.setFocusPolicy(NO_FOCUS)
-        self.setFrameShape(QScrollArea.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._due = delayed(self, lambda: self.refresh() if self.isVisible() else None)
-
-    def lay_out(self, *items: QWidget | QLayout) -> None:
-        layout = column(*items)
-        layout.setContentsMargins(2, 4, 2, 2)
-        layout.addStretch()
-        self.setWidget(holder(layout))
-
-    def refresh(self) -> None:
-        """For pages to fill in."""
-
-    def refresh_soon(self) -> None:
-        self._due.start(self._CALM_MS)
-
-    def showEvent(self, event: Any) -> None:
-        super().showEvent(event)
-        self._due.start(0)
-
-
 def pixmap(picture: Image.Image) -> QPixmap:
     pixels = picture.convert("RGB").tobytes()
     return QPixmap.fromImage(
         QImage(pixels, *picture.size, 3 * picture.width, QImage.Format.Format_RGB888).copy()
     )
-
-
-def file_to_open(parent: QWidget, title: str, kinds: str = "") -> Path | None:
-    name, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)
-    return Path(name) if name else None
-
-
-def folder_to_open(parent: QWidget, title: str) -> Path | None:
-    name = QFileDialog.getExistingDirectory(parent, title)
-    return Path(name) if name else None
-
-
-def file_to_save(parent: QWidget, title: str, project: Path, ending: str) -> Path | None:
-    """A free name beside the project is suggested."""
-    suggested = project.with_name(project.stem + ending)
-    name, _ = QFileDialog.getSaveFileName(parent, title, str(unused_path(suggested)))
-    if not name or Path(name).suffix or "." not in ending:
-        return Path(name) if name else None
-    return unused_path(Path(name + suggested.suffix))  # the dialog has not asked about this name

@@ -3,238 +3,106 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
-from PIL import Image
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
-
-from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress
-from napari_activeloc.detectors import detector_class, detector_names
+from napari_activeloc.detectors import detector_class
 from napari_activeloc.detectors.lsvm import LatentSVM
-from napari_activeloc.inference.preparation import FramePixels, Preparation
-from napari_activeloc.simulate import Comparison, compare_detectors
-from napari_activeloc.ui.desk import Desk
+from napari_activeloc.ui.project_view import ProjectView
+from napari_activeloc.ui.widgets.comparison import DetectorComparison
+from napari_activeloc.ui.widgets.file_dialogs import file_to_open, folder_to_open
 from napari_activeloc.ui.widgets.layout_form import LayoutForm
 from napari_activeloc.ui.widgets.method_form import MethodForm
-from napari_activeloc.ui.widgets.parts import (
-    Page,
-    Table,
-    button,
-    column,
-    file_to_open,
-    file_to_save,
-    folder_to_open,
-    holder,
-    made,
-    pixmap,
-    row,
-    text,
-)
+from napari_activeloc.ui.widgets.page import ProjectPage
+from napari_activeloc.ui.widgets.part_model import PartModelTools
+from napari_activeloc.ui.widgets.parts import button, column, holder, paragraph, row
 
 MODEL_FILES = "ActiveLoc models and projects (*.safetensors *.activeloc)"
+_PROBLEMS_LISTED = 5
 
 
-class SettingsPage(Page):
-    def __init__(self, desk: Desk, reopen: Callable[[Callable[[Progress], object]], None]) -> None:
-        """`reopen` stops the work, runs a change to the images in the background, and starts again."""
-        super().__init__()
-        self._desk, self._session, self._project = desk, desk.session, desk.project
-        project, images = desk.project, desk.project.images
-        self.method = MethodForm(desk.session.configure)
-        self.images = LayoutForm(
-            lambda **changes: reopen(lambda _: images.set_layout(**changes)),
-            lambda chosen: desk.session.configure(channels=chosen),
-        )
-        self.images.show_frames(project.frames, project.frames.channel_names, project.settings.channels)
-        self.comparison, self._compared = Table(110), list[Comparison]()
-        self.switch = button("Switch to the selected detector", self._switch)
-        self._results = holder(column(self.comparison, self.switch))
-        self._results.hide()
-        self.filters = made(QLabel, alignment=Qt.AlignmentFlag.AlignCenter)
-        self._part_model = holder(
-            column(
-                row(
-                    button(
-                        "Show the filters",
-                        self._show_filters,
-                        "The edges that each shape and its parts look for.",
-                    ),
-                    button(
-                        "Show a box's parts",
-                        self._show_parts,
-                        "Of the selected box, or else the first proposal.",
-                    ),
-                ),
-                self.filters,
-            )
-        )
-        self._problems = text()
+class SettingsPage(ProjectPage):
+    """The method, the model and the images of the open project."""
 
-        def relink(choose: Callable[..., Any]) -> None:
-            if place := choose(self, "Where are the images now?"):
-                reopen(lambda _: images.relink(place))
+    title = "Settings"
+    hint = "A change here takes effect at once, and loses none of your work."
 
-        self._mending = holder(
-            column(
-                self._problems,
-                row(
-                    button(
-                        "Find them…", lambda: relink(file_to_open if project.frames.shape else folder_to_open)
-                    ),
-                    button(
-                        "Accept changes",
-                        lambda: reopen(lambda _: images.relink(accept_changed=True)),
-                        "Keep the boxes on images that were edited or saved anew.",
-                    ),
-                ),
-            )
-        )
-        self.save_pixels = button(
-            "Save the image beside the project",
-            lambda: reopen(lambda progress: images.save_pixels(progress=progress)),
-            "The project then opens on its own.",
-        )
+    def __init__(self, view: ProjectView, change_images: Callable[[Callable[[], object]], None]) -> None:
+        """`change_images` stops the work, runs a change in the background, and starts again."""
+        super().__init__(view)
+        controller = view.controller
+        project = self._project
+        self._change_images = change_images
+        self.method = MethodForm(controller.configure, lambda: project.settings)
+        self.comparison = DetectorComparison(controller)
         self.compare = button(
             "Compare detectors on my data",
-            self._compare,
+            self.comparison.start,
             "Each is tested on checked frames that it has not learned from.",
+        )
+        self.part_model = PartModelTools(view)
+        start_from = button(
+            "Start from a model…", self._start_from, "Begin from another project, or from a saved model."
+        )
+        save_model = button(
+            "Save the model…",
+            partial(self.save_file, "Save the model", "-model.safetensors", project.export_model),
+            "For sharing. It holds no pixels or file names.",
+        )
+        self.images = LayoutForm(self._change_layout, lambda chosen: controller.configure(channels=chosen))
+        self.images.show_frames(project.frames, project.settings.channels)
+        self.save_pixels = button(
+            "Save the image beside the project",
+            partial(change_images, project.images.save_pixels),
+            "The project then opens on its own.",
+        )
+        self._problems = paragraph()
+        accept_changes = button(
+            "Accept changes",
+            partial(change_images, partial(project.images.relink, accept_changed=True)),
+            "Keep the boxes on images that were edited or saved anew.",
+        )
+        self._relinking = holder(
+            column(self._problems, row(button("Find them…", self._relink), accept_changes))
         )
         self.lay_out(
             self.method,
             self.compare,
-            self._results,
-            self._part_model,
-            row(
-                button(
-                    "Start from a model…",
-                    self._start_from,
-                    "Begin from another project, or from a saved model.",
-                ),
-                button(
-                    "Save the model…", self._export_model, "For sharing. It holds no pixels or file names."
-                ),
-            ),
+            self.comparison,
+            self.part_model,
+            row(start_from, save_model),
             button(
                 "Learn afresh from everything",
-                lambda: self._session.task("Learning", project.retrain, lambda _: self._session.refresh()),
+                partial(controller.replace_models, "Learning", project.retrain),
             ),
-            text("Images", bold=True),
+            paragraph("Images", bold=True),
             self.images,
             self.save_pixels,
-            self._mending,
+            self._relinking,
         )
         self.save_pixels.setVisible(project.frames.root is None)
-        desk.session.outdated.connect(self.refresh)
+        controller.events.settings.connect(self.refresh_soon)
 
     def refresh(self) -> None:
-        settings, lost = self._project.settings, self._project.images.lost()
-        self.method.show_settings(settings)
-        self._part_model.setVisible(issubclass(detector_class(settings.detectors[0]), LatentSVM))
-        problems = [f"{name} is {cause}." for name, cause in lost] + [
-            cause for _, cause in self._project.images.unreadable()
-        ]
-        self._problems.setText(
-            "\n".join([*problems[:5], *[f"…and {len(problems) - 5} more."] * (len(problems) > 5)])
-        )
-        self._mending.setVisible(bool(problems))
+        images = self._project.images
+        self.method.refresh()
+        self.part_model.setVisible(issubclass(detector_class(self._project.settings.detectors[0]), LatentSVM))
+        problems = [f"{name} is {cause}." for name, cause in images.lost()]
+        problems += [cause for _, cause in images.unreadable()]
+        lines = problems[:_PROBLEMS_LISTED]
+        if len(problems) > len(lines):
+            lines.append(f"…and {len(problems) - len(lines)} more.")
+        self._problems.setText("\n".join(lines))
+        self._relinking.setVisible(bool(problems))
 
-    def _compare(self) -> None:
-        kinds = {name: detector_class(name) for name in detector_names()}
-        settings = self._project.settings
-        notices = [
-            k.download_notice(k.Settings(**settings.parameters.get(n, {})))
-            for n, k in kinds.items()
-            if not k.unavailable()
-        ]
-        self._session.said.emit(" ".join(filter(None, notices)), False)
-        self._session.task(
-            "Comparing", lambda progress: compare_detectors(self._project, progress), self._show_comparison
-        )
+    def _change_layout(self, **changes: Any) -> None:
+        self._change_images(partial(self._project.images.set_layout, **changes))
 
-    def _show_comparison(self, results: list[Comparison]) -> None:
-        self._compared = sorted(
-            results, key=lambda result: np.inf if result.work_left is None else result.work_left
-        )
-        cells = [
-            [
-                r.detector,
-                *(
-                    ["", "", r.problem]
-                    if r.problem
-                    else [f"{r.work_left:.0%}", f"{r.learn_s:.1f} s", f"{r.detect_s:.2f} s"]
-                ),
-            ]
-            for r in self._compared
-        ]
-        self.comparison.fill(["detector", "work left", "to learn", "to detect"], cells)
-        self.comparison.selectRow(0)
-        self._results.show()
-
-    def _switch(self) -> None:
-        for place in {index.row() for index in self.comparison.selectedIndexes()[:1]}:
-            self._session.configure(detector=self._compared[place].detector)
+    def _relink(self) -> None:
+        ask = file_to_open if self._project.frames.shape else folder_to_open
+        if place := ask(self, "Where are the images now?"):
+            self._change_images(partial(self._project.images.relink, place))
 
     def _start_from(self) -> None:
         if path := file_to_open(self, "Start from a model", MODEL_FILES):
-            self._session.task(
-                "Loading the model",
-                lambda progress: self._project.start_from(path, progress),
-                lambda _: self._session.refresh(),
-            )
-
-    def _export_model(self) -> None:
-        if path := file_to_save(self, "Save the model", self._project.path, "-model.safetensors"):
-            self._session.task(
-                "Saving",
-                lambda progress: self._project.export_model(path, progress),
-                lambda _: self._session.said.emit(f"Saved {path}.", False),
-            )
-
-    def _part_detector(self, label: str, progress: Progress) -> tuple[LatentSVM, Preparation]:
-        ensemble = self._project.models(False, progress).models.get(label)
-        model = None if ensemble is None else ensemble.leader
-        if model is None or not isinstance(model.detector, LatentSVM):
-            raise ActiveLocError(f"There is no part model of {label!r} yet.")
-        return model.detector, model.preparation
-
-    def _show_filters(self) -> None:
-        def show(picture: np.ndarray) -> None:
-            self.filters.setPixmap(
-                pixmap(Image.fromarray(picture)).scaledToWidth(
-                    self.width() - 40, Qt.TransformationMode.SmoothTransformation
-                )
-            )
-
-        label = self._session.label
-        self._session.task(
-            "Drawing", lambda progress: self._part_detector(label, progress)[0].filter_picture(), show
-        )
-
-    def _show_parts(self) -> None:
-        frame, boxes = (
-            self._session.frame,
-            self._desk.layers.selected() + (self._session.proposals or []) + self._session.boxes,
-        )
-        if frame is None or not boxes:
-            self._session.said.emit("Go to a frame with a box first.", True)
-            return
-
-        def find(progress: Progress) -> np.ndarray:
-            detector, preparation = self._part_detector(boxes[0].label, progress)
-            pixels = FramePixels.of_array(self._project.image(frame), self._project.settings.channels)
-            parts = detector.parts_of(
-                pixels.prepared(preparation, (0, 0, *pixels.prepared_size(preparation))),
-                np.array(boxes[0].edges),
-            )
-            if not len(parts):
-                raise ActiveLocError("The model has no parts yet. They come with more examples.")
-            return parts
-
-        self._session.task(
-            "Placing the parts",
-            find,
-            lambda parts: self._desk.overlays.show_parts(parts) if frame == self._session.frame else None,
-        )
+            self._controller.replace_models("Loading the model", partial(self._project.start_from, path))

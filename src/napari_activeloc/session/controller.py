@@ -1,0 +1,160 @@
+"""Everything that works on one open project, put together."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from psygnal import Signal, SignalInstance
+
+from napari_activeloc.core.events import ProjectEvents
+from napari_activeloc.core.progress import Progress, portion
+from napari_activeloc.project import Project
+from napari_activeloc.session.clicks import ClickRules
+from napari_activeloc.session.commands import Commands
+from napari_activeloc.session.editing import BoxEditor
+from napari_activeloc.session.frame_review import FrameReview
+from napari_activeloc.session.messages import Messages
+from napari_activeloc.session.question_review import QuestionReview
+from napari_activeloc.session.review import Review
+from napari_activeloc.session.scheduler import Scheduler, TaskGroup
+from napari_activeloc.session.state import AnnotationState
+from napari_activeloc.session.wording import counted
+from napari_activeloc.settings import QueryMode
+
+
+class ProjectController:
+    """One open project, its state and its reviews. Views listen to it, and call it for the user."""
+
+    results_changed = Signal()
+    """Anything that counts, lists and tables are made from: work, settings or stored predictions."""
+    review_changed = Signal()
+
+    def __init__(self, project: Project, scheduler: Scheduler, messages: Messages) -> None:
+        self.project = project
+        self.messages = messages
+        self.tasks = TaskGroup(scheduler)
+        self.tasks.failed.connect(messages.problem)
+        self.events = ProjectEvents()
+        """The project's events, always in the main thread."""
+        self._relays = {name: partial(self._relay, self.events[name]) for name in self.events}
+        for name, relay in self._relays.items():
+            project.events[name].connect(relay)
+        self.commands = Commands(self.tasks, messages)
+        self.state = AnnotationState(project, self.events, scheduler.clock)
+        self.editor = BoxEditor(project, self.state, self.commands, messages)
+        self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
+        self.frame_review = FrameReview(self)
+        self.question_review = QuestionReview(self)
+        self.reviews: list[Review] = [self.frame_review, self.question_review]
+        self._query = project.settings.query
+        self._frame_query: QueryMode = "costliest"
+        """The query mode to return to after single questions."""
+        self.review = self._review_of_query()
+        """The active one."""
+        self._is_review_in_view = True
+        self.events.settings.connect(self._follow_query)
+        for signal in (self.events.work, self.events.settings, self.events.predictions):
+            signal.connect(lambda: self.results_changed.emit())
+
+    @property
+    def takes_answers(self) -> bool:
+        """Whether the review's keys work. On another page, a key was not meant as an answer."""
+        return self._is_review_in_view or not self.review.needs_its_page
+
+    @property
+    def hint(self) -> str:
+        """What to do next. Empty while the page in view has nothing to do with the review."""
+        return self.state.pause_reason or (self.review.hint if self.takes_answers else "")
+
+    def begin(self) -> None:
+        """Where the user left off."""
+        self.project.learn_in_background()
+        last = self.project.last_change()
+        self.state.go_to(last.frames[0] if last and len(last.frames) == 1 else self.state.frame or 0)
+        self.review.start()
+        if self.review is self.frame_review and self.state.frame in self.frame_review.checked:
+            self.frame_review.advance()
+
+    def close(self) -> None:
+        """Stop all work. The project stays open."""
+        for name, relay in self._relays.items():
+            self.project.events[name].disconnect(relay)
+        self.review.stop()
+        self.tasks.close()
+
+    def show_review(self, review: Review | None) -> None:
+        """A page has come into view, with this review or with none."""
+        self._is_review_in_view = review is not None
+        if review is not None:
+            self.activate(review)
+
+    def activate(self, review: Review) -> None:
+        if review is self.review:
+            return
+        self.review.stop()
+        self.review = review
+        # The query mode keeps the choice between frames and single questions for the next time.
+        if review is self.question_review and self._query != "uncertain":
+            self._frame_query = self._query
+            self.configure(query="uncertain")
+        elif review is self.frame_review and self._query == "uncertain":
+            self.configure(query=self._frame_query)
+        review.start()
+        self.review_changed.emit()
+
+    def press(self, key: str) -> bool:
+        """Pass a key to the active review. False if it is none of its keys."""
+        action = self.review.keys.get(key)
+        if action is None:
+            return False
+        if self.takes_answers:
+            action()
+        else:
+            self.messages.info("That key answers nothing on this page.")
+        return True
+
+    def configure(self, **settings: Any) -> bool:
+        return self.commands.edit(lambda: self.project.configure(**settings))
+
+    def predict(self) -> None:
+        """Detect in the remaining frames, and renew predictions that are out of date."""
+        self.commands.start("Detecting", self.project.predict, lambda _: self._report_predictions())
+
+    def predict_if_possible(self, progress: Progress) -> None:
+        """A first stage for tasks whose results should cover all frames, as those of `activeloc count` do."""
+        if self.project.has_model(portion(progress, 0, 0)):
+            self.project.predict(progress)
+
+    def replace_models(self, title: str, work: Callable[[Progress], object]) -> None:
+        """Run a task after which the user expects other proposals, also in the frame in view."""
+        self.commands.start(title, work, lambda _: self.review.renew())
+
+    def cancel(self) -> None:
+        """The task that the user started or, if there is none, learning."""
+        if self.commands.runner.busy:
+            self.commands.runner.cancel()
+        else:
+            self.review.cancel_learning()
+
+    def _report_predictions(self) -> None:
+        if unreadable := self.project.images.unreadable():
+            self.messages.problem(f"Left out {counted(len(unreadable), 'image')}. {unreadable[0].cause}")
+        else:
+            self.messages.info("Done. See the boxes in Review, count them in Counts, or export them.")
+
+    def _relay(self, signal: SignalInstance, *values: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.emit(*values)
+        else:
+            self.tasks.post(lambda: signal.emit(*values))
+
+    def _review_of_query(self) -> Review:
+        return self.question_review if self._query == "uncertain" else self.frame_review
+
+    def _follow_query(self) -> None:
+        if self.project.settings.query != self._query:
+            self._query = self.project.settings.query
+            self.activate(self._review_of_query())

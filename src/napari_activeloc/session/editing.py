@@ -1,0 +1,142 @@
+"""The user's edits to the frame in view, and undo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from psygnal import Signal
+
+from napari_activeloc.boxes import Box, Edges, as_edges, edges_of
+from napari_activeloc.core.regions import centred_in
+from napari_activeloc.project import Project
+from napari_activeloc.session.commands import Commands
+from napari_activeloc.session.messages import Messages
+from napari_activeloc.session.state import AnnotationState
+from napari_activeloc.session.wording import counted
+from napari_activeloc.store.history import Change
+
+
+class BoxChange(NamedTuple):
+    """A box or a proposal, before and after a gesture."""
+
+    old: Box | None
+    """None if it was drawn."""
+    new: Box | None
+    """None if it was deleted."""
+
+
+class BoxEditor:
+    """Turns each gesture into one step of undo."""
+
+    all_rejected = Signal()
+    history_moved = Signal()
+    """After an undo or a redo."""
+
+    def __init__(
+        self, project: Project, state: AnnotationState, commands: Commands, messages: Messages
+    ) -> None:
+        self._project = project
+        self._state = state
+        self._commands = commands
+        self._messages = messages
+
+    def apply(self, changes: Sequence[BoxChange]) -> list[Box | None]:
+        """Returns each new box as stored, or nothing at all if the edit was refused."""
+        frame = self._state.frame
+        if frame is None or not changes:
+            return []
+        stored: list[Box | None] = []
+
+        def store() -> None:
+            with self._project.grouped(_description(changes)):
+                stored.extend(self._store(frame, *change) for change in changes)
+
+        if not self._commands.edit(store):
+            return []
+        self._state.withdraw({old for old, _ in changes})
+        self._state.note_activity(
+            deleted=sum(new is None for _, new in changes), drawn=sum(old is None for old, _ in changes)
+        )
+        return stored
+
+    def replace(self, old: Box | None, new: Box | None) -> Box | None:
+        """One change. Returns the new box as stored, if it was."""
+        return next(iter(self.apply([BoxChange(old, new)])), None)
+
+    def keep(self, proposal: Box) -> Box | None:
+        return self.replace(proposal, proposal)
+
+    def relabel(self, boxes: Sequence[Box], label: str) -> None:
+        self._modify(boxes, f"“{label}”", label=label)
+
+    def toggle_unsure(self, boxes: Sequence[Box]) -> None:
+        if boxes:
+            unsure = not boxes[0].unsure
+            self._modify(boxes, "unsure" if unsure else "sure", unsure=unsure)
+
+    def reject_all(self) -> None:
+        """The proposals, and none of the user's boxes."""
+        if self._reject(self._state.proposals):
+            self.all_rejected.emit()
+
+    def reject_within(self, area: Edges) -> None:
+        """The proposals that are centred there."""
+        proposals = self._state.proposals
+        inside = centred_in(edges_of(proposals), as_edges(area))
+        self._reject([box for box, is_inside in zip(proposals, inside, strict=True) if is_inside])
+
+    def undo(self) -> None:
+        self._commands.edit(lambda: self._move_history(self._project.undo, "undo", "Undone"))
+
+    def redo(self) -> None:
+        self._commands.edit(lambda: self._move_history(self._project.redo, "redo", "Redone"))
+
+    def _modify(self, boxes: Sequence[Box], outcome: str, **fields: Any) -> None:
+        if self.apply([BoxChange(box, replace(box, **fields)) for box in boxes]):
+            self._messages.info(
+                f"Marked {counted(len(boxes), 'box', 'boxes')} as {outcome}. Ctrl+Z undoes it."
+            )
+
+    def _reject(self, proposals: Sequence[Box]) -> bool:
+        frame = self._state.frame
+        if frame is None or not proposals:
+            return False
+        if not self._commands.edit(lambda: self._project.reject(frame, *proposals)):
+            return False
+        self._state.withdraw(set(proposals))
+        self._state.note_activity(deleted=1)  # one gesture, however many boxes
+        self._messages.info(f"Rejected {counted(len(proposals), 'proposal')}. Ctrl+Z undoes it.")
+        return True
+
+    def _store(self, frame: int, old: Box | None, new: Box | None) -> Box | None:
+        if new is not None:
+            return self._project.add(frame, new) if old is None else self._project.replace(frame, old, new)
+        assert old is not None
+        if old.origin == "drawn":  # taking back a box drawn by hand says nothing about what is there
+            self._project.remove(frame, old)
+        else:
+            self._project.reject(frame, old)
+        return None
+
+    def _move_history(self, move: Callable[[], Change | None], verb: str, outcome: str) -> None:
+        change = move()
+        if change is None:
+            self._messages.info(f"There is nothing to {verb}.")
+            return
+        if len(change.frames) == 1 and change.frames != [self._state.frame]:
+            self._state.go_to(change.frames[0])
+        self.history_moved.emit()
+        self._messages.info(f"{outcome}: {change.description}.")
+
+
+def _description(changes: Sequence[BoxChange]) -> str:
+    old, new = changes[0]
+    if old is None:
+        verb = "add"
+    elif new is None:
+        verb = "remove"
+    else:
+        verb = "keep" if old == new else "change"
+    return f"{verb} a box" if len(changes) == 1 else f"{verb} {len(changes)} boxes"

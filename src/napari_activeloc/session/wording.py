@@ -1,0 +1,49 @@
+"""Sentences about the detector and the work that is left."""
+
+from __future__ import annotations
+
+from napari_activeloc.detectors import detector_class
+from napari_activeloc.learning.model_manager import DetectorStatus
+from napari_activeloc.project.frame_selector import EffortEstimate
+
+_SHORT_NAMES = {"hough": "the forest", "pretrained": "the network", "lsvm": "the part model"}
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
+
+
+def duration(seconds: float) -> str:
+    """Rounded as one would say it."""
+    if seconds < 90:
+        return f"{5 * round(seconds / 5) or 5} seconds"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:.1f} hours"
+
+
+def describe_detector(status: DetectorStatus, label: str) -> str:
+    """Which detector proposes this class, what the network is doing, and what would help."""
+    names = [_SHORT_NAMES.get(name) or detector_class(name).title for name in status.proposing.get(label, ())]
+    sentences = []
+    if names:
+        sentences.append(f"Proposals come from {' and '.join(names)}.")
+    if status.training:
+        sentences.append("The network is training.")
+    if status.notice:
+        sentences.append(status.notice)
+    return " ".join(sentences)
+
+
+def describe_outlook(outlook: EffortEstimate | None) -> str:
+    if outlook is None or not outlook.seconds_left:
+        return ""
+    words = f"About {duration(outlook.seconds_left)} to check the rest."
+    if outlook.trend == "good":
+        return f"{words} More training has stopped paying: you can let the detector do the remaining frames."
+    if outlook.trend == "stuck":
+        return (
+            f"{words} The detector still makes many mistakes, and is not improving. "
+            "Single boxes give it more examples sooner, or another detector may suit your data better."
+        )
+    return words

@@ -1,0 +1,90 @@
+"""Image layers for a set of frames, read one frame at a time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+
+from napari_activeloc.images import LazyStack
+
+_COLOURS = ("green", "magenta", "cyan", "yellow", "blue", "red")
+_SAMPLED_SIDE = 300
+"""Pixels along each side from which the contrast is set. More would slow each change of frame."""
+_CONTRAST_TOLERANCE = 0.25
+"""Limits that are off by less than this share of their range stay, so that a movie does not flicker."""
+
+
+class _Channel:
+    """One channel of a stack, as lazy as the stack."""
+
+    def __init__(self, stack: LazyStack, channel: int) -> None:
+        self._stack = stack
+        self._channel = channel
+        self.shape = stack.shape[:3]
+        self.dtype = stack.dtype
+        self.ndim = 3
+        self.size = stack.size // stack.shape[3]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self._stack[index][..., self._channel]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+
+class AutoContrast:
+    """Keeps each frame of a layer readable, until the user sets the contrast by hand."""
+
+    def __init__(self, layer: Image) -> None:
+        self._layer = layer
+        self._limits = list(layer.contrast_limits)
+
+    def follow(self, frame: int, width: int, height: int) -> None:
+        layer = self._layer
+        if layer.rgb or list(layer.contrast_limits) != self._limits:
+            return
+        low, high = contrast_limits(layer.data[frame][:height, :width])
+        if np.abs(np.subtract(self._limits, [low, high])).max() > _CONTRAST_TOLERANCE * (high - low):
+            layer.contrast_limits = (low, high)
+            self._limits = list(layer.contrast_limits)
+
+
+def arrays_of(stack: LazyStack) -> list[Any]:
+    """One for grey or 8-bit colour, otherwise one for each channel."""
+    if stack.ndim == 3 or (stack.shape[3] == 3 and stack.dtype == np.uint8):
+        return [stack]
+    return [_Channel(stack, channel) for channel in range(stack.shape[3])]
+
+
+def layer_data(
+    stack: LazyStack, name: str, channel_names: tuple[str, ...]
+) -> list[tuple[Any, dict[str, Any], str]]:
+    """As napari's readers return it."""
+    layers = []
+    arrays = arrays_of(stack)
+    for channel, array in enumerate(arrays):
+        is_colour = array.ndim == 4
+        options: dict[str, Any] = {
+            "name": name,
+            "rgb": is_colour,
+            "multiscale": False,
+            "cache": False,
+            "axis_labels": ("frame", "y", "x"),
+            "contrast_limits": (0, 255) if is_colour else contrast_limits(array[0]),
+        }
+        if len(arrays) > 1:
+            title = channel_names[channel] if channel < len(channel_names) else f"channel {channel + 1}"
+            options["name"] = f"{name} {title}"
+            options["blending"] = "additive"
+            options["colormap"] = _COLOURS[channel % len(_COLOURS)]
+        layers.append((array, options, "image"))
+    return layers
+
+
+def contrast_limits(image: np.ndarray) -> tuple[float, float]:
+    sample = image[:: image.shape[0] // _SAMPLED_SIDE + 1, :: image.shape[1] // _SAMPLED_SIDE + 1]
+    finite = sample[np.isfinite(sample)]
+    low, high = np.percentile(finite, [0.05, 99.95]).tolist() if finite.size else (0, 0)
+    return (low, high) if high > low else (low, low + 255)

@@ -1,0 +1,112 @@
+"""Keys in the canvas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, cast
+
+from qtpy.QtWidgets import QAbstractSpinBox, QApplication, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
+
+from napari_activeloc.boxes import Box
+from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.ui.box_layers import BoxLayers
+from napari_activeloc.ui.gestures import Gestures
+from napari_activeloc.ui.viewer_adapter import ViewerAdapter
+
+_TEXT_FIELDS = (QLineEdit, QAbstractSpinBox, QTextEdit, QPlainTextEdit)
+
+
+class KeyBindings:
+    """Passes keys to the active review, or else edits boxes with them."""
+
+    def __init__(
+        self, controller: ProjectController, adapter: ViewerAdapter, layers: BoxLayers, gestures: Gestures
+    ) -> None:
+        self._controller = controller
+        self._viewer = adapter.viewer
+        self._adapter = adapter
+        self._layers = layers
+        self._gestures = gestures
+        self._original_keymaps: list[tuple[Any, dict]] = []
+        self._just_left_field = controller.tasks.timer(lambda: None)
+        """Active until the event in which a text field lost the focus is over."""
+        self._application = cast(QApplication, QApplication.instance())
+        self._focus_connection = self._application.focusChanged.connect(self._on_focus)
+        self._bind()
+        controller.events.classes.connect(self._bind)
+
+    def close(self) -> None:
+        self._application.focusChanged.disconnect(self._focus_connection)
+        self._unbind()
+
+    def _editing_keys(self) -> dict[str, Callable[[], object]]:
+        editor = self._controller.editor
+        keys: dict[str, Callable[[], object]] = {
+            "X": editor.reject_all,
+            "M": lambda: editor.toggle_unsure(self._meant_boxes()),
+            "C": lambda: editor.relabel(self._meant_boxes(), self._controller.state.label),
+            "Control-Z": editor.undo,
+            "Control-Shift-Z": editor.redo,
+            "Control-Y": editor.redo,
+        }
+        classes = list(self._controller.project.classes)
+        if len(classes) > 1:
+            keys |= {each.key: partial(self._choose_class, each.name) for each in classes if each.key}
+        return keys
+
+    def _bind(self) -> None:
+        """On our layers too, since the active layer's keys beat the viewer's."""
+        self._unbind()
+        review_keys = {key: None for review in self._controller.reviews for key in review.keys}
+        actions = review_keys | self._editing_keys()
+        for owner in (self._viewer, *self._layers.both, *self._adapter.layers):
+            self._original_keymaps.append((owner, dict(owner.keymap)))
+            for key, action in actions.items():
+                owner.bind_key(key, _once_a_press(partial(self._press, key, action)), overwrite=True)
+
+    def _unbind(self) -> None:
+        for owner, keymap in self._original_keymaps:
+            owner.keymap.clear()
+            owner.keymap.update(keymap)
+        self._original_keymaps = []
+
+    def _on_focus(self, old: QWidget | None, new: QWidget | None) -> None:
+        if isinstance(old, _TEXT_FIELDS):
+            self._just_left_field.start()
+
+    def _press(self, key: str, editing_action: Callable[[], object] | None) -> None:
+        # Qt passes on the Enter that ends an entry, such as the number beside the slider.
+        if self._just_left_field.is_active or isinstance(QApplication.focusWidget(), _TEXT_FIELDS):
+            return
+        self._gestures.flush()
+        if not self._controller.press(key) and editing_action is not None:
+            editing_action()
+
+    def _selected_boxes(self) -> list[Box]:
+        active = self._viewer.layers.selection.active
+        return self._layers.selected() if active in self._layers.both else []
+
+    def _meant_boxes(self) -> list[Box]:
+        """The selected boxes or else the one under the pointer."""
+        if selected := self._selected_boxes():
+            return selected
+        if not self._viewer.mouse_over_canvas:
+            return []
+        box = self._controller.state.box_at(*self._adapter.pixel_at(self._viewer.cursor.position))
+        return [box] if box else []
+
+    def _choose_class(self, label: str) -> None:
+        """A box that merely lies under the pointer keeps its class."""
+        self._controller.editor.relabel(self._selected_boxes(), label)
+        self._controller.state.choose_class(label)
+
+
+def _once_a_press(action: Callable[[], None]) -> Callable[[Any], Iterator[None]]:
+    """napari does not repeat a generator while its key is held."""
+
+    def binding(owner: Any) -> Iterator[None]:
+        action()
+        yield
+
+    return binding

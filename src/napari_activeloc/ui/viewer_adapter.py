@@ -1,0 +1,169 @@
+"""Where frames are in the viewer: which one is in view, and how pixels map to napari's coordinates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Image, Layer
+from numpy.typing import ArrayLike
+
+from napari_activeloc.boxes import Edges
+from napari_activeloc.images import Frames, LazyStack, lazy_stack
+from napari_activeloc.ui.conventions import FOR_PROJECT, IMAGES, from_napari, to_napari
+from napari_activeloc.ui.image_layers import AutoContrast, arrays_of, layer_data
+
+TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
+"""The parts of a layer's place in the world."""
+
+
+class ViewerAdapter:
+    """A project's frames as image layers, with the sliders and the camera that show them."""
+
+    def __init__(self, viewer: Viewer, frames: Frames, layers: list[Image], images: Any) -> None:
+        """The user's layers show the frames if their axes allow it. Otherwise new ones do."""
+        self.viewer = viewer
+        self._frames = frames
+        self._stack: LazyStack | None = None
+        """What the new layers show, with one slider for all frames."""
+        self._contrasts: list[AutoContrast] = []
+        self.layers = [layer for layer in layers if layer in viewer.layers]
+        self._axes = self._slider_axes_of_own_layers()
+        """Of the user's layers, those before y and x."""
+        if self._axes is None:
+            self._stack = lazy_stack(frames)
+            self.layers = self._replace_layers(self._stack, images)
+            self._contrasts = [AutoContrast(layer) for layer in self.layers]
+        self._clear_other_images()
+
+    @property
+    def image(self) -> Image:
+        return self.layers[0]
+
+    def pause_reason(self) -> str | None:
+        """Why boxes cannot be shown in this view, if so."""
+        dims = self.viewer.dims
+        if dims.ndisplay != 2:
+            return "Paused in 3D. Switch back to the 2D view to go on."
+        if set(dims.displayed) != {dims.ndim - 2, dims.ndim - 1}:
+            return "Paused, because the view shows other axes than the image's. Roll them back to go on."
+        return None
+
+    def frame_at(self, world: ArrayLike) -> int | None:
+        index = np.round(self.image.world_to_data(world)).astype(int).tolist()
+        if self._axes is None:
+            return index[0] if 0 <= index[0] < len(self._frames) else None
+        return self._frames.frame_at(dict(zip(self._axes, index, strict=False)))
+
+    def index_of(self, frame: int) -> list[int]:
+        """Along the image layer's axes before y and x. One that does not tell frames apart stays as it is."""
+        if self._axes is None:
+            return [frame]
+        now = np.round(self.image.world_to_data(self.viewer.dims.point))
+        position = self._frames.position(frame)
+        return [position.get(axis, int(at)) for axis, at in zip(self._axes, now, strict=False)]
+
+    def move_sliders(self, frame: int) -> None:
+        if index := self.index_of(frame):
+            first = self.viewer.dims.ndim - self.image.ndim
+            world = self.image.data_to_world([*index, 0, 0])
+            self.viewer.dims.set_point(list(range(first, first + len(index))), list(world[: len(index)]))
+
+    def adapt_to(self, frame: int, width: int, height: int) -> None:
+        """In a collection, a frame may be larger or brighter than those that were sampled."""
+        if self._stack is None:
+            return
+        stack = self._stack.holding(frame)
+        if stack is not self._stack:
+            self._stack = stack
+            for layer, array in zip(self.layers, arrays_of(stack), strict=False):
+                if array.ndim == layer.data.ndim:
+                    layer.data = array
+        for contrast in self._contrasts:
+            contrast.follow(frame, width, height)
+
+    def fit(self, width: int, height: int) -> None:
+        """Show a frame whole. In a collection of mixed sizes it is only a corner of the layer."""
+        corners = [self._world_of(x, y) for x in (0, width) for y in (0, height)]
+        canvas = np.array(self.viewer.canvas.viewbox_size(self.viewer.layers))
+        self.viewer.scene.camera.zoom = 0.97 * float((canvas / np.ptp(corners, axis=0)).min())
+        self.centre_on(width / 2, height / 2)
+
+    def centre_on(self, x: float, y: float) -> None:
+        self.viewer.scene.camera.center = tuple(self._world_of(x, y))
+
+    def visible_area(self) -> Edges:
+        """What the canvas spans, in the frame's pixels."""
+        height, width = self.viewer.canvas.viewbox_size(self.viewer.layers)
+        corners = [(y, x) for y in (0, height) for x in (0, width)]
+        pixels = np.array([self.pixel_at(self.viewer.canvas_to_world(corner)) for corner in corners])
+        x_min, y_min = pixels.min(0).tolist()
+        x_max, y_max = pixels.max(0).tolist()
+        return x_min, y_min, x_max, y_max
+
+    def pixel_at(self, world: ArrayLike) -> tuple[float, float]:
+        x, y = from_napari(self.image.world_to_data(world)).tolist()
+        return x, y
+
+    def align(self, layer: Layer) -> None:
+        """Give a layer the image's transform, in as many axes as it has."""
+        image = self.image
+        last = slice(-layer.ndim, None)
+        with_offset = slice(-layer.ndim - 1, None)
+        layer.scale = image.scale[last]
+        layer.translate = image.translate[last]
+        layer.units = image.units[last]
+        layer.rotate = image.rotate[last, last]
+        layer.shear = image.shear if layer.ndim == image.ndim else image.shear[-1:]
+        layer.affine = image.affine.affine_matrix[with_offset, with_offset]
+
+    def _world_of(self, x: float, y: float) -> np.ndarray:
+        """Down and across the canvas, which are x and y in a transposed view."""
+        point = [0] * (self.image.ndim - 2) + to_napari([x, y]).tolist()
+        world = np.array(self.image.data_to_world(point)[-2:])
+        down, across = self.viewer.dims.displayed[-2:]
+        return world if down < across else world[::-1]
+
+    def _slider_axes_of_own_layers(self) -> str | None:
+        """None unless the user's layers are laid out as the frames are."""
+        if not self.layers or IMAGES in self.image.metadata:
+            return None
+        frames = self._frames
+        axes = (frames.layout.axes or "")[: self.image.ndim]
+        same_shape = (frames.shape or ())[: len(axes)] == self.image.data.shape[: len(axes)]
+        is_single_file = frames.root is not None and axes == "YX"  # napari ignores its EXIF orientation
+        return axes[:-2] if axes.endswith("YX") and same_shape and not is_single_file else None
+
+    def _replace_layers(self, stack: LazyStack, images: Any) -> list[Image]:
+        """The new layers take the name and the place of the user's."""
+        frames = self._frames
+        name = frames.root.name if frames.root else "Images"
+        place = {}
+        if self.layers:
+            name = self.image.name
+            place = {"scale": (1, *self.image.scale[-2:]), "translate": (0, *self.image.translate[-2:])}
+        for layer in self.layers:
+            if frames.root:
+                self.viewer.layers.remove(layer)
+            else:
+                layer.visible = False  # its array is nowhere else
+        metadata = {IMAGES: frames.root and images, FOR_PROJECT: True}
+        return [
+            self.viewer.add_image(data, metadata=dict(metadata), **options, **place)
+            for data, options, _ in layer_data(stack, name, frames.channel_names)
+        ]
+
+    def _clear_other_images(self) -> None:
+        """Boxes must never be drawn over another picture than their own."""
+        others = [
+            layer for layer in self.viewer.layers if isinstance(layer, Image) and layer not in self.layers
+        ]
+        for layer in others:
+            if layer.metadata.get(FOR_PROJECT):
+                self.viewer.layers.remove(layer)
+            elif layer.blending != "additive" or layer.source.path != self.image.source.path:
+                layer.visible = False
+        if not any(layer.visible for layer in self.layers):
+            for layer in self.layers:
+                layer.visible = True

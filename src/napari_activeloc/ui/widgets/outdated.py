@@ -1,0 +1,31 @@
+"""Saying that stored predictions are out of date."""
+
+from __future__ import annotations
+
+from qtpy.QtWidgets import QWidget
+
+from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.wording import counted
+from napari_activeloc.ui.widgets.parts import button, paragraph, row
+
+
+class OutdatedNotice(QWidget):
+    """For pages that show predictions as they are stored. It is hidden while all are current."""
+
+    def __init__(self, controller: ProjectController) -> None:
+        super().__init__()
+        self._project = controller.project
+        self._runner = controller.tasks.runner()
+        self.words = paragraph()
+        self.renew = button("Renew", controller.predict, "Detect again, with what has been learned since.")
+        layout = row(self.words, self.renew)
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
+        self.hide()
+
+    def refresh(self) -> None:
+        self._runner.run(lambda _: self._project.outdated_frames(), self._show)
+
+    def _show(self, frames: list[int]) -> None:
+        self.words.setText(f"The predictions in {counted(len(frames), 'frame')} are out of date.")
+        self.setVisible(bool(frames))
