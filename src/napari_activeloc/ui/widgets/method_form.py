@@ -125,7 +125,8 @@ def _describe(settings: Settings) -> str:
 
 
 def _container(*editors: Any) -> Container:
-    container: Container = Container(widgets=editors)
+    container: Container = Container()
+    container.extend(editors)  # this lines their labels up
     container.margins = (0, 0, 0, 0)
     container.native.layout().setSpacing(4)
     return container

@@ -29,6 +29,8 @@ from superqt import QCollapsible
 Widget = TypeVar("Widget", bound=QObject)
 
 NO_FOCUS = Qt.FocusPolicy.NoFocus
+_ANY_HEIGHT = 2**24 - 1
+"""Qt's largest."""
 
 
 def with_properties(kind: type[Widget], **properties: Any) -> Widget:
@@ -155,6 +157,13 @@ def folded(title: str, *items: QWidget | QLayout) -> QCollapsible:
         if layout is not None:
             layout.setContentsMargins(0, 0, 0, 0)
     box.addWidget(holder(column(*items)))
+
+    def let_grow(is_open: bool) -> None:
+        """superqt keeps the height that it had on opening, which would squash a fold inside it."""
+        if is_open:
+            box.content().setMaximumHeight(_ANY_HEIGHT)
+
+    box.toggled.connect(let_grow)
     return box
 
 
