@@ -28,7 +28,7 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
     """CenterNet on a pretrained backbone. The package's docstring gives the method."""
 
     title = "Pretrained network"
-    suits = "The most accurate on tissue, crowded cells and photographs, but learns a frame in ten seconds."
+    suits = "Suits crowded or irregular cells, and photographs, but takes about ten seconds for each frame."
     Settings = PretrainedSettings
     state_version = 2
 
