@@ -1,9 +1,10 @@
-"""Asking about one window at a time (Okuma et al. 2011, Algorithm 1)."""
+"""Asking about boxes: the likeliest, or the most uncertain (Okuma et al. 2011, Algorithm 1)."""
 
 from __future__ import annotations
 
 import heapq
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -18,6 +19,7 @@ from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn_at_random
 from napari_activeloc.project.editor import Editor
+from napari_activeloc.project.search import Search
 from napari_activeloc.store.project_store import ProjectStore
 
 Answer = Literal["yes", "no", "maybe"]
@@ -50,7 +52,7 @@ class _Pool(NamedTuple):
 
 
 class Questions:
-    """The windows about which the detector is least sure, and the user's answers."""
+    """The boxes worth asking about, and the user's answers."""
 
     def __init__(
         self, store: ProjectStore, model_manager: ModelManager, editor: Editor, predictions: Predictions
@@ -59,9 +61,21 @@ class Questions:
         self._model_manager = model_manager
         self._editor = editor
         self._predictions = predictions
+        self.search = Search(store, model_manager)
         self._pool: _Pool | None = None
         for signal in (store.events.images, store.events.settings, store.events.classes, store.events.areas):
             signal.connect(self._forget_pool)
+
+    def likeliest(
+        self, count: int, label: str | None = None, wait: bool = True, progress: Progress = silent
+    ) -> list[Question]:
+        """Unanswered questions from the whole collection, likeliest first, of one class or else of all.
+
+        They have learned from every answer so far. Now and then more of the collection is scanned first,
+        which without `wait` is left to `search.grow`. There are none before the first box.
+        """
+        candidates = self.search.candidates(count, label, wait, progress)
+        return [Question(each.frame, each.box, abs(float(each.log_odds))) for each in candidates]
 
     def next(self, wait: bool = True, progress: Progress = silent) -> Question | None:
         """The most uncertain window, or None when there is nothing to ask."""
@@ -124,6 +138,14 @@ class Questions:
             self._editor.add(question.frame, replace(question.box, unsure=answer == "maybe"))
         else:
             raise ActiveLocError(f"The answer is 'yes', 'no' or 'maybe', not {answer!r}.")
+        self.search.note_look(question.frame, question.box)
+
+    def answer_page(self, answers: Iterable[tuple[Question, Answer]]) -> None:
+        """Several answers as one step of undo."""
+        if answers := list(answers):
+            with self._store.history.edit("answer a page of crops"):
+                for question, answer in answers:
+                    self.answer(question, answer)
 
     def nothing_here(self, question: Question) -> None:
         """The image holds no object: its detections are rejected, and it is checked as empty."""

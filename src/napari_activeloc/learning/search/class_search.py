@@ -1,0 +1,352 @@
+"""The search for one class: growing its pool step by step, and ranking it."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_activeloc.boxes import Detections, areas, as_edges, edges_of, match, overlaps_any, sizes_of
+from napari_activeloc.core.progress import Progress, portion, step_of
+from napari_activeloc.core.regions import centred_in
+from napari_activeloc.inference.model import Ensemble, Model
+from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.learning.marks import Marks, WorkReader
+from napari_activeloc.learning.search.features import ONE_VIEW, CropDescriber, Projection, views_for
+from napari_activeloc.learning.search.pool import (
+    SAME_BOX,
+    Pool,
+    Sector,
+    Sectors,
+    covered_shares,
+    rows_by_frame,
+    status_of,
+)
+from napari_activeloc.learning.search.ranking import Evidence, Ranking, Status, rank
+from napari_activeloc.store.project_store import ProjectStore
+
+logger = logging.getLogger(__name__)
+
+# Work is counted and not timed, so that a search gives the same pages on any machine. The unit is one small
+# crop in the network, which was measured at 3 ms of one core.
+_FIRST_STEP, _STEP = 2000, 5000
+"""A larger step gives better early pages, after a longer wait."""
+_COST_PER_MEGAPIXEL = 35
+_AVERAGED_PER_STEP = 1200
+"""Spent on further views of the likeliest candidates."""
+
+_OBJECT_AREAS_PER_CANDIDATE = 6
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 16, 200
+"""Of one sector. More hold more of the odd-looking objects, and take longer."""
+_FULL_POOL = 15_000
+"""Beyond this the least likely candidates make room. Each takes about 4 KB."""
+_CHECKED_SECTORS = 4
+"""So many are scanned for examples of background."""
+_EXAMPLE_FRAMES, _EXAMPLES = 60, 200
+"""The user's latest boxes and rejections are described, up to so many of each, from up to so many frames."""
+_RENEWAL_FACTOR = 3
+"""A sector is scanned again once the detector knows this many times as many objects."""
+_SAME_CANDIDATE = 0.6
+_FEWEST_ANSWERS, _MOST_ANSWERS = 12, 96
+"""Between two steps: the first while the pool is filling, and at most the second afterwards."""
+
+
+class _Growth(NamedTuple):
+    """All that the steps so far have made."""
+
+    pool: Pool
+    vectors: np.ndarray
+    projection: Projection
+    views: tuple[int, ...]
+    scanned: Mapping[Sector, int]
+    """With the number of objects that the detector knew then."""
+    answers: int
+    """The number of boxes and rejections at the last step."""
+
+
+class RankedPool(NamedTuple):
+    """A pool with all that the user's work says about it."""
+
+    pool: Pool
+    status: np.ndarray
+    ranking: Ranking
+
+
+class _FrameEvidence(NamedTuple):
+    """The columns of `Evidence` that depend on one frame's work."""
+
+    status: np.ndarray
+    has_company: np.ndarray
+    covered: np.ndarray
+
+
+class ClassSearch:
+    """One thread may grow it while others rank. Nothing of it is stored: it all follows from the work."""
+
+    def __init__(
+        self,
+        store: ProjectStore,
+        work: WorkReader,
+        class_id: int,
+        predictor: Predictor,
+        model: Model,
+        uses_network: bool,
+    ) -> None:
+        """`model` decides for good how frames are cut and prepared."""
+        self._store = store
+        self._work = work
+        self._class_id = class_id
+        self.predictor = predictor
+        self._sectors = Sectors(store, predictor, model)
+        self._describer = CropDescriber(model.preparation, self._object_side(model), uses_network)
+        self._growth: _Growth | None = None
+        self._swap_lock = threading.Lock()
+        self._frame_evidence: dict[int, tuple[tuple[int, bytes], _FrameEvidence]] = {}
+
+    @property
+    def has_unscanned(self) -> bool:
+        return next(self._unscanned(self._scanned()), None) is not None
+
+    @property
+    def is_filling(self) -> bool:
+        """Whether there is more to scan, and room for it."""
+        growth = self._growth
+        return growth is None or (len(growth.vectors) < _FULL_POOL and self.has_unscanned)
+
+    @property
+    def is_due(self) -> bool:
+        """Whether enough answers have come in for another step."""
+        growth = self._growth
+        if growth is None:
+            return True
+        wanted = (
+            _FEWEST_ANSWERS if self.is_filling else np.clip(growth.answers, _FEWEST_ANSWERS, _MOST_ANSWERS)
+        )
+        return bool(self._answers() - growth.answers >= wanted)
+
+    def scanned_share(self) -> float:
+        """Of the frames that are still to be checked."""
+        return self._sectors.share_of(list(self._scanned()), self._open_frames())
+
+    def grow(self, ensemble: Ensemble, progress: Progress) -> None:
+        """One step: scan new sectors or else stale ones, then take more views of the likeliest candidates."""
+        before = self._growth
+        width = len(self._describer.column_weights())
+        pool = before.pool if before else Pool.of(0, Detections.none(), np.empty((0, width)), False)
+        scanned = dict(self._scanned())
+        known = sum(len(marks.objects) for marks in self._marks())
+        stale = [sector for sector, then in scanned.items() if known >= _RENEWAL_FACTOR * max(then, 5)]
+        checked = [sector for sector in self._checked_sectors() if sector not in scanned]
+        budget = _STEP if before else _FIRST_STEP
+        spent = 0.0
+        pool = pool._replace(scores=pool.scores.copy())
+        parts = [pool]
+        for sector in chain(checked, self._unscanned(scanned), stale):
+            if spent >= budget and sector not in checked:
+                break
+            scanned[sector] = known
+            done = 0.7 * min(spent / budget, 1)
+            with self._store.skipping_unreadable(sector.frame):
+                parts.append(self._scan(ensemble, sector, pool, portion(progress, done, done)))
+                cost = self._scan_cost(sector) + len(parts[-1].frames) * self._describer.view_cost
+                spent += cost / 4 if sector in checked else cost
+
+        views = self._views()
+        pool = self._with_examples(Pool.concatenate(parts), views, portion(progress, 0.7, 0.8))
+        if not len(pool.frames):
+            projection = Projection.fit(np.zeros((1, width)), self._describer.column_weights())
+        else:
+            projection = Projection.fit(pool.features, self._describer.column_weights())
+            ranked = self._ranked(pool, projection(pool.features))
+            pool = self._refined(ranked, views, portion(progress, 0.8, 1))
+        growth = _Growth(pool, projection(pool.features), projection, views, scanned, self._answers())
+        with self._swap_lock:
+            self._growth = growth
+        logger.debug("The search has %d candidates from %d sectors", len(pool.frames), len(scanned))
+
+    def ranked(self, progress: Progress) -> RankedPool:
+        """After learning all the work so far. There must have been a step."""
+        growth = self._growth
+        assert growth is not None
+        pool = self._with_examples(growth.pool, growth.views, progress)
+        if pool is growth.pool:
+            return self._ranked(pool, growth.vectors)
+        vectors = np.vstack([growth.vectors, growth.projection(pool.features[len(growth.vectors) :])])
+        with self._swap_lock:
+            if self._growth is growth:
+                self._growth = growth._replace(pool=pool, vectors=vectors)
+        return self._ranked(pool, vectors)
+
+    def _scan(self, ensemble: Ensemble, sector: Sector, pool: Pool, progress: Progress) -> Pool:
+        """The sector's new candidates. Those in `pool` that it finds again get their new scores."""
+        progress(0)
+        work = self._store.work(sector.frame, imported=False)
+        found = self._sectors.detect(ensemble, sector, work, progress)
+        status = self._evidence_of(sector.frame, found.edges).status
+        found = found.take(np.isin(status, [Status.OPEN, Status.BACKGROUND]))
+        found = found.take(slice(self._candidates_wanted(sector, found)))
+
+        rows = np.flatnonzero(pool.frames == sector.frame)
+        rows = rows[centred_in(pool.edges[rows], as_edges(sector.region))]
+        rows = rows[self._evidence_of(sector.frame, pool.edges[rows]).status != Status.SETTLED]
+        partners = match(found.edges, pool.edges[rows], _SAME_CANDIDATE)
+        is_open = self._evidence_of(sector.frame, pool.edges[rows]).status == Status.OPEN
+        # An answered candidate keeps its score, since the detector has now learned from it.
+        scores = np.zeros(len(rows))
+        scores[partners[partners >= 0]] = found.scores[partners >= 0]
+        pool.scores[rows[is_open]] = scores[is_open]
+
+        found = found.take(partners < 0)
+        features = self._describer.describe(
+            self.predictor.pixels(sector.frame), found.edges, ONE_VIEW, progress
+        )
+        return Pool.of(sector.frame, found, features, is_averaged=False)
+
+    def _refined(self, ranked: RankedPool, views: Sequence[int], progress: Progress) -> Pool:
+        """With further views of the answered and the likeliest candidates, and cut to a full pool."""
+        is_answered = np.isin(ranked.status, [Status.OBJECT, Status.REJECTED])
+        is_wanted = is_answered | (ranked.status == Status.OPEN)
+        priority = np.where(is_answered, np.inf, ranked.ranking.log_odds())
+        order = np.argsort(-priority, kind="stable")
+        kept = np.sort(order[:_FULL_POOL])
+        pool = ranked.pool.take(kept)
+        if not self._describer.uses_network:  # texture is the same in every view
+            return pool
+        order = np.argsort(-priority[kept], kind="stable")
+        order = order[is_wanted[kept][order] & ~pool.is_averaged[order]]
+        chosen = order[: int(_AVERAGED_PER_STEP / self._describer.view_cost / (len(views) - 1))]
+        groups = rows_by_frame(pool.frames[chosen])
+        for done, (frame, members) in enumerate(groups.items()):
+            rows = chosen[members]
+            with self._store.skipping_unreadable(frame):
+                stage = step_of(progress, done, len(groups))
+                further = self._describer.describe(
+                    self.predictor.pixels(frame), pool.edges[rows], views[1:], stage
+                )
+                pool.features[rows] = (pool.features[rows] + (len(views) - 1) * further) / len(views)
+            pool.is_averaged[rows] = True
+        return pool
+
+    def _with_examples(self, pool: Pool, views: Sequence[int], progress: Progress) -> Pool:
+        """With the user's latest boxes and rejections appended. The same pool if it has them all."""
+        parts = []
+        examples = list(self._latest_examples())
+        for done, (frame, edges) in enumerate(examples):
+            edges = edges[~overlaps_any(edges, pool.edges[pool.frames == frame], SAME_BOX)]
+            if len(edges):
+                with self._store.skipping_unreadable(frame):
+                    stage = step_of(progress, done, len(examples))
+                    features = self._describer.describe(self.predictor.pixels(frame), edges, views, stage)
+                    parts.append(
+                        Pool.of(frame, Detections(edges, np.full(len(edges), np.nan)), features, True)
+                    )
+        return Pool.concatenate([pool, *parts]) if parts else pool
+
+    def _latest_examples(self) -> Iterator[tuple[int, np.ndarray]]:
+        for kind in ("objects", "rejected"):
+            left = _EXAMPLES
+            having = (marks for marks in reversed(self._marks()) if getattr(marks, kind))
+            for marks in islice(having, _EXAMPLE_FRAMES):
+                edges = as_edges(getattr(marks, kind))[:left]
+                frame = self._store.readable_frame(marks.frame_id)
+                if frame is not None and left:
+                    left -= len(edges)
+                    yield frame, edges
+
+    def _ranked(self, pool: Pool, vectors: np.ndarray) -> RankedPool:
+        count = len(pool.frames)
+        columns = _FrameEvidence(np.full(count, Status.OPEN), np.zeros(count, bool), np.zeros(count))
+        revisions = self._store.history.frame_revisions()
+        for frame, rows in rows_by_frame(pool.frames).items():
+            id = self._store.frame_index.id(frame)
+            if id is not None and id in revisions:
+                key = revisions[id], pool.edges[rows].tobytes()
+                cached = self._frame_evidence.get(frame)
+                if cached is None or cached[0] != key:
+                    cached = self._frame_evidence[frame] = key, self._evidence_of(frame, pool.edges[rows])
+                for column, values in zip(columns, cached[1], strict=True):
+                    column[rows] = values
+        # A box that the user has taken back was never the detector's candidate.
+        columns.status[(columns.status == Status.OPEN) & np.isnan(pool.scores)] = Status.SETTLED
+        return RankedPool(pool, columns.status, rank(Evidence(vectors, pool.scores, *columns)))
+
+    def _evidence_of(self, frame: int, edges: np.ndarray) -> _FrameEvidence:
+        label = self._store.class_names()[self._class_id]
+        work = self._store.work(frame, imported=False)
+        status = status_of(edges, label, work, self._work.summary().overlapping_classes)
+        has_company = len(work.objects(label)) > (status == Status.OBJECT)
+        covered = covered_shares(edges, edges_of(box for box in work.boxes if box.label == label))
+        return _FrameEvidence(status, has_company, covered)
+
+    def _marks(self) -> list[Marks]:
+        """The latest last."""
+        return list(self._work.summary().marks.get(self._class_id, {}).values())
+
+    def _answers(self) -> int:
+        return sum(len(marks.objects) + len(marks.unsure) + len(marks.rejected) for marks in self._marks())
+
+    def _scanned(self) -> Mapping[Sector, int]:
+        growth = self._growth
+        return growth.scanned if growth else {}
+
+    def _open_frames(self) -> np.ndarray:
+        label = self._store.class_names()[self._class_id]
+        return np.setdiff1d(self._store.open_frames(), self._store.checked_frames(label))
+
+    def _unscanned(self, scanned: Mapping[Sector, int]) -> Iterator[Sector]:
+        return (sector for sector in self._sectors.in_order(self._open_frames()) if sector not in scanned)
+
+    def _checked_sectors(self) -> list[Sector]:
+        """Those of the first checked frames and regions."""
+        sectors = []
+        for marks in islice((marks for marks in self._marks() if marks.complete), _CHECKED_SECTORS):
+            frame = self._store.readable_frame(marks.frame_id)
+            if frame is not None:
+                place = as_edges(marks.region or self._store.whole_frame(frame))
+                holding = (
+                    s for s in self._sectors.of_frame(frame) if centred_in(place, as_edges(s.region))[0]
+                )
+                sectors += islice(holding, 1)
+        return list(dict.fromkeys(sectors))
+
+    def _frames_with_objects(self) -> list[tuple[int, np.ndarray]]:
+        """A few of the latest."""
+        latest = [marks for marks in self._marks() if marks.objects][-8:]
+        frames = [(self._store.readable_frame(marks.frame_id), as_edges(marks.objects)) for marks in latest]
+        return [(frame, edges) for frame, edges in frames if frame is not None]
+
+    def _object_side(self, model: Model) -> float:
+        sides = []
+        for frame, edges in self._frames_with_objects():
+            with self._store.skipping_unreadable(frame):
+                zoom = self.predictor.pixels(frame).zoom(model.preparation)
+                sides.append(zoom * np.sqrt(sizes_of(edges).prod(1)))
+        return float(np.median(np.concatenate(sides))) if sides else model.tiling.largest
+
+    def _views(self) -> tuple[int, ...]:
+        growth = self._growth
+        if not self._describer.uses_network:
+            return ONE_VIEW
+        if growth and len(growth.views) > 2:
+            return growth.views
+        examples = []
+        for frame, edges in self._frames_with_objects():
+            with self._store.skipping_unreadable(frame):
+                examples.append(self._describer.example(self.predictor.pixels(frame), edges))
+        return views_for(examples)
+
+    def _prepared_area(self, sector: Sector) -> float:
+        zoom = self.predictor.pixels(sector.frame).zoom(self._describer.preparation)
+        return float(areas(as_edges(sector.region))[0] * zoom**2)
+
+    def _scan_cost(self, sector: Sector) -> float:
+        return 1 + _COST_PER_MEGAPIXEL * self._prepared_area(sector) / 1e6
+
+    def _candidates_wanted(self, sector: Sector, found: Detections) -> int:
+        room = self._prepared_area(sector) / self._describer.object_side**2
+        weak = max(_FEWEST_CANDIDATES, room / _OBJECT_AREAS_PER_CANDIDATE)
+        return int(min(weak + (found.scores > 0.5).sum(), _MOST_CANDIDATES))

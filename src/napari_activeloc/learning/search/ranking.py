@@ -1,0 +1,125 @@
+"""From the answers so far to each candidate's probability of being an object."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.special import expit, logit
+
+from napari_activeloc.core.compute import parallel_map, single_threaded_blas
+from napari_activeloc.detectors.hough.logistic import fit_logistic
+
+
+class Status(IntEnum):
+    """What the user's work says about a candidate."""
+
+    OPEN = 0
+    OBJECT = 1
+    REJECTED = 2
+    BACKGROUND = 3
+    """It lies in a checked frame or region, away from every box."""
+    SETTLED = 4
+    """There is nothing to ask and nothing to learn, as for a second box on a known object."""
+
+
+# The next four were measured on H&E tissue and on photographs. Half or twice as much did about as well.
+_KERNEL_SHARPNESS = 0.5
+_RIDGE = 0.7
+_OBJECT_WEIGHT = 2.0
+_ASSUMED_WEIGHT = 0.2
+"""Of an open candidate that is taken for background, as most are."""
+_ASSUMED = 200
+_MOST_EXAMPLES = {Status.OBJECT: 400, Status.REJECTED: 500, Status.BACKGROUND: 200}
+"""The time of a fit grows with the cube of their sum."""
+_ROWS_AT_ONCE = 2000
+
+_PRIOR = np.array([-3.0, 7.0, 0.3, 0.0])
+_PRIOR_SPREAD = np.array([2.0, 3.0, 0.15, 0.7])
+"""For a constant, the regression's score, the detector's log odds, and whether the frame has another object.
+
+The last tells objects that come in clusters from those that come one to a frame. The values are guesses.
+"""
+_COVERED_PENALTY = 4.0
+"""In log odds, for a candidate that lies wholly in one of the user's boxes or around one. A guess."""
+
+
+class Evidence(NamedTuple):
+    """What is known of each candidate, as columns."""
+
+    vectors: np.ndarray
+    scores: np.ndarray
+    """The detector's. NaN for a box that the user drew."""
+    status: np.ndarray
+    has_company: np.ndarray
+    """Whether another object is known in its frame."""
+    covered: np.ndarray
+    """The largest share of it that lies in a box of the user's, or of such a box that lies in it."""
+
+
+class Ranking(NamedTuple):
+    """The logistic regression, with its input for every candidate."""
+
+    inputs: np.ndarray
+    offsets: np.ndarray
+    coefficients: np.ndarray
+    covariance: np.ndarray
+    """Of the coefficients, by Laplace's approximation."""
+
+    def log_odds(self) -> np.ndarray:
+        return np.einsum("ni,i", self.inputs, self.coefficients) + self.offsets
+
+    def plausible_totals(self, rows: np.ndarray) -> np.ndarray:
+        """The expected number of objects among these rows, for each of many draws of the coefficients."""
+        draws = np.random.default_rng(0).multivariate_normal(self.coefficients, self.covariance, 200)
+        return expit(np.einsum("ni,di->dn", self.inputs[rows], draws) + self.offsets[rows]).sum(1)
+
+
+def rank(evidence: Evidence) -> Ranking:
+    """An answered candidate enters the logistic regression with the score that the others give it."""
+    is_candidate = np.isfinite(evidence.scores)
+    detector = logit(np.nan_to_num(evidence.scores, nan=0.5).clip(1e-3, 0.99))
+    if is_candidate.any():
+        detector -= np.median(detector[is_candidate])
+    regressed = kernel_ridge_scores(evidence.vectors, evidence.status)
+    inputs = np.column_stack([np.ones(len(detector)), regressed, detector, evidence.has_company])
+
+    answered = is_candidate & np.isin(evidence.status, [Status.OBJECT, Status.REJECTED])
+    known = inputs[answered]
+    is_object = evidence.status[answered] == Status.OBJECT
+    coefficients = fit_logistic(known, is_object, np.ones(len(known)), _PRIOR, _PRIOR_SPREAD)
+    fitted = expit(np.einsum("ni,i", known, coefficients))
+    precision = np.einsum("ni,n,nj", known, fitted * (1 - fitted), known) + np.diag(_PRIOR_SPREAD**-2)
+    return Ranking(inputs, -_COVERED_PENALTY * evidence.covered, coefficients, np.linalg.inv(precision))
+
+
+def kernel_ridge_scores(vectors: np.ndarray, status: np.ndarray) -> np.ndarray:
+    """About 1 for rows like the objects and 0 for others, under a Gaussian kernel.
+
+    A row that is itself an example gets its leave-one-out score (Rasmussen and Williams 2006, Eq. 5.12).
+    """
+    rng = np.random.default_rng(0)
+    limits = _MOST_EXAMPLES | {Status.OPEN: _ASSUMED}
+    rows = np.concatenate([rng.permutation(np.flatnonzero(status == kind))[:n] for kind, n in limits.items()])
+    if not len(rows):
+        return np.zeros(len(vectors))
+    targets = (status[rows] == Status.OBJECT).astype(float)
+    weights = np.where(status[rows] == Status.OPEN, _ASSUMED_WEIGHT, 1 + (_OBJECT_WEIGHT - 1) * targets)
+    examples = vectors[rows]
+    with single_threaded_blas:
+        inverse = linalg.inv(_kernel(examples, examples) + np.diag(_RIDGE / weights))
+        duals = inverse @ targets
+
+    def score(start: int) -> np.ndarray:
+        return _kernel(vectors[start : start + _ROWS_AT_ONCE], examples) @ duals.astype(np.float32)
+
+    scores = np.concatenate(parallel_map(score, range(0, len(vectors), _ROWS_AT_ONCE)))
+    scores[rows] = targets - duals / np.diag(inverse)
+    return scores
+
+
+def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    distances = np.square(first).sum(1)[:, None] + np.square(second).sum(1) - 2 * first @ second.T
+    return np.exp(-_KERNEL_SHARPNESS * distances.clip(0))

@@ -1,0 +1,234 @@
+"""The search for rare objects: pages of the likeliest crops, and how far it has got."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from napari_activeloc.boxes import Box, areas, as_edges, edges_of, suppress
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, portion, silent, step_of
+from napari_activeloc.learning.model_manager import ModelManager
+from napari_activeloc.learning.search.class_search import ClassSearch, RankedPool
+from napari_activeloc.learning.search.features import download_notice, network_problem
+from napari_activeloc.learning.search.pool import covered_shares, rows_by_frame
+from napari_activeloc.learning.search.ranking import Status
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.settings import MODEL_SETTINGS
+from napari_activeloc.store.project_store import ProjectStore
+
+_SAME_CROP = 0.3
+"""Two crops of one page overlap by no more than this share of the smaller."""
+_NEAR_IN_TIME = 2
+"""In frames. Within so many, a box in the same place shows the same object."""
+_ANSWERS_FOR_ESTIMATE = 20
+_FEW_PER_FRAME, _SMALL_SHARE = 3, 0.01
+"""Objects are rare if a checked frame has at most so many, and they cover at most this share of it."""
+
+
+class Candidate(NamedTuple):
+    """A box that may be an object. Its score is the detector's."""
+
+    frame: int
+    box: Box
+    log_odds: float
+
+
+class SearchProgress(NamedTuple):
+    """How far the search for one class has got."""
+
+    finds: list[int]
+    """How many objects had been found after each look, since the project was opened."""
+    scanned: float
+    """The share of the unchecked images that the candidates come from."""
+    hidden: Interval | None
+    """Objects that are still to be found in all of them, with a 90% interval. None until there are answers.
+
+    It leaves out objects for which the detector gives not even a weak candidate.
+    """
+
+
+class Search:
+    """`questions.likeliest` gives its pages. `label=None` means every class that has an example."""
+
+    def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
+        self._store = store
+        self._model_manager = model_manager
+        self._searches: dict[int, ClassSearch] = {}
+        self._looks: dict[tuple[int, int, tuple], None] = {}
+        """The class id, frame id and edges of each answer, in order."""
+        self._network_problem: str | None = None
+        for signal in (store.events.images, store.events.areas):
+            signal.connect(self._forget)
+        self._setup = self._model_settings()
+        store.events.settings.connect(self._forget_if_models_differ)
+
+    def candidates(
+        self, count: int, label: str | None = None, wait: bool = True, progress: Progress = silent
+    ) -> list[Candidate]:
+        """The likeliest, no two on one object. Several classes get equal shares, so no rare one is lost."""
+        if count < 1:
+            return []
+        with self._model_manager.background.foreground():
+            class_ids = self._class_ids(label)
+            pages = [
+                self._page_of(id, count, wait, step_of(progress, done, len(class_ids)))
+                for done, id in enumerate(class_ids)
+            ]
+        in_turns = (each for each in chain.from_iterable(zip_longest(*pages)) if each is not None)
+        return sorted(islice(self._distinct(in_turns), count), key=lambda each: -each.log_odds)
+
+    def can_grow(self, label: str | None = None) -> bool:
+        """Whether `grow` would improve the next pages."""
+        searches = (self._searches.get(id) for id in self._class_ids(label))
+        return any(search is not None and (search.is_filling or search.is_due) for search in searches)
+
+    def grow(self, label: str | None = None, progress: Progress = silent) -> None:
+        """Scan more of the collection now, for some seconds, and not when a page is next asked for."""
+        class_ids = self._class_ids(label)
+        with self._model_manager.background.foreground():
+            for done, id in enumerate(class_ids):
+                self._grow(id, step_of(progress, done, len(class_ids)))
+
+    def progress(self, label: str | None = None) -> SearchProgress:
+        """Of one class, by default the first."""
+        object_class = self._store.object_class(label)
+        finds = self._finds(object_class.id)
+        search = self._searches.get(object_class.id)
+        if search is None:
+            return SearchProgress(finds, 0.0, None)
+        share = search.scanned_share()
+        return SearchProgress(finds, share, _hidden(search.ranked(silent), share))
+
+    def objects_are_rare(self, label: str | None = None) -> bool:
+        """Whether the checked frames and regions show that a search would be quicker than going on."""
+        marks = self._model_manager.work.summary().marks.get(self._store.object_class(label).id, {})
+        checked = [each for each in marks.values() if each.complete]
+        objects = as_edges([edges for each in checked for edges in each.objects])
+        has_example = any(each.objects for each in marks.values())
+        if len(checked) < 2 or not has_example or len(objects) > _FEW_PER_FRAME * len(checked):
+            return False
+        if not len(self._store.open_frames()):
+            return False
+        if len(objects) <= len(checked) / 2:
+            return True
+        regions = []
+        for each in checked[-20:]:
+            if (frame := self._store.readable_frame(each.frame_id)) is not None:
+                with self._store.skipping_unreadable(frame):
+                    regions.append(each.region or self._store.whole_frame(frame))
+        covered = areas(objects).sum() / len(checked)
+        return bool(regions) and bool(covered <= _SMALL_SHARE * areas(as_edges(regions)).mean())
+
+    def notice(self) -> str | None:
+        """What the first search will download, or why it works without the network and what would help."""
+        return self._network_problem or download_notice()
+
+    def note_look(self, frame: int, box: Box) -> None:
+        """The user has answered this."""
+        id = self._store.frame_index.id(frame)
+        assert id is not None
+        self._looks[self._store.object_class(box.label).id, id, box.edges] = None
+
+    def _forget(self) -> None:
+        self._searches = {}
+
+    def _forget_if_models_differ(self) -> None:
+        if self._setup != self._model_settings():
+            self._setup = self._model_settings()
+            self._forget()
+
+    def _model_settings(self) -> list[object]:
+        return [getattr(self._store.settings, name) for name in MODEL_SETTINGS]
+
+    def _class_ids(self, label: str | None) -> list[int]:
+        return list(self._store.class_names()) if label is None else [self._store.object_class(label).id]
+
+    def _grow(self, class_id: int, progress: Progress) -> ClassSearch | None:
+        """None while the class has no model."""
+        if self._store.frames.layout.z == "volume":
+            raise ActiveLocError("The search works on flat images. Open the stacks as planes or projections.")
+        searches = self._searches
+        snapshot = self._model_manager.quick_snapshot(portion(progress, 0, 0.2))
+        ensemble = snapshot.models.models.get(self._store.class_names()[class_id])
+        if ensemble is None:
+            searches.pop(class_id, None)
+            return None
+        search = searches.get(class_id)
+        if search is None or search.predictor is not snapshot.predictor:
+            self._network_problem = self._network_problem or network_problem(portion(progress, 0.2, 0.3))
+            work = self._model_manager.work
+            uses_network = self._network_problem is None
+            search = ClassSearch(
+                self._store, work, class_id, snapshot.predictor, ensemble.leader, uses_network
+            )
+        search.grow(ensemble, portion(progress, 0.3, 1))
+        searches[class_id] = search
+        return search
+
+    def _page_of(self, class_id: int, count: int, wait: bool, progress: Progress) -> list[Candidate]:
+        search = self._searches.get(class_id)
+        if search is None or (wait and search.is_due):
+            search = self._grow(class_id, portion(progress, 0, 0.9))
+        while search is not None:
+            ranked = search.ranked(portion(progress, 0.9, 1))
+            page = list(islice(self._distinct(self._best_first(ranked, class_id)), count))
+            if page or not search.has_unscanned:
+                return page
+            search = self._grow(class_id, portion(progress, 0.9, 0.9))
+        return []
+
+    def _best_first(self, ranked: RankedPool, class_id: int) -> Iterator[Candidate]:
+        label = self._store.class_names()[class_id]
+        pool = ranked.pool
+        log_odds = ranked.ranking.log_odds()
+        rows = np.flatnonzero(ranked.status == Status.OPEN)
+        for row in rows[np.argsort(-log_odds[rows], kind="stable")]:
+            frame = int(pool.frames[row])
+            if frame not in self._store.unreadable:
+                x_min, y_min, x_max, y_max = pool.edges[row]
+                yield Candidate(
+                    frame, Box(x_min, y_min, x_max, y_max, label, pool.scores[row]), log_odds[row]
+                )
+
+    def _distinct(self, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
+        """Without those that show the object of an earlier one, in its frame or in the next few."""
+        taken: dict[int, list[Box]] = {}
+        for candidate in candidates:
+            sequence = self._store.frames.sequence(candidate.frame)
+            place = sequence.index(candidate.frame)
+            nearby = sequence[max(place - _NEAR_IN_TIME, 0) : place + _NEAR_IN_TIME + 1]
+            others = edges_of(box for frame in nearby for box in taken.get(frame, []))
+            if covered_shares(edges_of([candidate.box]), others)[0] <= _SAME_CROP:
+                taken.setdefault(candidate.frame, []).append(candidate.box)
+                yield candidate
+
+    def _finds(self, class_id: int) -> list[int]:
+        """Answers that were undone are left out."""
+        marks = self._model_manager.work.summary().marks.get(class_id, {}).values()
+        objects = {(each.frame_id, edges) for each in marks for edges in each.objects}
+        others = {(each.frame_id, edges) for each in marks for edges in (*each.rejected, *each.unsure)}
+        looks = [(frame_id, edges) for id, frame_id, edges in list(self._looks) if id == class_id]
+        is_find = [look in objects for look in looks if look in objects or look in others]
+        return np.cumsum(is_find, dtype=int).tolist()
+
+
+def _hidden(ranked: RankedPool, scanned_share: float) -> Interval | None:
+    """The candidates' probabilities added up, and scaled from what has been scanned to the whole."""
+    pool = ranked.pool
+    answered = np.isin(ranked.status, [Status.OBJECT, Status.REJECTED]) & np.isfinite(pool.scores)
+    if answered.sum() < _ANSWERS_FOR_ESTIMATE or not scanned_share:
+        return None
+    log_odds = ranked.ranking.log_odds()
+    is_open = np.flatnonzero(ranked.status == Status.OPEN)
+    groups = [is_open[rows] for rows in rows_by_frame(pool.frames[is_open]).values()]
+    distinct = [rows[suppress(pool.edges[rows], log_odds[rows], _SAME_CROP)] for rows in groups]
+    in_pool = ranked.ranking.plausible_totals(np.concatenate([np.empty(0, int), *distinct]))
+    found = (answered & (ranked.status == Status.OBJECT)).sum()
+    totals = in_pool + (in_pool + found) * (1 / scanned_share - 1)
+    low, middle, high = np.quantile(totals, [0.05, 0.5, 0.95])
+    return Interval(float(middle), float(stats.poisson.ppf(0.05, low)), float(stats.poisson.ppf(0.95, high)))
