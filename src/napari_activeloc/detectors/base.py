@@ -99,6 +99,10 @@ class Detector(ABC):
         Scores lie in (0, 1), and are as near as may be to the chance that the box is right.
         """
 
+    def weak_candidates(self, image: np.ndarray) -> Detections:
+        """As `detect`, with any that are too weak for it. A search through crops starts from these."""
+        return self.detect(image)
+
     @abstractmethod
     def boxes_at(self, image: np.ndarray, x: float, y: float) -> Detections:
         """A few different boxes that contain the point, best first, even where nothing was detected."""

@@ -17,7 +17,7 @@ from napari_activeloc.core.scan import Scan
 from napari_activeloc.images import Frames
 from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.glass import detail_share
-from napari_activeloc.inference.model import Ensemble, ModelSet
+from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.predictor import Predictor
 
 _SLIDE_PIXELS = 20_000_000
@@ -56,17 +56,20 @@ def tile_tasks(
     return sorted(tasks, key=lambda task: (task.core[1], task.core[0]))
 
 
-def scan_tile(predictor: Predictor, ensemble: Ensemble, frame: int, core: Edges) -> Detections:
-    """The candidates centred in the core or just beyond it, best first. Empty glass has none."""
-    leader = ensemble.leader
-    share = detail_share(
+def is_glass(predictor: Predictor, model: Model, frame: int, core: Edges) -> bool:
+    """Whether the tile around the core shows nothing that could be one of the model's objects."""
+    return not detail_share(
         predictor.pixels(frame),
-        leader.preparation,
-        predictor.tile_around(leader, frame, core).window,
-        leader.tiling.largest / _STEPS_ACROSS_OBJECT,
+        model.preparation,
+        predictor.tile_around(model, frame, core).window,
+        model.tiling.largest / _STEPS_ACROSS_OBJECT,
         has_pyramid=len(predictor.frames.downsamples(frame)) > 1,
     )
-    if not share:
+
+
+def scan_tile(predictor: Predictor, ensemble: Ensemble, frame: int, core: Edges) -> Detections:
+    """The candidates centred in the core or just beyond it, best first. Empty glass has none."""
+    if is_glass(predictor, ensemble.leader, frame, core):
         return Detections.none()
     parts = [predictor.detections_around(model, frame, core) for model in ensemble.members]
     found = fuse(parts, ensemble.weights).suppressed(SAME_OBJECT)

@@ -25,6 +25,8 @@ _SAME_CROP = 0.3
 """Two crops of one page overlap by no more than this share of the smaller."""
 _NEAR_IN_TIME = 2
 """In frames. Within so many, a box in the same place shows the same object."""
+_RECENT_LOOKS, _DRY = 48, 0.15
+"""The finds have run dry when at most this share of so many last looks were objects. Guesses."""
 _ANSWERS_FOR_ESTIMATE = 20
 _FEW_PER_FRAME, _SMALL_SHARE = 3, 0.01
 """Objects are rare if a checked frame has at most so many, and they cover at most this share of it."""
@@ -148,27 +150,34 @@ class Search:
     def _class_ids(self, label: str | None) -> list[int]:
         return list(self._store.class_names()) if label is None else [self._store.object_class(label).id]
 
-    def _grow(self, class_id: int, progress: Progress) -> ClassSearch | None:
+    def _grow(self, class_id: int, progress: Progress, is_used_up: bool = False) -> ClassSearch | None:
         """None while the class has no model."""
         if self._store.frames.layout.z == "volume":
             raise ActiveLocError("The search works on flat images. Open the stacks as planes or projections.")
         searches = self._searches
-        snapshot = self._model_manager.quick_snapshot(portion(progress, 0, 0.2))
-        ensemble = snapshot.models.models.get(self._store.class_names()[class_id])
-        if ensemble is None:
-            searches.pop(class_id, None)
-            return None
         search = searches.get(class_id)
-        if search is None or search.predictor is not snapshot.predictor:
-            self._network_problem = self._network_problem or network_problem(portion(progress, 0.2, 0.3))
-            work = self._model_manager.work
-            uses_network = self._network_problem is None
-            search = ClassSearch(
-                self._store, work, class_id, snapshot.predictor, ensemble.leader, uses_network
-            )
-        search.grow(ensemble, portion(progress, 0.3, 1))
+        if search is None or self._needs_renewal(class_id, search, is_used_up):
+            snapshot = self._model_manager.quick_snapshot(portion(progress, 0, 0.2))
+            ensemble = snapshot.models.models.get(self._store.class_names()[class_id])
+            if ensemble is None:
+                return None
+            model = ensemble.members[0]
+            if search is None:
+                self._network_problem = self._network_problem or network_problem(portion(progress, 0.2, 0.3))
+                work = self._model_manager.work
+                uses_network = self._network_problem is None
+                search = ClassSearch(self._store, work, class_id, snapshot.predictor, model, uses_network)
+            else:
+                search.renew(model)
+        search.grow(portion(progress, 0.3, 1))
         searches[class_id] = search
         return search
+
+    def _needs_renewal(self, class_id: int, search: ClassSearch, is_used_up: bool) -> bool:
+        """Training the detector takes far longer than a page, so it waits until the finds run dry."""
+        finds = [0, *self._finds(class_id)]
+        is_dry = len(finds) > _RECENT_LOOKS and finds[-1] - finds[-1 - _RECENT_LOOKS] <= _DRY * _RECENT_LOOKS
+        return (is_dry or is_used_up) and search.is_model_outdated
 
     def _page_of(self, class_id: int, count: int, wait: bool, progress: Progress) -> list[Candidate]:
         search = self._searches.get(class_id)
@@ -177,9 +186,9 @@ class Search:
         while search is not None:
             ranked = search.ranked(portion(progress, 0.9, 1))
             page = list(islice(self._distinct(self._best_first(ranked, class_id)), count))
-            if page or not search.has_unscanned:
+            if page or not (search.has_more_to_scan or search.is_model_outdated):
                 return page
-            search = self._grow(class_id, portion(progress, 0.9, 0.9))
+            search = self._grow(class_id, portion(progress, 0.9, 0.9), is_used_up=True)
         return []
 
     def _best_first(self, ranked: RankedPool, class_id: int) -> Iterator[Candidate]:

@@ -50,9 +50,15 @@ class HoughForest(DetectorShell[HoughSettings, HoughModel]):
         return train(model, lessons, earlier, self._settings, self._seed, progress)
 
     def _detect(self, model: HoughModel, image: np.ndarray) -> Detections:
+        found = self.weak_candidates(image)
+        return found.take(found.scores > _LOWEST_SCORE)
+
+    def weak_candidates(self, image: np.ndarray) -> Detections:
+        if self._model is None:
+            return Detections.none()
         image = as_pixels(image)
-        found = model.find(image, model.cell_grids(image))
-        return Detections(found.edges, found.scores).take(found.scores > _LOWEST_SCORE)
+        found = self._model.find(image, self._model.cell_grids(image))
+        return Detections(found.edges, found.scores)
 
     def _boxes_at(self, model: HoughModel, image: np.ndarray, point: np.ndarray) -> Detections:
         return boxes_for_click(model, as_pixels(image), point)

@@ -13,7 +13,7 @@ import numpy as np
 from napari_activeloc.boxes import Detections, areas, as_edges, edges_of, match, overlaps_any, sizes_of
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.core.regions import centred_in
-from napari_activeloc.inference.model import Ensemble, Model
+from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.marks import Marks, WorkReader
 from napari_activeloc.learning.search.features import ONE_VIEW, CropDescriber, Projection, views_for
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 # Work is counted and not timed, so that a search gives the same pages on any machine. The unit is one small
 # crop in the network, which was measured at 3 ms of one core.
-_FIRST_STEP, _STEP = 2000, 5000
+_FIRST_STEP, _STEP = 1800, 5500
 """A larger step gives better early pages, after a longer wait."""
 _COST_PER_MEGAPIXEL = 35
 _AVERAGED_PER_STEP = 1200
@@ -49,7 +49,7 @@ _CHECKED_SECTORS = 4
 _EXAMPLE_FRAMES, _EXAMPLES = 60, 200
 """The user's latest boxes and rejections are described, up to so many of each, from up to so many frames."""
 _RENEWAL_FACTOR = 3
-"""A sector is scanned again once the detector knows this many times as many objects."""
+"""With so many times as many objects known, it is worth training the detector and scanning again."""
 _SAME_CANDIDATE = 0.6
 _FEWEST_ANSWERS, _MOST_ANSWERS = 12, 96
 """Between two steps: the first while the pool is filling, and at most the second afterwards."""
@@ -63,7 +63,7 @@ class _Growth(NamedTuple):
     projection: Projection
     views: tuple[int, ...]
     scanned: Mapping[Sector, int]
-    """With the number of objects that the detector knew then."""
+    """With the number of objects that the model had learned from."""
     answers: int
     """The number of boxes and rejections at the last step."""
 
@@ -96,11 +96,14 @@ class ClassSearch:
         model: Model,
         uses_network: bool,
     ) -> None:
-        """`model` decides for good how frames are cut and prepared."""
+        """`model` gives the candidates until `renew`, and decides for good how frames are cut."""
         self._store = store
         self._work = work
         self._class_id = class_id
-        self.predictor = predictor
+        self._predictor = predictor
+        self._model = model
+        self._taught = self._objects()
+        """How many objects the model has learned from."""
         self._sectors = Sectors(store, predictor, model)
         self._describer = CropDescriber(model.preparation, self._object_side(model), uses_network)
         self._growth: _Growth | None = None
@@ -108,14 +111,14 @@ class ClassSearch:
         self._frame_evidence: dict[int, tuple[tuple[int, bytes], _FrameEvidence]] = {}
 
     @property
-    def has_unscanned(self) -> bool:
-        return next(self._unscanned(self._scanned()), None) is not None
+    def has_more_to_scan(self) -> bool:
+        return next(self._to_scan(self._scanned()), None) is not None
 
     @property
     def is_filling(self) -> bool:
         """Whether there is more to scan, and room for it."""
         growth = self._growth
-        return growth is None or (len(growth.vectors) < _FULL_POOL and self.has_unscanned)
+        return growth is None or (len(growth.vectors) < _FULL_POOL and self.has_more_to_scan)
 
     @property
     def is_due(self) -> bool:
@@ -128,32 +131,39 @@ class ClassSearch:
         )
         return bool(self._answers() - growth.answers >= wanted)
 
+    @property
+    def is_model_outdated(self) -> bool:
+        return self._objects() >= _RENEWAL_FACTOR * max(self._taught, 1)
+
+    def renew(self, model: Model) -> None:
+        """Take a model that has learned the work so far. The next steps scan everything again with it."""
+        self._model = model
+        self._taught = self._objects()
+
     def scanned_share(self) -> float:
         """Of the frames that are still to be checked."""
         return self._sectors.share_of(list(self._scanned()), self._open_frames())
 
-    def grow(self, ensemble: Ensemble, progress: Progress) -> None:
+    def grow(self, progress: Progress) -> None:
         """One step: scan new sectors or else stale ones, then take more views of the likeliest candidates."""
         before = self._growth
         width = len(self._describer.column_weights())
         pool = before.pool if before else Pool.of(0, Detections.none(), np.empty((0, width)), False)
         scanned = dict(self._scanned())
-        known = sum(len(marks.objects) for marks in self._marks())
-        stale = [sector for sector, then in scanned.items() if known >= _RENEWAL_FACTOR * max(then, 5)]
         checked = [sector for sector in self._checked_sectors() if sector not in scanned]
         budget = _STEP if before else _FIRST_STEP
         spent = 0.0
         pool = pool._replace(scores=pool.scores.copy())
         parts = [pool]
-        for sector in chain(checked, self._unscanned(scanned), stale):
+        for sector in chain(checked, self._to_scan(self._scanned())):
             if spent >= budget and sector not in checked:
                 break
-            scanned[sector] = known
+            scanned[sector] = self._taught
             done = 0.7 * min(spent / budget, 1)
             with self._store.skipping_unreadable(sector.frame):
-                parts.append(self._scan(ensemble, sector, pool, portion(progress, done, done)))
+                parts.append(self._scan(sector, pool, portion(progress, done, done)))
                 cost = self._scan_cost(sector) + len(parts[-1].frames) * self._describer.view_cost
-                spent += cost / 4 if sector in checked else cost
+                spent += 0 if sector in checked else cost
 
         views = self._views()
         pool = self._with_examples(Pool.concatenate(parts), views, portion(progress, 0.7, 0.8))
@@ -181,11 +191,11 @@ class ClassSearch:
                 self._growth = growth._replace(pool=pool, vectors=vectors)
         return self._ranked(pool, vectors)
 
-    def _scan(self, ensemble: Ensemble, sector: Sector, pool: Pool, progress: Progress) -> Pool:
+    def _scan(self, sector: Sector, pool: Pool, progress: Progress) -> Pool:
         """The sector's new candidates. Those in `pool` that it finds again get their new scores."""
         progress(0)
         work = self._store.work(sector.frame, imported=False)
-        found = self._sectors.detect(ensemble, sector, work, progress)
+        found = self._sectors.detect(self._model, sector, work)
         status = self._evidence_of(sector.frame, found.edges).status
         found = found.take(np.isin(status, [Status.OPEN, Status.BACKGROUND]))
         found = found.take(slice(self._candidates_wanted(sector, found)))
@@ -202,7 +212,7 @@ class ClassSearch:
 
         found = found.take(partners < 0)
         features = self._describer.describe(
-            self.predictor.pixels(sector.frame), found.edges, ONE_VIEW, progress
+            self._predictor.pixels(sector.frame), found.edges, ONE_VIEW, progress
         )
         return Pool.of(sector.frame, found, features, is_averaged=False)
 
@@ -225,7 +235,7 @@ class ClassSearch:
             with self._store.skipping_unreadable(frame):
                 stage = step_of(progress, done, len(groups))
                 further = self._describer.describe(
-                    self.predictor.pixels(frame), pool.edges[rows], views[1:], stage
+                    self._predictor.pixels(frame), pool.edges[rows], views[1:], stage
                 )
                 pool.features[rows] = (pool.features[rows] + (len(views) - 1) * further) / len(views)
             pool.is_averaged[rows] = True
@@ -240,7 +250,7 @@ class ClassSearch:
             if len(edges):
                 with self._store.skipping_unreadable(frame):
                     stage = step_of(progress, done, len(examples))
-                    features = self._describer.describe(self.predictor.pixels(frame), edges, views, stage)
+                    features = self._describer.describe(self._predictor.pixels(frame), edges, views, stage)
                     parts.append(
                         Pool.of(frame, Detections(edges, np.full(len(edges), np.nan)), features, True)
                     )
@@ -286,6 +296,9 @@ class ClassSearch:
         """The latest last."""
         return list(self._work.summary().marks.get(self._class_id, {}).values())
 
+    def _objects(self) -> int:
+        return sum(len(marks.objects) for marks in self._marks())
+
     def _answers(self) -> int:
         return sum(len(marks.objects) + len(marks.unsure) + len(marks.rejected) for marks in self._marks())
 
@@ -297,8 +310,12 @@ class ClassSearch:
         label = self._store.class_names()[self._class_id]
         return np.setdiff1d(self._store.open_frames(), self._store.checked_frames(label))
 
-    def _unscanned(self, scanned: Mapping[Sector, int]) -> Iterator[Sector]:
-        return (sector for sector in self._sectors.in_order(self._open_frames()) if sector not in scanned)
+    def _to_scan(self, scanned: Mapping[Sector, int]) -> Iterator[Sector]:
+        """New sectors, then those that an earlier model scanned."""
+        frames = self._open_frames()
+        yield from (sector for sector in self._sectors.in_order(frames) if sector not in scanned)
+        stale = {sector for sector, taught in scanned.items() if taught != self._taught}
+        yield from filter(stale.__contains__, self._sectors.in_order(frames) if stale else ())
 
     def _checked_sectors(self) -> list[Sector]:
         """Those of the first checked frames and regions."""
@@ -323,7 +340,7 @@ class ClassSearch:
         sides = []
         for frame, edges in self._frames_with_objects():
             with self._store.skipping_unreadable(frame):
-                zoom = self.predictor.pixels(frame).zoom(model.preparation)
+                zoom = self._predictor.pixels(frame).zoom(model.preparation)
                 sides.append(zoom * np.sqrt(sizes_of(edges).prod(1)))
         return float(np.median(np.concatenate(sides))) if sides else model.tiling.largest
 
@@ -336,11 +353,11 @@ class ClassSearch:
         examples = []
         for frame, edges in self._frames_with_objects():
             with self._store.skipping_unreadable(frame):
-                examples.append(self._describer.example(self.predictor.pixels(frame), edges))
+                examples.append(self._describer.example(self._predictor.pixels(frame), edges))
         return views_for(examples)
 
     def _prepared_area(self, sector: Sector) -> float:
-        zoom = self.predictor.pixels(sector.frame).zoom(self._describer.preparation)
+        zoom = self._predictor.pixels(sector.frame).zoom(self._describer.preparation)
         return float(areas(as_edges(sector.region))[0] * zoom**2)
 
     def _scan_cost(self, sector: Sector) -> float:

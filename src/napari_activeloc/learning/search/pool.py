@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections, Edges, as_edges, intersection, overlaps_any
-from napari_activeloc.boxes import areas as box_areas
-from napari_activeloc.core.progress import Progress
+from napari_activeloc.boxes import Detections, Edges, areas, as_edges, clipped, intersection, overlaps_any
+from napari_activeloc.core.compute import single_threaded_blas
 from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.core.working_area import has_area
-from napari_activeloc.inference.model import Ensemble, Model
+from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.inference.proposals import ClassPairs, unanswered
+from napari_activeloc.inference.slides import is_glass, is_slide
 from napari_activeloc.learning.search.ranking import Status
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -70,7 +70,7 @@ def status_of(edges: np.ndarray, label: str, work: FrameWork, overlapping: Class
 
 def covered_shares(edges: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each box, its largest overlap with one of the others, as a share of the smaller of the two."""
-    smaller = np.minimum(box_areas(edges)[:, None], box_areas(others))
+    smaller = np.minimum(areas(edges)[:, None], areas(others))
     return (intersection(edges, others) / smaller).max(1, initial=0)
 
 
@@ -121,14 +121,17 @@ class Sectors:
         total = np.mean(known) * len(wanted) if known else len(wanted)
         return min(1.0, sum(sector.frame in wanted for sector in scanned) / total) if total else 1.0
 
-    def detect(self, ensemble: Ensemble, sector: Sector, work: FrameWork, progress: Progress) -> Detections:
-        """The candidates centred in a sector, best first."""
-        if not has_area(work.area.within(sector.region)):
+    def detect(self, model: Model, sector: Sector, work: FrameWork) -> Detections:
+        """The candidates centred in a sector, best first, however weak. Empty glass has none."""
+        frame, region = sector
+        if not has_area(work.area.within(region)):
             return Detections.none()
-        pixels = self._predictor.pixels(sector.frame)
-        # A region as large as a tile would have all the tiles around it scanned too.
-        region = as_edges(sector.region)
-        inset = (region[0, 2:] - region[0, :2]) / 4
-        middle = tuple(region[0] + np.concatenate([inset, -inset]))
-        found = self._predictor.fused_candidates(ensemble, sector.frame, None, middle, progress)
-        return found.take(centred_in(found.edges, region, pixels.size))
+        if is_slide(self._store.frames, frame) and is_glass(self._predictor, model, frame, region):
+            return Detections.none()
+        pixels = self._predictor.pixels(frame)
+        window = self._predictor.tile_around(model, frame, region).window
+        with single_threaded_blas:
+            found = model.detector.weak_candidates(pixels.prepared(model.preparation, window))
+        edges = found.shifted(*window[:2]).edges / pixels.zoom(model.preparation)
+        found = Detections(clipped(edges, *pixels.size), found.scores.astype(float))
+        return found.take(centred_in(found.edges, as_edges(region)))

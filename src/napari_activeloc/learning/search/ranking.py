@@ -80,7 +80,7 @@ class Ranking(NamedTuple):
 def rank(evidence: Evidence) -> Ranking:
     """An answered candidate enters the logistic regression with the score that the others give it."""
     is_candidate = np.isfinite(evidence.scores)
-    detector = logit(np.nan_to_num(evidence.scores, nan=0.5).clip(1e-3, 0.99))
+    detector = logit(np.nan_to_num(evidence.scores, nan=0.5).clip(1e-6, 0.99))
     if is_candidate.any():
         detector -= np.median(detector[is_candidate])
     regressed = kernel_ridge_scores(evidence.vectors, evidence.status)
