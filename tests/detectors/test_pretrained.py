@@ -19,8 +19,8 @@ from napari_activeloc import ActiveLocError, Project
 from napari_activeloc.boxes import as_edges, edges_of, iou
 from napari_activeloc.core.progress import silent
 from napari_activeloc.detectors import Lesson
+from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.pretrained import Pretrained, PretrainedSettings, download
-from napari_activeloc.detectors.pretrained.augmentation import must_stay_upright
 from napari_activeloc.images.intensity import normalised
 
 needs_torch = pytest.mark.skipif(Pretrained.unavailable() is not None, reason="needs the pretrained extra")
@@ -257,7 +257,7 @@ def test_only_objects_with_a_direction_stay_upright_even_among_fibres():
     for x_min, y_min, x_max, y_max in edges.astype(int):
         stripes[max(y_min - 8, 0) : y_max + 8, max(x_min - 8, 0) : x_max + 8] = False
     image[stripes] += 60
-    assert not must_stay_upright([lesson_of(image, edges)], silent)
+    assert not is_upright([lesson_of(image, edges)], silent)
     for x_min, y_min, x_max, y_max in edges.astype(int):
         image[y_min : (y_min + y_max) // 2, x_min:x_max] = 60
-    assert must_stay_upright([lesson_of(image, edges)], silent)
+    assert is_upright([lesson_of(image, edges)], silent)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_activeloc.boxes import sizes_of
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.cell_hog import BLOCK, DIRECTIONS, MARGIN, block_orders, cell_grid
 from napari_activeloc.detectors.common.crops import box_blocks
@@ -24,6 +25,8 @@ _ELONGATED = 0.25
 _PHOTO_ANISOTROPY = 0.13
 """Photographs mostly have more anisotropy than this, and micrographs less."""
 
+_PHOTO_SUBJECT = 0.15
+"""Objects of this share of an image's shorter side may be the subjects of photographs. A guess."""
 _FEWEST_OBJECTS = 3
 _LESSONS_SAMPLED = 8
 _OBJECTS_SAMPLED = 25
@@ -31,18 +34,23 @@ _ANISOTROPY_CELLS = 160
 """Cells along an image's longer side, at most. It bounds the time that `anisotropy` takes."""
 
 
-def is_upright(lessons: Sequence[Lesson]) -> bool:
-    """Whether the objects would look wrong upside down, as people would and cells would not."""
-    sampled = [lesson for lesson in lessons if len(lesson.objects)][:_LESSONS_SAMPLED]
-    if not sampled:
-        return True
+def is_upright(lessons: Sequence[Lesson], progress: Progress) -> bool:
+    """Whether the objects would look wrong upside down, as people would and cells would not.
+
+    The direction of an image's edges gives away a photograph of a horse. Fibres give tissue a direction too,
+    and there a detector needs rotation most, so it counts only where the objects are large.
+    """
     blocks = []
     sizes = []
     anisotropies = []
-    for lesson in map(LoadedLesson.load, sampled):
-        blocks.append(box_blocks(lesson.image, lesson.objects[:_OBJECTS_SAMPLED]))
+    for lesson in [lesson for lesson in lessons if len(lesson.objects)][:_LESSONS_SAMPLED]:
+        progress(0)
+        loaded = LoadedLesson.load(lesson)
+        image = loaded.image
+        blocks.append(box_blocks(image, loaded.objects[:_OBJECTS_SAMPLED]))
         sizes.append(sizes_of(lesson.objects))
-        anisotropies.append(anisotropy(lesson.image))
+        large = np.median(sizes[-1]) > _PHOTO_SUBJECT * min(image.shape[:2])
+        anisotropies.append(anisotropy(image) if large else 0.0)
     transforms = allowed_transforms(np.vstack(blocks), np.vstack(sizes), float(np.mean(anisotropies)))
     return not allows_rotation(transforms)
 

@@ -2,16 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from napari_activeloc.boxes import sizes_of
-from napari_activeloc.core.progress import Progress
-from napari_activeloc.detectors.base import Lesson
-from napari_activeloc.detectors.common.crops import box_blocks
-from napari_activeloc.detectors.common.lessons import LoadedLesson
-from napari_activeloc.detectors.common.orientation import allowed_transforms, allows_rotation, anisotropy
 from napari_activeloc.detectors.pretrained.pixels import Colouring, CropSource, colouring
 
 # Each is the most by which a crop changes, either way. Wider ranges carry over to less similar images,
@@ -30,31 +22,6 @@ _CHANNEL_OFFSET = 8
 
 _OBLIQUE_SHARE = 0.5
 """Of the crops, those that are turned by other than right angles. Their boxes are only estimates."""
-_PHOTO_SUBJECT = 0.15
-"""Objects of this share of an image's shorter side may be the subjects of photographs. A guess."""
-_LESSONS_SAMPLED = 8
-_OBJECTS_SAMPLED = 25
-
-
-def must_stay_upright(lessons: Sequence[Lesson], progress: Progress) -> bool:
-    """Whether the objects would look wrong upside down, as people would and cells would not.
-
-    The direction of an image's edges gives away a photograph of a horse. Fibres give tissue a direction too,
-    and there the network needs rotation most, so it counts only where the objects are large.
-    """
-    blocks = []
-    sizes = []
-    anisotropies = []
-    for lesson in [lesson for lesson in lessons if len(lesson.objects)][:_LESSONS_SAMPLED]:
-        progress(0)
-        loaded = LoadedLesson.load(lesson)
-        image = loaded.image
-        blocks.append(box_blocks(image, loaded.objects[:_OBJECTS_SAMPLED]))
-        sizes.append(sizes_of(lesson.objects))
-        large = np.median(sizes[-1]) > _PHOTO_SUBJECT * min(image.shape[:2])
-        anisotropies.append(anisotropy(image) if large else 0.0)
-    transforms = allowed_transforms(np.vstack(blocks), np.vstack(sizes), float(np.mean(anisotropies)))
-    return not allows_rotation(transforms)
 
 
 def random_axes(scale: float, upright: bool, rng: np.random.Generator) -> tuple[np.ndarray, bool]:

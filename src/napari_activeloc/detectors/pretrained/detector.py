@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeAlias
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 AnyNetwork: TypeAlias = "CenterNet | Format1Network"
 
+_CPU_BUILDS = "https://download.pytorch.org/whl/cpu"
+
 
 class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
     """CenterNet on a pretrained backbone. The package's docstring gives the method."""
@@ -36,9 +39,11 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
     def unavailable(cls) -> str | None:
         if find_spec("torch") and find_spec("huggingface_hub"):
             return None
+        # On Linux, PyPI's torch would bring gigabytes of CUDA.
+        source = f" --extra-index-url {_CPU_BUILDS}" if sys.platform == "linux" else ""
         return (
-            "The pretrained detector needs two more packages. In napari's Python environment, run "
-            "`pip install torch huggingface-hub`, then restart napari."
+            "The network, which finds hard objects better, needs two more packages. In napari's Python "
+            f"environment, run `pip install torch huggingface-hub{source}`, then restart napari."
         )
 
     @classmethod

@@ -22,6 +22,8 @@ _MOSAICS_PER_STEP = 2
 _HEAD_RATE = 3e-3
 _BACKBONE_RATE = 7e-4
 """Higher rates learn sooner, and forget more of what the backbone knew. Both were set by hand."""
+_OBJECTS_FOR_FULL_RATE = 300
+"""With fewer examples the backbone learns more slowly, since it would learn them by heart."""
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 0.05
 _WARM_UP_STEPS = 6
@@ -38,7 +40,8 @@ _NEWTON_SCHULZ_STEPS = 4
 class FineTuner:
     """A copy of a network's weights on their way through `total_steps` of training."""
 
-    def __init__(self, network: CenterNet, device: torch.device, total_steps: int) -> None:
+    def __init__(self, network: CenterNet, device: torch.device, total_steps: int, objects: int) -> None:
+        """`objects` is the number of examples in all the lessons so far."""
         self._network = network
         self._device = device
         self._total_steps = total_steps
@@ -52,9 +55,10 @@ class FineTuner:
         in_head = [name for name in learning if name not in in_backbone]
         by_muon = [name for name in in_head if self.weights[name].ndim > 1 and name != "out"]
         self._momenta = {name: torch.zeros_like(self.weights[name]) for name in by_muon}
+        backbone_rate = _BACKBONE_RATE * min(objects / _OBJECTS_FOR_FULL_RATE, 1)
         groups = [
             {"params": [self.weights[name] for name in names if name not in by_muon], "peak_rate": rate}
-            for names, rate in ((in_head, _HEAD_RATE), (in_backbone, _BACKBONE_RATE))
+            for names, rate in ((in_head, _HEAD_RATE), (in_backbone, backbone_rate))
         ]
         self._adam = torch.optim.AdamW(
             groups, betas=(_MOMENTUM, 0.99), weight_decay=_WEIGHT_DECAY, fused=True

@@ -13,8 +13,8 @@ import torch
 from napari_activeloc.boxes import areas, centres
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
+from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.pretrained import head
-from napari_activeloc.detectors.pretrained.augmentation import must_stay_upright
 from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, Levels, load_backbone
 from napari_activeloc.detectors.pretrained.mining import mine
 from napari_activeloc.detectors.pretrained.model import LARGEST_SCALE, SMALLEST_SCALE, CenterNet, storable
@@ -51,6 +51,11 @@ _MOST_GUESSED_DRAFTS = 4
 """Guessing a draft's background takes about as long as two steps."""
 _NEW_SHARE = 0.2
 """Of the crops, those that go to the new lessons over and above their equal part."""
+_FEW_OBJECTS = 150
+_UNAVERAGED_UPDATES = 4
+_OLD_SHARE = 0.6
+"""With few objects each update swings the scores. After the first few, the weights before and after it are
+averaged (Lookahead, Zhang et al. 2019). With many objects that would only slow the learning."""
 _UNDECIDED_UPDATES = 8
 """During so many updates it is asked anew whether the objects are upright."""
 
@@ -113,10 +118,12 @@ def train(
     side = _MOSAIC_SIDE if plentiful else _LIGHT_MOSAIC_SIDE
     _log.debug("Training for %d rounds on %d new and %d earlier lessons.", rounds, len(new), len(old))
 
+    objects = sum(len(lesson.objects) for lesson in known)
+
     def train_on(device: torch.device) -> CenterNet:
         rng = np.random.default_rng([seed, network.updates])
         steps = max(round(effort * (_STEPS if plentiful else _LIGHT_STEPS)), 3)
-        tuner = FineTuner(network, device, rounds * steps)
+        tuner = FineTuner(network, device, rounds * steps, objects)
         current = network
         for number, (fresh, revisited) in enumerate(_lessons_by_round(new, old, rounds, rng)):
             report = portion(progress, number / rounds, (number + 1) / rounds)
@@ -126,7 +133,12 @@ def train(
             current = _train_round(
                 current, tuner, images, emphasis, side, steps, rng, portion(report, 0.1, 1)
             )
-        return replace(current, weights=storable(tuner.weights), updates=network.updates + rounds)
+        weights = storable(tuner.weights)
+        if objects < _FEW_OBJECTS and rounds == 1 and network.updates >= _UNAVERAGED_UPDATES:
+            weights = storable(
+                {name: new.lerp(network.weights[name], _OLD_SHARE) for name, new in weights.items()}
+            )
+        return replace(current, weights=weights, updates=network.updates + rounds)
 
     return on_best_device(train_on)
 
@@ -167,7 +179,7 @@ def _adapted(network: CenterNet, known: Sequence[Lesson], progress: Progress) ->
     if abs(np.log2(fitting / network.scale)) > _SCALE_DRIFT_OCTAVES:
         network = replace(network, scale=float(np.clip(fitting, SMALLEST_SCALE, LARGEST_SCALE)))
     if network.updates < _UNDECIDED_UPDATES:
-        network = replace(network, upright=must_stay_upright(known, progress))
+        network = replace(network, upright=is_upright(known, progress))
     return network
 
 
