@@ -215,16 +215,14 @@ def edges_of(boxes: Iterable[Box]) -> np.ndarray:
 
 
 def as_bounds(rows: Sequence[Sequence[float]]) -> np.ndarray:
-    """Rows that are all of one length."""
-    return np.array(rows, float) if len(rows) else np.empty((0, 4))
+    """(n, 6) if any row has a z extent, with NaN for those that have none. Otherwise (n, 4)."""
+    if all(len(row) == 4 for row in rows):
+        return as_edges(rows)
+    return np.array([(*row, math.nan, math.nan)[:6] for row in rows], float)
 
 
 def bounds_of(boxes: Iterable[Box]) -> np.ndarray:
-    """(n, 6) if any of the boxes has a z extent, with NaN for those that have none. Otherwise (n, 4)."""
-    boxes = list(boxes)
-    if all(box.z_min is None for box in boxes):
-        return edges_of(boxes)
-    return as_bounds([box.edges + (box.z_extent or (math.nan, math.nan)) for box in boxes])
+    return as_bounds([box.edges + (box.z_extent or ()) for box in boxes])
 
 
 def stack_bounds(parts: Iterable[np.ndarray]) -> np.ndarray:

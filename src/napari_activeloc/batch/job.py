@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections, as_edges
+from napari_activeloc.boxes import Box, Detections, as_edges, box_of_bounds
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images import FrameKey, reopen_frames
 from napari_activeloc.inference.model import ModelSet
@@ -28,7 +29,7 @@ class Outcome(NamedTuple):
 
     frame: int
     boxes: list[list[Any]]
-    """Rows of four edges, label and score."""
+    """Rows of four edges, label and score, and in a z stack z_min and z_max."""
     problem: str | None = None
     tile: TileTask | None = None
     """If there is one, the boxes are its candidates, with no threshold."""
@@ -49,6 +50,11 @@ Chunk = list[tuple[int, FrameKey]] | TileChunk
 def tile_chunks(frame: int, key: FrameKey, tasks: Sequence[TileTask]) -> Iterator[TileChunk]:
     for start in range(0, len(tasks), _CHUNK_TILES):
         yield TileChunk(frame, key, tasks[start : start + _CHUNK_TILES])
+
+
+def predicted_box(row: Sequence[Any]) -> Box:
+    """From a row of an outcome."""
+    return replace(box_of_bounds([*row[:4], *row[6:]], row[4], row[5]), origin="predicted")
 
 
 def candidates_of(rows: Sequence[Sequence[Any]]) -> Detections:
@@ -92,7 +98,9 @@ class Job:
                 boxes = self._models.calibrations[tile.label].calibrate(found).found.boxes(tile.label)
         except UnreadableImageError as error:
             return Outcome(number, [], str(error), tile)
-        return Outcome(number, [[*box.edges, box.label, box.score] for box in boxes], None, tile)
+        return Outcome(
+            number, [[*box.edges, box.label, box.score, *(box.z_extent or ())] for box in boxes], None, tile
+        )
 
     def close(self) -> None:
         if "_predictor" in vars(self):

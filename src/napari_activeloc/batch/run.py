@@ -14,7 +14,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_activeloc import formats
-from napari_activeloc.batch.job import Chunk, Job, Outcome, TileChunk, candidates_of, tile_chunks
+from napari_activeloc.batch.job import (
+    Chunk,
+    Job,
+    Outcome,
+    TileChunk,
+    candidates_of,
+    predicted_box,
+    tile_chunks,
+)
 from napari_activeloc.batch.journal import Journal, open_journal
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
@@ -209,7 +217,7 @@ class _Run:
 
     def _frame_boxes(self, frame: int) -> list[Box] | None:
         rows = self._journal.boxes(frame)
-        return None if rows is None else [Box(*row, origin="predicted") for row in rows]
+        return None if rows is None else [predicted_box(row) for row in rows]
 
     def _slide_boxes(self, frame: int) -> list[Box] | None:
         """None unless every tile is done."""

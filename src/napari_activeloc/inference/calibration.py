@@ -45,8 +45,8 @@ class HeldOutScores(NamedTuple):
 def score_frame(found: Detections, objects: np.ndarray, unsure: np.ndarray) -> HeldOutScores:
     """Candidates against all the objects of a checked frame or region."""
     found = found.take(found.scores >= WEAK)
-    right = match(found.edges, objects) >= 0
-    wrong = ~right & ~overlaps_any(found.edges, unsure)
+    right = match(found.bounds, objects) >= 0
+    wrong = ~right & ~overlaps_any(found.bounds, unsure)
     missed = len(objects) - int(right.sum())
     return HeldOutScores(found.scores[right].tolist(), found.scores[wrong].tolist(), missed)
 
@@ -54,8 +54,8 @@ def score_frame(found: Detections, objects: np.ndarray, unsure: np.ndarray) -> H
 def score_answers(found: Detections, objects: np.ndarray, rejected: np.ndarray) -> HeldOutScores:
     """Candidates against the accepted and rejected boxes of a draft."""
     found = found.take(found.scores >= WEAK)
-    right = match(found.edges, objects) >= 0
-    wrong = ~right & (match(found.edges, rejected) >= 0)
+    right = match(found.bounds, objects) >= 0
+    wrong = ~right & (match(found.bounds, rejected) >= 0)
     return HeldOutScores(found.scores[right].tolist(), found.scores[wrong].tolist(), 0, complete=False)
 
 

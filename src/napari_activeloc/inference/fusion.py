@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from napari_activeloc.boxes import SAME_OBJECT, Detections, match
+from napari_activeloc.boxes import SAME_OBJECT, Detections, match, stack_bounds
 from napari_activeloc.inference.calibration import log_odds
 
 FAINTEST = 0.02
@@ -22,19 +22,20 @@ def fuse(parts: Sequence[Detections], weights: Sequence[float]) -> Detections:
     if len(parts) == 1:
         return parts[0]
     first, second = (part.take(part.scores > FAINTEST) for part in parts)
-    partners = match(first.edges, second.edges, _SAME_CANDIDATE)
+    partners = match(first.bounds, second.bounds, _SAME_CANDIDATE)
     paired = partners >= 0
     alone = np.setdiff1d(np.arange(len(second)), partners)
 
     # One row for each candidate of the first detector, then one for each that only the second has.
-    edges = np.stack([np.vstack([first.edges, second.edges[alone]])] * 2)
-    edges[1, : len(first)][paired] = second.edges[partners[paired]]
-    scores = np.full(edges.shape[:2], FAINTEST)
+    bounds = np.stack([stack_bounds([first.bounds, second.bounds[alone]])] * 2)
+    if paired.any():
+        bounds[1, : len(first)][paired] = second.bounds[partners[paired]]
+    scores = np.full(bounds.shape[:2], FAINTEST)
     scores[0, : len(first)] = first.scores
     scores[1, : len(first)][paired] = second.scores[partners[paired]]
     scores[1, len(first) :] = second.scores[alone]
 
     box_weights = (np.array(weights)[:, None] * scores)[..., None]
-    fused_edges = (box_weights * edges).sum(0) / box_weights.sum(0)
+    fused_bounds = (box_weights * bounds).sum(0) / box_weights.sum(0)
     fused_scores = expit(np.array(weights) @ log_odds(scores.clip(max=_SURE)))
-    return Detections(fused_edges, fused_scores).suppressed(SAME_OBJECT)
+    return Detections.of_bounds(fused_bounds, fused_scores).suppressed(SAME_OBJECT)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 from cachetools import LRUCache
 
-from napari_activeloc.boxes import Box, Detections, Edges, as_edges
+from napari_activeloc.boxes import Box, Detections, Edges, as_edges, bounds_of
 from napari_activeloc.core.compute import parallel_map, single_threaded_blas, thread_count
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
@@ -19,11 +19,13 @@ from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.images import Frames
 from napari_activeloc.inference.click_outline import boxes_around_click
+from napari_activeloc.inference.extents import find_extents
 from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
 from napari_activeloc.inference.preparation import FramePixels
 from napari_activeloc.inference.proposals import filter_proposals, unanswered
+from napari_activeloc.inference.stacks import clicked_slab, detect_in_stack
 from napari_activeloc.inference.tiling import Tile
 
 _CACHED_CANDIDATES = 400_000
@@ -99,7 +101,8 @@ class Predictor:
     ) -> Detections:
         own = self.detections(model, frame, region, progress)
         sequence = self.frames.sequence(frame)
-        if checked is None or len(sequence) == 1:
+        # Paths between frames know no z, and would join objects that lie above one another.
+        if checked is None or len(sequence) == 1 or own.z_extents is not None:
             return own
         detect = partial(self.detections_of_frames, model, region=region, progress=portion(progress, 1, 1))
         return with_neighbours(frame, sequence, detect, checked)
@@ -136,7 +139,7 @@ class Predictor:
 
     def detect_image(self, models: ModelSet, image: np.ndarray, progress: Progress) -> list[Box]:
         """Every candidate of every class in an array, best first."""
-        pixels = FramePixels.of_array(image, self._channels)
+        pixels = FramePixels.of_array(image, self._channels, self.frames.layout.z == "volume")
         boxes = []
         for label, ensemble in models.models.items():
             parts = [
@@ -147,7 +150,14 @@ class Predictor:
         return sorted(boxes, key=lambda box: -(box.score or 0))
 
     def boxes_at(
-        self, models: ModelSet, frame: int, work: FrameWork, x: float, y: float, label: str | None
+        self,
+        models: ModelSet,
+        frame: int,
+        work: FrameWork,
+        x: float,
+        y: float,
+        label: str | None,
+        plane: int | None = None,
     ) -> list[Box]:
         """Boxes of one class, or of any, that contain the point. Those already dealt with come last."""
         work = work._replace(checked=frozenset(), regions={})
@@ -157,31 +167,46 @@ class Predictor:
         for name in labels:
             model = models.models[name].leader
             zoom = pixels.zoom(model.preparation)
-            read = partial(pixels.prepared, model.preparation)
+            taken = bounds_of(box for box in work.boxes if box.label == name)
+            slab = None if pixels.planes is None else clicked_slab(model, pixels, x, y, plane, taken)
+            read = partial(pixels.prepared, model.preparation, planes=slab)
             size = pixels.prepared_size(model.preparation)
             with single_threaded_blas:
                 found = model.tiling.boxes_at(model.detector, read, size, x * zoom, y * zoom)
             found = _in_frame_pixels(found, zoom, pixels.size)
-            answered = ~unanswered(found.edges, name, work, models.overlapping_classes)
+            if slab is not None:
+                seen_in = slab[len(slab) // 2] if plane is None else plane
+                z_extents = find_extents(pixels, found.edges, seen_in, model.preparation, taken)
+                found = replace(found, z_extents=z_extents)
+            answered = ~unanswered(found.bounds, name, work, models.overlapping_classes)
             offers += zip(answered.tolist(), found.boxes(name), strict=True)
         if len(labels) > 1:
             offers.sort(key=lambda offer: -(offer[1].score or 0))
         return [box for _, box in sorted(offers, key=lambda offer: offer[0])]
 
-    def boxes_without_model(self, frame: int, x: float, y: float, label: str) -> list[Box]:
-        """Boxes around what stands out at the point. They have no scores."""
+    def boxes_without_model(
+        self, frame: int, x: float, y: float, label: str, plane: int | None = None
+    ) -> list[Box]:
+        """Boxes around what stands out at the point. They have no scores, and no z extents."""
         pixels = self.pixels(frame)
         preparation = pixels.first_preparation(as_edges([x, y, x + 1, y + 1]))
-        found = boxes_around_click(partial(pixels.prepared, preparation), pixels.size, x, y)
+        planes = None if plane is None else range(plane, plane + 1)
+        found = boxes_around_click(partial(pixels.prepared, preparation, planes=planes), pixels.size, x, y)
         return [replace(box, score=None) for box in found.boxes(label)]
 
     def confidence(self, model: Model, frame: int, region: Edges | None = None) -> np.ndarray:
         _require_few(self.tiles(model, frame, region))
         pixels = self.pixels(frame)
-        read = partial(pixels.prepared, model.preparation)
         size = pixels.prepared_size(model.preparation)
-        with single_threaded_blas:
+
+        def of_slab(slab: range) -> np.ndarray:
+            read = partial(pixels.prepared, model.preparation, planes=slab)
             return model.tiling.confidence(model.detector, read, size, _prepared(region, model, pixels))
+
+        with single_threaded_blas:
+            return reduce(
+                np.maximum, map(of_slab, pixels.depth_model(model.preparation).slabs(pixels.planes or 1))
+            )
 
     def tiles(self, model: Model, frame: int, region: Edges | None = None) -> list[Tile]:
         """Those in which the model would look."""
@@ -203,9 +228,7 @@ class Predictor:
             found = None if frame is None else self._cached(model, frame, tile)
             if found is None:
                 progress(done / len(tiles))
-                with single_threaded_blas:
-                    read = partial(pixels.prepared, model.preparation)
-                    found = model.tiling.detect_tile(model.detector, read, tile)
+                found = _detect_tile(model, pixels, tile)
                 if frame is not None:
                     with self._cache_lock:
                         self._cache[model.tag, frame, tile] = found
@@ -224,6 +247,13 @@ class Predictor:
         if size[0] * size[1] >= _SMALL_FRAME:
             return False
         return self._cached(model, frame, model.tiling.tiles(size)[0]) is None
+
+
+def _detect_tile(model: Model, pixels: FramePixels, tile: Tile) -> Detections:
+    with single_threaded_blas:
+        if pixels.planes is not None:
+            return detect_in_stack(model, pixels, tile)
+        return model.tiling.detect_tile(model.detector, partial(pixels.prepared, model.preparation), tile)
 
 
 def _tiles(model: Model, pixels: FramePixels, region: Edges | None) -> list[Tile]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Annotated
 
 import numpy as np
@@ -24,6 +24,7 @@ from napari_activeloc.inference.brightness import (
     adjust_levels,
     sample_brightness,
 )
+from napari_activeloc.inference.depth_model import DepthModel
 
 Window = tuple[int, int, int, int]
 
@@ -38,12 +39,14 @@ _LARGEST_ZOOM = 8
 """Pixel sizes that differ more are taken for a wrong unit in a file, and are ignored."""
 _ENOUGH_PIXELS = 48
 """A coarser level of a pyramid is read if objects are still this wide in it. A guess."""
+_SAMPLED_PLANES, _SAMPLED_VOXELS = 32, 32_000_000
+"""A stack's levels come from evenly spread planes, up to these limits."""
 _PHOTOGRAPH_LEVELS = Levels(0, 255, 255, 255, 0)
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """How one model wants its images. Only `brightness` changes after the first lesson."""
+    """How one model wants its images. Only `brightness` and `depth` change after the first lesson."""
 
     channels: Annotated[int, Field(ge=1, le=1000)]
     zoom: Annotated[float, Field(ge=1e-4, le=1)] = 1.0
@@ -51,6 +54,8 @@ class Preparation:
     pixel_um: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     brightness: tuple[tuple[BrightnessSample, ...], ...] = ()
     """For each band."""
+    depth: DepthModel | None = None
+    """Once it has learned from a z stack."""
 
 
 class FramePixels:
@@ -58,18 +63,25 @@ class FramePixels:
 
     def __init__(
         self,
-        read: Callable[[Window | None, int], np.ndarray],
+        read: Callable[[int, Window | None, int], np.ndarray],
         size: tuple[int, int],
         chosen: Sequence[int] | None,
         pixel_um: float | None = None,
         downsamples: Sequence[float] = (1.0,),
+        planes: int | None = None,
+        z_step_um: float | None = None,
     ) -> None:
-        """`read` takes a window, or None for all, and a level of the pyramid. `size` is (width, height)."""
+        """`read` takes a plane, a window or None for all, and a level of the pyramid.
+
+        `size` is (width, height). `planes` is None unless the frame is a z stack.
+        """
         self._read = read
         self._chosen = chosen
         self._downsamples = downsamples
         self.size = size
         self.pixel_um = pixel_um
+        self.planes = planes
+        self.z_step_um = z_step_um
         self._whole_images: LRUCache = LRUCache(2)
         self._lock = threading.Lock()
 
@@ -77,24 +89,31 @@ class FramePixels:
     def of_frame(cls, frames: Frames, frame: int, chosen: Sequence[int] | None) -> FramePixels:
         info = frames.info(frame)
         return cls(
-            lambda window, level: frames.read(frame, window, level),
+            partial(frames.read_plane, frame),
             (info.width, info.height),
             chosen,
             float(np.sqrt(np.prod(info.pixel_um))) if info.pixel_um else None,
             frames.downsamples(frame),
+            info.depth if frames.layout.z == "volume" else None,
+            info.z_step_um,
         )
 
     @classmethod
-    def of_array(cls, image: np.ndarray, chosen: Sequence[int] | None) -> FramePixels:
-        if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biuf":
+    def of_array(cls, image: np.ndarray, chosen: Sequence[int] | None, is_stack: bool = False) -> FramePixels:
+        stack = image if is_stack else image[None]
+        if stack.ndim not in (3, 4) or not image.size or image.dtype.kind not in "biuf":
+            axes = "z, y, x" if is_stack else "y, x"
             raise ActiveLocError(
-                f"An image is a (y, x) or (y, x, channel) array of numbers, not {image.shape} {image.dtype}."
+                f"An image is a ({axes}) or ({axes}, channel) array of numbers, "
+                f"not {image.shape} {image.dtype}."
             )
 
-        def read(window: Window | None, level: int) -> np.ndarray:
-            return image if window is None else image[window[1] : window[3], window[0] : window[2]]
+        def read(plane: int, window: Window | None, level: int) -> np.ndarray:
+            return (
+                stack[plane] if window is None else stack[plane, window[1] : window[3], window[0] : window[2]]
+            )
 
-        return cls(read, (image.shape[1], image.shape[0]), chosen)
+        return cls(read, (stack.shape[2], stack.shape[1]), chosen, planes=len(stack) if is_stack else None)
 
     def first_preparation(self, objects: np.ndarray) -> Preparation:
         """For a model whose first objects are in this frame."""
@@ -105,17 +124,20 @@ class FramePixels:
     def with_brightness_sample(
         self, preparation: Preparation, objects: np.ndarray, region: Edges | None
     ) -> Preparation:
-        """The preparation after seeing these objects, which are in the region if there is one."""
+        """The preparation after seeing these objects' bounds, which are in the region if there is one."""
         if region is None:
             x, y = centres(objects)[0]
             is_large = max(self.size) > _SAMPLED_SIDE
             region = self._window_around(x, y, _SAMPLED_SIDE) if is_large else (0, 0, *self.size)
         window = whole_pixels(region)
-        parts = bands(self._stored(window))
+        parts = bands(self._sampled_planes(window))
+        edges = objects[:, :4] - np.tile(window[:2], 2)
+        if self.planes is not None:
+            edges = self._in_sampled_planes(edges, objects[:, 4:], window[3] - window[1])
         before = preparation.brightness or ((),) * len(parts)
-        if len(before) != len(parts):
+        if len(before) != len(parts) or not len(edges):
             return preparation
-        samples = [sample_brightness(band, objects - np.tile(window[:2], 2)) for band in parts]
+        samples = [sample_brightness(band, edges) for band in parts]
         after = [
             kept if sample is None or sample in kept else (*kept, sample)[-SAMPLES_KEPT:]
             for kept, sample in zip(before, samples, strict=True)
@@ -138,26 +160,46 @@ class FramePixels:
         zoom = self.zoom(preparation)
         return max(1, round(self.size[0] * zoom)), max(1, round(self.size[1] * zoom))
 
-    def prepared(self, preparation: Preparation, window: Window) -> np.ndarray:
-        """uint8 (y, x, channel). The window is in the prepared image's own pixels."""
+    def depth_model(self, preparation: Preparation | None) -> DepthModel:
+        """In this stack's own planes."""
+        return ((preparation and preparation.depth) or DepthModel()).at_step(self.z_step_um)
+
+    def relative_plane(self, plane: int, window: Window) -> np.ndarray:
+        """float32 (y, x, channel) of a window of the frame, with each band's range as its unit. Never cut."""
+        parts = bands(self._stored(window, plane=plane))
+        spans = [np.float32(levels.white - levels.black or 1) for levels in self._own_levels]
+        relative = np.dstack([band / span for band, span in zip(parts, spans, strict=True)])
+        return np.nan_to_num(relative.astype(np.float32), copy=False, posinf=0, neginf=0)
+
+    def prepared(self, preparation: Preparation, window: Window, planes: range | None = None) -> np.ndarray:
+        """uint8 (y, x, channel). The window is in the prepared image's own pixels.
+
+        Of a stack it is the mean of `planes` or, without them, the maximum projection.
+        """
+        if planes is None and self.planes is not None:
+            sampled = (self.prepared(preparation, window, range(n, n + 1)) for n in self._planes_to_sample)
+            return reduce(np.maximum, sampled)
+        planes = planes or range(1)
         zoom = self.zoom(preparation)
         levels = self._levels(preparation)
-        if window != (0, 0, *self.prepared_size(preparation)):
-            return self._prepare(window, zoom, levels, preparation.channels)
-        key = zoom, levels, preparation.channels  # mostly the same for all classes
+        if self.planes is not None or window != (0, 0, *self.prepared_size(preparation)):
+            return self._prepare(window, zoom, levels, preparation.channels, planes)
+        key = zoom, levels, preparation.channels, planes  # mostly the same for all classes
         with self._lock:
             if key not in self._whole_images:
                 self._whole_images[key] = self._prepare(window, *key)
             return self._whole_images[key]
 
-    def _prepare(self, window: Window, zoom: float, levels: tuple[Levels, ...], channels: int) -> np.ndarray:
+    def _prepare(
+        self, window: Window, zoom: float, levels: tuple[Levels, ...], channels: int, planes: range
+    ) -> np.ndarray:
         fine_enough = [n for n, each in enumerate(self._downsamples) if n == 0 or each * zoom < 1.01]
         x_min, y_min, x_max, y_max = np.round(np.array(window) / zoom).astype(int).tolist()
         width, height = self.size
         x_min = min(x_min, width - 1)
         y_min = min(y_min, height - 1)
         stored_window = x_min, y_min, min(max(x_max, x_min + 1), width), min(max(y_max, y_min + 1), height)
-        stored = self._stored(stored_window, fine_enough[-1])
+        stored = self._mean_of_planes(stored_window, fine_enough[-1], planes)
         image = _with_channels(stored, levels, channels)
         size = window[2] - window[0], window[3] - window[1]
         if image.shape[1::-1] == size:
@@ -188,20 +230,53 @@ class FramePixels:
 
     def _sample(self) -> np.ndarray:
         """The whole frame or, of a slide, patches from all over it."""
-        return self._patches if self._is_slide else self._stored((0, 0, *self.size))
+        return self._patches if self._is_slide else self._sampled_planes((0, 0, *self.size))
 
     @cached_property
     def _patches(self) -> np.ndarray:
         xs, ys = ((np.arange(_PATCHES) + 0.5) * side / _PATCHES for side in self.size)
-        return np.vstack([self._stored(self._window_around(x, y, _PATCH_SIDE)) for y in ys for x in xs])
+        return np.vstack(
+            [self._sampled_planes(self._window_around(x, y, _PATCH_SIDE)) for y in ys for x in xs]
+        )
+
+    def _sampled_planes(self, window: Window) -> np.ndarray:
+        """The window or, of a stack, that window in several planes, one below the other."""
+        parts = [self._stored(window, plane=plane) for plane in self._planes_to_sample]
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+    def _in_sampled_planes(self, edges: np.ndarray, z_extents: np.ndarray, height: int) -> np.ndarray:
+        """Where boxes in a window of this height lie in the result of `_sampled_planes`."""
+        edges = edges.clip(0, [np.inf, height] * 2)
+        parts = []
+        for number, plane in enumerate(self._planes_to_sample):
+            spans = (z_extents[:, 0] < plane + 1) & (z_extents[:, 1] > plane)
+            parts.append(edges[spans] + np.tile([0, number * height], 2))
+        return np.vstack(parts)
+
+    @property
+    def _planes_to_sample(self) -> list[int]:
+        planes = self.planes or 1
+        area = min(self.size[0] * self.size[1], _SAMPLED_SIDE**2)
+        count = min(planes, _SAMPLED_PLANES, _SAMPLED_VOXELS // area)
+        return ((np.arange(count) + 0.5) * planes / count).astype(int).tolist()
 
     def _window_around(self, x: float, y: float, side: int) -> Window:
         sides = np.minimum(side, self.size)
         corner = np.clip(np.array([x, y]) - sides / 2, 0, self.size - sides).astype(int)
         return int(corner[0]), int(corner[1]), int(corner[0] + sides[0]), int(corner[1] + sides[1])
 
-    def _stored(self, window: Window, level: int = 0) -> np.ndarray:
-        image = self._read(None if window == (0, 0, *self.size) else window, level)
+    def _mean_of_planes(self, window: Window, level: int, planes: range) -> np.ndarray:
+        first = self._stored(window, level, planes[0])
+        if len(planes) == 1:
+            return first
+        total = first.astype(float)
+        for plane in planes[1:]:
+            total += self._stored(window, level, plane)
+        mean = total / len(planes)
+        return mean.round().astype(np.uint8) if is_photograph(first) else mean
+
+    def _stored(self, window: Window, level: int = 0, plane: int = 0) -> np.ndarray:
+        image = self._read(plane, None if window == (0, 0, *self.size) else window, level)
         if self._chosen is not None and image.ndim == 3:
             if max(self._chosen) >= image.shape[2]:
                 raise ActiveLocError(

@@ -12,9 +12,11 @@ from napari_activeloc.boxes import (
     Box,
     Detections,
     areas,
-    edges_of,
+    bounds_of,
+    depths,
     overlapping_pairs,
     overlaps_any,
+    shared_depth,
     sizes_of,
 )
 from napari_activeloc.core.regions import centred_in
@@ -32,28 +34,28 @@ _NESTED, _NESTED_SHARE = 0.8, 0.3
 """A box that lies this much inside another, and fills this much of it, marks the same object."""
 
 
-def unanswered(edges: np.ndarray, label: str, work: FrameWork, overlapping: ClassPairs) -> np.ndarray:
+def unanswered(bounds: np.ndarray, label: str, work: FrameWork, overlapping: ClassPairs) -> np.ndarray:
     """Which candidates of one class the user has not dealt with. This is the one rule for that."""
     if label in work.checked:
-        return np.zeros(len(edges), bool)
-    own = edges_of(box for box in work.boxes + work.rejected if box.label == label)
-    rivals = edges_of(
+        return np.zeros(len(bounds), bool)
+    own = bounds_of(box for box in work.boxes + work.rejected if box.label == label)
+    rivals = bounds_of(
         box for box in work.boxes if box.label != label and (label, box.label) not in overlapping
     )
-    waiting = ~overlaps_any(edges, own, _ANSWERED) & ~centred_in(edges, work.checked_regions(label))
-    waiting &= work.area.holds(edges)
-    waiting[same_objects(edges, rivals)[0]] = False
+    waiting = ~overlaps_any(bounds, own, _ANSWERED) & ~centred_in(bounds, work.checked_regions(label))
+    waiting &= work.area.holds(bounds[:, :4])
+    waiting[same_objects(bounds, rivals)[0]] = False
     return waiting
 
 
 def unanswered_boxes(boxes: Sequence[Box], work: FrameWork, overlapping: ClassPairs) -> list[Box]:
     """The same rule, for boxes of any class. They keep their order."""
     labels = np.array([box.label for box in boxes], object)
-    edges = edges_of(boxes)
+    bounds = bounds_of(boxes)
     waiting = np.zeros(len(boxes), bool)
     for label in set(labels):
         rows = labels == label
-        waiting[rows] = unanswered(edges[rows], label, work, overlapping)
+        waiting[rows] = unanswered(bounds[rows], label, work, overlapping)
     return [box for box, waits in zip(boxes, waiting, strict=True) if waits]
 
 
@@ -64,7 +66,7 @@ def filter_proposals(scans: Mapping[str, Scan], work: FrameWork, overlapping: Cl
     for label, scan in one_class_each(scans, overlapping).items():
         found = scan.found.take(scan.found.scores >= scan.threshold)
         found = replace(found, edges=_off_seams(found.edges, work.checked_regions(label)))
-        proposals += found.take(unanswered(found.edges, label, work, overlapping)).boxes(label)
+        proposals += found.take(unanswered(found.bounds, label, work, overlapping)).boxes(label)
     return proposals
 
 
@@ -88,18 +90,21 @@ def rival_pairs(
     """Pairs of rows, in both orders, that claim one object for classes that exclude each other."""
     assert found.classes is not None
     excludes = np.array([[a != b and (a, b) not in overlapping for b in labels] for a in labels])
-    ours, theirs = same_objects(found.edges, found.edges)
+    ours, theirs = same_objects(found.bounds, found.bounds)
     rivals = excludes[found.classes[ours], found.classes[theirs]]
     return ours[rivals], theirs[rivals]
 
 
 def same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows. An object may shrink with its class, as a cell does when it rounds up."""
-    in_a, in_b, overlaps = overlapping_pairs(a, b, _NESTED_SHARE)
+    """Pairs of rows of bounds. An object may shrink with its class, as a cell does when it rounds up."""
+    in_a, in_b, overlaps = overlapping_pairs(a[:, :4], b[:, :4], _NESTED_SHARE)
     first = areas(a[in_a])
     second = areas(b[in_b])
     common = overlaps / (1 + overlaps) * (first + second)
     same = (overlaps > SAME_OBJECT) | (common / np.minimum(first, second) > _NESTED)
+    if a.shape[1] > 4 and b.shape[1] > 4:
+        thinner = np.minimum(depths(a[in_a]), depths(b[in_b]))
+        same &= ~(shared_depth(a[in_a], b[in_b]) <= thinner / 2)  # NaN, for no extent, keeps the pair
     return in_a[same], in_b[same]
 
 

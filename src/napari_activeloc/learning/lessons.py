@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from napari_activeloc.boxes import as_edges, intersection, sizes_of
+from napari_activeloc.boxes import Bounds, as_bounds, as_edges, intersection, sizes_of, stack_bounds
 from napari_activeloc.core.compute import single_threaded_blas
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import whole_pixels
 from napari_activeloc.detectors import Lesson, detector_class
+from napari_activeloc.inference.depth_model import DepthModel
+from napari_activeloc.inference.extents import find_extents, measure_extents
 from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.inference.preparation import FramePixels, Preparation, Window
 from napari_activeloc.inference.tiling import Tiling
 from napari_activeloc.learning.marks import Marks, MarksByPart
 from napari_activeloc.learning.query import evenly
+from napari_activeloc.learning.stack_lessons import stack_lessons
 from napari_activeloc.store.project_store import ProjectStore
 
 _BRIGHTNESS_SAMPLES = 12
 """The most frames of one step whose brightness is measured."""
+_DEPTH_SAMPLES = 50
+"""The most objects of one stack whose depth is measured."""
 
 
 class StepFitter:
@@ -69,21 +74,22 @@ class StepFitter:
         settings = self._settings.detector_settings(self._detector_name)
         detector = detector_class(self._detector_name)(settings, self._settings.seed)
         with self._pixels(first.frame_id) as pixels:
-            preparation = pixels.first_preparation(as_edges(first.objects))
+            preparation = pixels.first_preparation(as_bounds(first.objects))
         return Model("", self._detector_name, detector, preparation, Tiling(0), ())
 
     def _adapted_to(self, model: Model, with_objects: Sequence[Marks]) -> Model:
-        """With the size and the brightness of these objects taken into account."""
+        """With the size, the depth and the brightness of these objects taken into account."""
         preparation = model.preparation
         for marks in evenly(with_objects, _BRIGHTNESS_SAMPLES):
             with self._pixels(marks.frame_id) as pixels:
-                preparation = pixels.with_brightness_sample(
-                    preparation, as_edges(marks.objects), marks.region
-                )
+                objects = _bounds_in(pixels, marks.objects)
+                preparation = pixels.with_brightness_sample(preparation, objects, marks.region)
+                if pixels.planes is not None:
+                    preparation = _with_depth_samples(preparation, pixels, objects)
         largest = model.tiling.largest
         for marks in with_objects:
             zoom, _ = self._zoom_and_size(marks.frame_id, preparation)
-            largest = max(largest, zoom * float(sizes_of(as_edges(marks.objects)).max()))
+            largest = max(largest, zoom * float(sizes_of(as_bounds(marks.objects)).max()))
         return replace(model, preparation=preparation, tiling=Tiling(largest))
 
     def _lessons(self, model: Model, batch: Iterable[Marks]) -> list[Lesson]:
@@ -103,19 +109,28 @@ class StepFitter:
                 return []
         whole = (0, 0, right - left, bottom - top)
 
-        def placed(rows: tuple) -> np.ndarray:
-            edges = zoom * as_edges(rows) - [left, top, left, top]
-            return edges[intersection(edges, as_edges(whole))[:, 0] > 0]
+        def placed(bounds: np.ndarray) -> np.ndarray:
+            bounds[:, :4] = zoom * bounds[:, :4] - [left, top, left, top]
+            return bounds[intersection(bounds, as_edges(whole))[:, 0] > 0]
 
-        def read(window: Window) -> np.ndarray:
+        def read(window: Window, planes: range | None = None) -> np.ndarray:
             moved = window[0] + left, window[1] + top, window[2] + left, window[3] + top
             with self._pixels(marks.frame_id) as pixels:
-                image = pixels.prepared(model.preparation, moved)
+                image = pixels.prepared(model.preparation, moved, planes)
             return _blanked_outside_area(image, np.array(moved) / zoom, marks)
 
-        boxes = placed(marks.objects), placed(marks.unsure), placed(marks.rejected)
-        lesson = Lesson(key, partial(read, whole), *boxes, marks.complete)
-        return model.tiling.lessons(lesson, read, whole[2:])
+        def lesson(bounds_of_rows: Callable[[Sequence[Bounds]], np.ndarray]) -> Lesson:
+            objects, unsure, rejected = (
+                placed(bounds_of_rows(rows)) for rows in (marks.objects, marks.unsure, marks.rejected)
+            )
+            return Lesson(key, partial(read, whole), objects, unsure, rejected, marks.complete)
+
+        if self._store.frames.layout.z != "volume":
+            return model.tiling.lessons(lesson(_edges), read, whole[2:])
+        with self._pixels(marks.frame_id) as pixels:
+            slabs = pixels.depth_model(model.preparation).slabs(pixels.planes or 1)
+            marked = lesson(partial(_bounds_in, pixels))
+        return stack_lessons(marked, read, whole[2:], slabs, model.tiling.largest)
 
     def _zoom_and_size(self, frame_id: int, preparation: Preparation) -> tuple[float, tuple[int, int]]:
         """Kept, or every step would read the header of every earlier frame."""
@@ -136,6 +151,31 @@ class StepFitter:
             yield self._predictor.pixels(frame)
 
 
+def _edges(rows: Sequence[Bounds]) -> np.ndarray:
+    return as_edges([row[:4] for row in rows])
+
+
+def _bounds_in(pixels: FramePixels, rows: Sequence[Bounds]) -> np.ndarray:
+    """With z extents if the frame is a stack, and otherwise without. Stored boxes may be either way."""
+    if pixels.planes is None:
+        return _edges(rows)
+    bounds = stack_bounds([as_bounds(rows), np.empty((0, 6))])
+    is_flat = np.isnan(bounds[:, 4])
+    if is_flat.any():
+        bounds[is_flat, 4:] = find_extents(pixels, bounds[is_flat, :4], None, None, bounds[~is_flat])
+    return bounds
+
+
+def _with_depth_samples(preparation: Preparation, pixels: FramePixels, objects: np.ndarray) -> Preparation:
+    depth = preparation.depth or DepthModel.for_objects(objects, pixels.z_step_um)
+    objects = objects[evenly(range(len(objects)), _DEPTH_SAMPLES)]
+    measured = measure_extents(
+        pixels, objects[:, :4], objects[:, 4:].mean(1), depth.at_step(pixels.z_step_um)
+    )
+    prepared = np.hstack([pixels.zoom(preparation) * objects[:, :4], objects[:, 4:]])
+    return replace(preparation, depth=depth.with_samples(prepared, measured, pixels.z_step_um))
+
+
 def _blanked_outside_area(image: np.ndarray, window: np.ndarray, marks: Marks) -> np.ndarray:
     """Objects there are not boxed, and would pass for background. The window is in the frame's pixels."""
     if not marks.area.is_limited:
@@ -143,7 +183,7 @@ def _blanked_outside_area(image: np.ndarray, window: np.ndarray, marks: Marks) -
     height, width = image.shape[:2]
     is_shown = marks.area.mask(tuple(window), (width, height)).copy()
     colour = np.median(image[is_shown] if is_shown.any() else image[0], axis=0)
-    objects = (as_edges(marks.objects) - np.tile(window[:2], 2)) * width / (window[2] - window[0])
+    objects = (_edges(marks.objects) - np.tile(window[:2], 2)) * width / (window[2] - window[0])
     for x_min, y_min, x_max, y_max in objects.round().clip(0).astype(int):
         is_shown[y_min:y_max, x_min:x_max] = True
     return np.where(is_shown[..., None], image, colour.astype(image.dtype))

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Edges, as_edges, edges_of, intersection, overlaps_any
+from napari_activeloc.boxes import (
+    Bounds,
+    Edges,
+    as_edges,
+    bounds_of,
+    intersection,
+    overlaps_any,
+    stack_bounds,
+)
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.work import FrameWork
@@ -27,9 +36,9 @@ class Marks(NamedTuple):
     """What the user has said about one class in one part of a frame."""
 
     frame_id: int
-    objects: tuple[Edges, ...] = ()
-    unsure: tuple[Edges, ...] = ()
-    rejected: tuple[Edges, ...] = ()
+    objects: tuple[Bounds, ...] = ()
+    unsure: tuple[Bounds, ...] = ()
+    rejected: tuple[Bounds, ...] = ()
     complete: bool = False
     """Whether every object in the part is boxed. Otherwise it is a draft."""
     region: Edges | None = None
@@ -135,16 +144,18 @@ class WorkReader:
         marks = {
             id: list(_marks_of(work, label, frame_id)) for id, label in names.items() if work.has_marks(label)
         }
-        objects = {id: edges for id in marks if len(edges := work.objects(names[id]))}
+        certain = work.in_area(box for box in work.boxes if not box.unsure)
+        objects = {id: bounds_of(box for box in certain if box.label == names[id]) for id in marks}
+        objects = {id: bounds for id, bounds in objects.items() if len(bounds)}
         return _FrameSummary(revision, marks, _count_overlaps(objects))
 
 
 def _count_overlaps(objects: dict[int, np.ndarray]) -> dict[tuple[int, int], tuple[int, int]]:
     if len(objects) < 2:
         return {}
-    edges = np.vstack(list(objects.values()))
+    bounds = stack_bounds(objects.values())
     classes = np.repeat(list(objects), [len(each) for each in objects.values()])
-    first, second = same_objects(edges, edges)
+    first, second = same_objects(bounds, bounds)
     counts = Counter(zip(classes[first].tolist(), classes[second].tolist(), strict=True))
     return {
         (a, b): (counts[a, b], min(len(objects[a]), len(objects[b])))
@@ -157,12 +168,13 @@ def _count_overlaps(objects: dict[int, np.ndarray]) -> dict[tuple[int, int], tup
 def _marks_of(work: FrameWork, label: str, frame_id: int) -> Iterator[Marks]:
     """Each checked region, then the rest of the frame, as far as they teach anything."""
     boxes = [box for box in work.boxes if box.label == label]
-    objects = work.objects(label)
-    edges = edges_of(boxes)
-    unsure = edges[np.array([box.unsure for box in boxes], bool) | ~work.area.holds(edges)]
-    rejected = edges_of(work.in_area(box for box in work.rejected if box.label == label))
+    bounds = bounds_of(boxes)
+    is_unsure = np.array([box.unsure for box in boxes], bool) | ~work.area.holds(bounds[:, :4])
+    objects = bounds[~is_unsure]
+    unsure = bounds[is_unsure]
+    rejected = bounds_of(work.in_area(box for box in work.rejected if box.label == label))
     # A box drawn where another was rejected overrules the rejection.
-    rejected = rejected[~overlaps_any(rejected, edges)]
+    rejected = rejected[~overlaps_any(rejected, bounds)]
     regions = work.checked_regions(label)
 
     for region in work.regions.get(label, []):
@@ -193,5 +205,6 @@ def _marks_of(work: FrameWork, label: str, frame_id: int) -> Iterator[Marks]:
         yield rest
 
 
-def _rows(edges: np.ndarray) -> tuple[Edges, ...]:
-    return tuple(sorted(map(tuple, edges.tolist())))
+def _rows(bounds: np.ndarray) -> tuple[Bounds, ...]:
+    """Without the NaN of a missing z extent, which would never equal itself."""
+    return tuple(sorted(tuple(row[:4] if math.isnan(row[-1]) else row) for row in bounds.tolist()))

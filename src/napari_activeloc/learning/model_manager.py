@@ -15,6 +15,7 @@ from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import decode_models, encode_models
 from napari_activeloc.inference.neighbours import CheckedFrames
 from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.preparation import Preparation
 from napari_activeloc.inference.proposals import ClassPairs
 from napari_activeloc.learning.background import BackgroundLearning
 from napari_activeloc.learning.class_trainer import ClassTrainer, Wait
@@ -119,6 +120,13 @@ class ModelManager:
         training, _ = self._class_trainers()
         inherited = training.start.overlapping_classes if training.start else frozenset()
         return self.work.summary().overlapping_classes | inherited
+
+    def latest_preparation(self, label: str) -> tuple[Predictor, Preparation | None]:
+        """Without learning: how the class's last finished model sees images, if there is one."""
+        training, trainers = self._class_trainers()
+        ids = {name: id for id, name in self._store.class_names().items() if id in trainers}
+        latest = trainers[ids[label]].first.latest if label in ids else None
+        return training.predictor, latest.model.preparation if latest and latest.model else None
 
     def status(self) -> DetectorStatus:
         """It never waits."""

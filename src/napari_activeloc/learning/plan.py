@@ -35,12 +35,12 @@ class HeldOutFrame(NamedTuple):
 
     scores: HeldOutScores
     part: Part | None = None
-    candidates: tuple[tuple[float, float, float, float, float], ...] = ()
-    """Edges and score of each, so that two detectors can be tried together afterwards."""
+    candidates: tuple[tuple[float, ...], ...] = ()
+    """Bounds and score of each, so that two detectors can be tried together afterwards."""
 
     def detections(self) -> Detections:
-        table = np.reshape(self.candidates, (-1, 5))
-        return Detections(table[:, :4], table[:, 4])
+        table = np.array(self.candidates) if self.candidates else np.empty((0, 5))
+        return Detections.of_bounds(table[:, :-1], table[:, -1])
 
 
 class Step(NamedTuple):

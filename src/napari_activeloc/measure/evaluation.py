@@ -11,10 +11,11 @@ from napari_activeloc.boxes import (
     SAME_OBJECT,
     Box,
     Detections,
-    edges_of,
+    bounds_of,
     match,
     overlapping_pairs,
     overlaps_any,
+    stack_bounds,
 )
 
 
@@ -27,7 +28,7 @@ class Truth(NamedTuple):
     @classmethod
     def of(cls, boxes: Sequence[Box], label: str) -> Truth:
         own = [box for box in boxes if box.label == label]
-        return cls(edges_of(b for b in own if not b.unsure), edges_of(b for b in own if b.unsure))
+        return cls(bounds_of(b for b in own if not b.unsure), bounds_of(b for b in own if b.unsure))
 
 
 class Corrections(NamedTuple):
@@ -67,7 +68,7 @@ class Curve(NamedTuple):
         scores, right = [], []
         for found, truth in frames:
             found, taken = found.best_first(), set()
-            rows, columns, overlaps = overlapping_pairs(found.edges, np.vstack(truth), SAME_OBJECT - 1e-9)
+            rows, columns, overlaps = overlapping_pairs(found.bounds, stack_bounds(truth), SAME_OBJECT - 1e-9)
             order = np.argsort(overlaps, kind="stable")
             nearest = dict(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
             for row, score in enumerate(found.scores.tolist()):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from napari_activeloc.boxes import DEFAULT_LABEL, edges_of, overlaps_any
+from napari_activeloc.boxes import DEFAULT_LABEL, bounds_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.regions import common_regions
 from napari_activeloc.core.work import FrameWork
@@ -112,7 +112,7 @@ class Classes:
     def _merge_rejections(self, frame: int, work: FrameWork, name: str, into: str) -> None:
         """ "Not one of these" may have meant "one of those", unless both classes were rejected there."""
         ours = [box for box in work.rejected if box.label == into]
-        agreed = overlaps_any(edges_of(ours), edges_of(box for box in work.rejected if box.label == name))
+        agreed = overlaps_any(bounds_of(ours), bounds_of(box for box in work.rejected if box.label == name))
         self._annotations.delete_rejections(frame, into)
         self._annotations.add_rejections(frame, [box for box, both in zip(ours, agreed, strict=True) if both])
 

@@ -8,25 +8,28 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress
 
-from napari_activeloc.boxes import Box, Edges, Origin, as_edges, edges_of, overlaps_any
+from napari_activeloc.boxes import Box, Edges, Origin, as_edges, bounds_of, edges_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.regions import centred_in, clipped_region, surroundings
 from napari_activeloc.learning.effort import Effort
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
+from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.store.project_store import ProjectStore
 
 
 class Editor:
     """Checks the user's edits and writes them."""
 
-    def __init__(self, store: ProjectStore, classes: Classes) -> None:
+    def __init__(self, store: ProjectStore, classes: Classes, extents: ExtentFinder) -> None:
+        self._extents = extents
         self._store = store
         self._classes = classes
         self._annotations = store.annotations
 
-    def add(self, frame: int, box: Box) -> Box:
+    def add(self, frame: int, box: Box, z: float | None = None) -> Box:
         with self._editing(frame, "add a box", [box]) as id:
+            (box,) = self._extents.with_extents(frame, [box], z, self._boxes_near(frame, [box]))
             return self._find(frame, box) or self._add_boxes(id, [box])[0]
 
     def remove(self, frame: int, box: Box) -> None:
@@ -45,13 +48,16 @@ class Editor:
 
     def replace(self, frame: int, old: Box, new: Box) -> Box:
         with self._editing(frame, "change a box", [old, new]) as id:
+            if new.z_extent is None:
+                new = replace(new, z_min=old.z_min, z_max=old.z_max)
+            (new,) = self._extents.with_extents(frame, [new])
             if stored := self._find(frame, old):
                 new = replace(new, id=stored.id, origin=stored.origin)
                 self._annotations.update_boxes(id, [new])
                 return new
             if old.score is None and old.origin != "predicted":
                 raise ActiveLocError(f"Frame {frame} has no box {old}.")
-            if old.label != new.label or not overlaps_any(edges_of([old]), edges_of([new]))[0]:
+            if old.label != new.label or not overlaps_any(bounds_of([old]), bounds_of([new]))[0]:
                 self._annotations.add_rejections(id, [old])  # or the proposal would come back
             return self._add_boxes(id, [new])[0]
 
@@ -69,7 +75,7 @@ class Editor:
             if outside := list(compress(boxes, ~centred_in(edges_of(boxes), as_edges(region), size))):
                 raise ActiveLocError(f"The box {outside[0].edges} is not centred in the region {region}.")
             work = self._store.work(frame, region)
-            new, kept = _pair_off(boxes, work.boxes)
+            new, kept = _pair_off(self._extents.with_extents(frame, boxes), work.boxes)
             kept_ids = {box.id for box in kept}
             replaced = work.in_area(work.boxes + work.imported_predictions)
             self._annotations.delete_boxes(id, [box for box in replaced if box.id not in kept_ids])
@@ -86,12 +92,17 @@ class Editor:
         """An edit to the frame, whose id it gives, once the boxes are known to fit it."""
         frame = self._store.frame(frame)
         width, height = self._store.frame_size(frame)
+        planes = self._extents.planes(frame)
         for box in boxes:
             if not isinstance(box, Box):
                 raise ActiveLocError(f"Expected a Box, not {box!r:.80}.")
             if box.x_max <= 0 or box.y_max <= 0 or box.x_min >= width or box.y_min >= height:
                 raise ActiveLocError(
                     f"The box {box.edges} lies outside frame {frame}, which is {width}×{height}."
+                )
+            if planes is not None and box.z_extent and (box.z_extent[1] <= 0 or box.z_extent[0] >= planes):
+                raise ActiveLocError(
+                    f"The z extent {box.z_extent} lies outside frame {frame}, which has {planes} planes."
                 )
         with self._store.history.edit(description):
             self._classes.ensure(box.label for box in boxes)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
-from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, edges_of, overlapping_pairs
+from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, bounds_of, overlapping_pairs
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import NOWHERE, boxes_centred_in
@@ -15,6 +15,7 @@ from napari_activeloc.formats import FrameBoxes, Imported
 from napari_activeloc.learning.predictions import PredictionView
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
+from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.store.project_store import ProjectStore
 
 Treatment = Literal["partial", "complete", "predictions"]
@@ -57,7 +58,12 @@ def frames_to_export(
 
 
 def import_boxes(
-    store: ProjectStore, classes: Classes, found: Imported, treat_as: Treatment, progress: Progress
+    store: ProjectStore,
+    classes: Classes,
+    extents: ExtentFinder,
+    found: Imported,
+    treat_as: Treatment,
+    progress: Progress,
 ) -> None:
     """One edit: all of it, or nothing."""
     if treat_as not in get_args(Treatment):
@@ -77,6 +83,17 @@ def import_boxes(
                     inside = boxes_centred_in(boxes, region, store.frame_size(frame))
                     _replace_boxes(store, frame, inside, labels, region)
                 _add_boxes(store, frame_id, boxes)
+            if store.frames.layout.z == "volume":
+                _find_extents(store, extents, frame, frame_id)
+
+
+def _find_extents(store: ProjectStore, extents: ExtentFinder, frame: int, frame_id: int) -> None:
+    """For the boxes in a z stack that came without one."""
+    work = store.annotations.work(frame_id)
+    boxes = work.boxes + work.imported_predictions
+    flat = [box for box in boxes if box.z_extent is None]
+    with store.skipping_unreadable(frame):
+        store.annotations.update_boxes(frame_id, extents.with_extents(frame, flat, others=boxes))
 
 
 def _add_boxes(store: ProjectStore, frame_id: int, boxes: list[Box]) -> None:
@@ -126,6 +143,6 @@ def _not_among(boxes: list[Box], present: list[Box], overlap: float) -> list[Box
 def _same_class_pairs(first: list[Box], second: list[Box], overlap: float) -> list[tuple[int, int]]:
     if not first or not second:
         return []
-    rows, columns, _ = overlapping_pairs(edges_of(first), edges_of(second), overlap)
+    rows, columns, _ = overlapping_pairs(bounds_of(first), bounds_of(second), overlap)
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
     return [(row, column) for row, column in pairs if first[row].label == second[column].label]

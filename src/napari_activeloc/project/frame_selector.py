@@ -290,6 +290,6 @@ class FrameSelector:
 def _seconds_to_correct(models: ModelSet, scans: Mapping[str, Scan], work: FrameWork) -> float:
     seconds = 0.0
     for label, scan in one_class_each(scans, models.overlapping_classes).items():
-        waiting = scan.take(unanswered(scan.found.edges, label, work, models.overlapping_classes))
+        waiting = scan.take(unanswered(scan.found.bounds, label, work, models.overlapping_classes))
         seconds += models.calibrations[label].correction_s(waiting)
     return seconds

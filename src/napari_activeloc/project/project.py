@@ -41,6 +41,7 @@ from napari_activeloc.project.images import Images
 from napari_activeloc.project.open_regions import object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
+from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.settings import Settings
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
@@ -66,7 +67,8 @@ class Project:
         self.events: ProjectEvents = store.events
         self.classes = Classes(store)
         self.areas = Areas(store)
-        self._editor = Editor(store, self.classes)
+        self._extents = ExtentFinder(store, self._model_manager)
+        self._editor = Editor(store, self.classes, self._extents)
         self.questions = Questions(store, self._model_manager, self._editor, self._predictions)
         self._frame_selector = FrameSelector(store, self._model_manager, self.questions)
         self.counts = Counts(store, self._predictions)
@@ -167,7 +169,10 @@ class Project:
         return len(self.frames)
 
     def image(self, frame: int, region: Edges | None = None) -> np.ndarray:
-        """(y, x) or (y, x, channel), values as stored. A region is (x_min, y_min, x_max, y_max)."""
+        """(y, x) or (y, x, channel), values as stored. A z stack has an axis z before them.
+
+        A region is (x_min, y_min, x_max, y_max).
+        """
         region = self._region(frame, region)
         return self.frames.read(self._store.frame(frame), region and whole_pixels(region))
 
@@ -214,9 +219,12 @@ class Project:
         """Those checked for one class or, with no label, for all."""
         return self._store.checked_frames(label)
 
-    def add(self, frame: int, box: Box) -> Box:
-        """Returns the box as stored. Like the other edits, it leaves a checked frame checked."""
-        return self._editor.add(frame, box)
+    def add(self, frame: int, box: Box, *, z: float | None = None) -> Box:
+        """Returns the box as stored. Like the other edits, it leaves a checked frame checked.
+
+        In a z stack, a box with no extent gets that of the object in the plane `z`, or else of the clearest.
+        """
+        return self._editor.add(frame, box, z)
 
     def remove(self, frame: int, box: Box) -> None:
         """Take away one of the user's boxes, and say nothing about that place."""
@@ -323,18 +331,23 @@ class Project:
         label: str | None = None,
         wait: bool = True,
         progress: Progress = silent,
+        *,
+        z: float | None = None,
     ) -> list[Box]:
         """Boxes that contain the point, best first, of one class or, with no label, of any.
 
-        Before the first box, they are drawn around what stands out there.
+        Before the first box, they are drawn around what stands out there. In a z stack, `z` is the plane that
+        was clicked. Without it, the click is on the projection.
         """
+        plane = self._extents.plane(frame, z)
         work = self._store.work_around(frame, (x, y, x, y))
         name = self._store.object_class(label).name
         with self._foreground():
             snapshot = self._model_manager.snapshot(progress, wait)
             if not (label in snapshot.models.models if label else snapshot.models.models):
-                return snapshot.predictor.boxes_without_model(int(frame), x, y, name)
-            return snapshot.predictor.boxes_at(snapshot.models, int(frame), work, x, y, label)
+                offers = snapshot.predictor.boxes_without_model(int(frame), x, y, name, plane)
+                return [self._extents.with_extents(frame, [box], plane, work.boxes)[0] for box in offers]
+            return snapshot.predictor.boxes_at(snapshot.models, int(frame), work, x, y, label, plane)
 
     def detect(self, image: Any, progress: Progress = silent) -> list[Box]:
         """Every scored candidate in an array like `image()`'s, best first, with no threshold."""
@@ -517,7 +530,9 @@ class Project:
             reading = portion(progress, 0, 0.5)
             names = self.classes.names
             source = formats.read(source, self.frames, format, point_size, label, reading, names, **options)
-        exchange.import_boxes(self._store, self.classes, source, treat_as, portion(progress, 0.5, 1))
+        exchange.import_boxes(
+            self._store, self.classes, self._extents, source, treat_as, portion(progress, 0.5, 1)
+        )
         return source
 
     def _start_from(self, models: ModelSet) -> None:

@@ -181,7 +181,7 @@ class Questions:
         work = self._store.work(frame)
         questions = []
         for label, scan in one_class_each(view.scans(frame), view.overlapping_classes).items():
-            found = scan.found.take(unanswered(scan.found.edges, label, work, view.overlapping_classes))
+            found = scan.found.take(unanswered(scan.found.bounds, label, work, view.overlapping_classes))
             if label not in pool.crowded:
                 found = found.take(slice(1))
             distances = distance_to_boundary(found.scores, pool.boundary or scan.threshold).tolist()

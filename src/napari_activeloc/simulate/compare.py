@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from napari_activeloc.boxes import edges_of
+from napari_activeloc.boxes import bounds_of
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
@@ -70,7 +70,7 @@ def _cross_validated(project: Project, detector: str, frames: list[int], progres
             for frame in (frame for frame in here if frame in held_out):
                 shown = trial.propose(here[frame], progress=lambda _: progress((fold + 1) / _FOLDS))  # noqa: B023
                 for label in labels:
-                    own = edges_of(box for box in shown if box.label == label)
+                    own = bounds_of(box for box in shown if box.label == label)
                     needed.append(Corrections.of(own, Truth.of(project.boxes(frame), label)))
             learn_s, detect_s = learn_s + learned - started, detect_s + time.perf_counter() - learned
     work_left = Corrections.total(needed).work_left(STUDY.delete_s, STUDY.draw_s)

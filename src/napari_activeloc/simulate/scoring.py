@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from napari_activeloc.boxes import Box, edges_of
+from napari_activeloc.boxes import Box, bounds_of
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.images import Frames
@@ -47,7 +47,7 @@ def evaluate(
             true = Truth.of(boxes, label)
             found = predictor.fused_candidates(ensemble, frame, checked.get(label, NOTHING_CHECKED))
             candidates[label].append((found, true))
-            shown = edges_of(box for box in proposals if box.label == label)
+            shown = bounds_of(box for box in proposals if box.label == label)
             corrections[label].append(Corrections.of(shown, true))
     results = {
         label: Evaluation(Curve.of(candidates[label]), Corrections.total(corrections[label]), each.threshold)

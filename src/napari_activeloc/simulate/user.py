@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, edges_of, match
+from napari_activeloc.boxes import Box, bounds_of, match
 from napari_activeloc.core.costs import EQUAL, STUDY
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.learning.query import evenly
@@ -49,9 +49,9 @@ def correct(project: Project, frame: int, truth: Sequence[Box]) -> Corrections:
         shown, objects = (
             [b for b in some if b.label == label and not b.unsure] for some in (proposed, truth)
         )
-        partners = match(edges_of(objects), edges_of(shown)).tolist()
+        partners = match(bounds_of(objects), bounds_of(shown)).tolist()
         boxes += [box if row < 0 else shown[row] for box, row in zip(objects, partners, strict=True)]
-        needed.append(Corrections.of(edges_of(shown), Truth.of(truth, label)))
+        needed.append(Corrections.of(bounds_of(shown), Truth.of(truth, label)))
     project.commit(frame, boxes)
     return Corrections.total(needed)
 

@@ -14,8 +14,8 @@ from napari_activeloc.store.database import Database
 _KEY = "setup, model, calibration"
 _CORE = "x_min, y_min, x_max, y_max"
 _OVERLAPS = "frame = ? AND class = ? AND x_max > ? AND y_max > ? AND x_min < ? AND y_min < ?"
-_COLUMNS = 6
-"""Of a candidate: four edges, its score and its probability."""
+_COLUMNS = 8
+"""Of a candidate: four edges, its z extent or else NaN, its score and its probability."""
 
 
 class ScanCache:
@@ -85,12 +85,15 @@ class ScanCache:
     def _decoded(self, threshold: float, missed: float, candidates: bytes) -> Scan:
         try:
             table = np.frombuffer(candidates, "<f8").reshape(-1, _COLUMNS)
-            found = Detections(table[:, :4], table[:, 4], probabilities=table[:, 5])
+            z_extents = None if np.isnan(table[:, 4]).all() else table[:, 4:6]
+            found = Detections(table[:, :4], table[:, 6], probabilities=table[:, 7], z_extents=z_extents)
             return Scan(found, float(threshold), float(missed))
         except (TypeError, ValueError) as error:
             raise self._database.damaged(str(error)) from error
 
 
 def _encoded(scan: Scan) -> tuple[float, float, bytes]:
-    table = np.column_stack([scan.found.edges, scan.found.scores, scan.probabilities])
+    found = scan.found
+    z_extents = np.full((len(found), 2), np.nan) if found.z_extents is None else found.z_extents
+    table = np.column_stack([found.edges, z_extents, found.scores, scan.probabilities])
     return scan.threshold, scan.missed, table.astype("<f8").tobytes()
