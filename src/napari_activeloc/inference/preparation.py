@@ -204,11 +204,11 @@ class FramePixels:
         size = window[2] - window[0], window[3] - window[1]
         if image.shape[1::-1] == size:
             return image
-        planes = [
+        resized = [
             Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC)
             for plane in np.moveaxis(image, 2, 0)
         ]
-        return np.dstack([np.asarray(plane) for plane in planes])
+        return np.dstack([np.asarray(plane) for plane in resized])
 
     def _levels(self, preparation: Preparation) -> tuple[Levels, ...]:
         if len(preparation.brightness) != len(self._own_levels):
