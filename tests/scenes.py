@@ -38,3 +38,18 @@ def saved(folder, images):
 def mistakes(proposed, truth):
     """Wrong boxes plus missed objects."""
     return len(proposed) + len(truth) - 2 * int((match(edges_of(proposed), edges_of(truth)) >= 0).sum())
+
+
+def walking_discs(frames=20):
+    """Three discs with the tracks 11, 12 and 13 move right. The first is hidden in frames 13 to 15."""
+    rng = np.random.default_rng(0)
+    images = rng.normal(60, 6, (frames, HEIGHT, WIDTH))
+    ys, xs = np.ogrid[:HEIGHT, :WIDTH]
+    truth = [[] for _ in images]
+    for frame, lane in np.ndindex(frames, 3):
+        x = 30 + 20 * lane + 3 * frame
+        y = 18 + 30 * lane
+        if lane or not 13 <= frame <= 15:
+            images[frame][np.hypot(xs + 0.5 - x, ys + 0.5 - y) < 9] += 120
+        truth[frame].append(Box(x - 9, y - 9, x + 9, y + 9, track=11 + lane))
+    return images.clip(0, 255).astype(np.uint8), truth

@@ -36,7 +36,8 @@ Origin = Literal["drawn", "accepted", "imported", "predicted"]
 class Box:
     """An upright box. An unsure one ("maybe", VOC's "difficult") is neither an object nor background.
 
-    A project fills in `id` and `origin` on the boxes it stores; they take no part in comparisons.
+    A project fills in `id` and `origin` on the boxes it stores, and in a sequence `track`. They take no part
+    in comparisons, so a box that comes back from a project equals the one that went in.
     """
 
     x_min: float
@@ -46,7 +47,7 @@ class Box:
     label: str = DEFAULT_LABEL
     score: float | None = None
     unsure: bool = False
-    track: int | None = field(default=None, kw_only=True)
+    track: int | None = field(default=None, compare=False, kw_only=True)
     """The object's number within its sequence."""
     z_min: float | None = field(default=None, kw_only=True)
     z_max: float | None = field(default=None, kw_only=True)

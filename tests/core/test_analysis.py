@@ -2,21 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from napari_activeloc.boxes import Detections, as_edges, iou
-from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
+from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.measure.counting import Weighted, area_within, once_each, within
 from napari_activeloc.measure.evaluation import Corrections, Curve, Truth
 from napari_activeloc.measure.intervals import Sample, across
-from napari_activeloc.measure.linking import Spots, link
 
 
 def square(x, y=0, side=20):
     return [x, y, x + side, y + side]
-
-
-def spots(rows):
-    times, edges = zip(*sorted(rows), strict=True)
-    return Spots(np.array(times), as_edges(edges), np.zeros(len(times), int))
 
 
 def test_average_precision_and_work_of_a_worked_example():
@@ -76,82 +69,3 @@ def test_the_audit_says_how_many_more_frames_it_needs():
     total = Sample(np.zeros(1), predicted, true[: 20 + more]).total(one)
     assert (total.high - total.value) / total.value == pytest.approx(0.04, rel=0.3)
     assert Sample(np.zeros(1), predicted, true).total(one) == (true.sum(),) * 3
-
-
-def test_tracks_cross_and_survive_a_gap():
-    rightward = [(t, square(8 * t)) for t in range(12) if t not in (3, 4)]
-    leftward = [(t, square(100 - 8 * t, 4)) for t in range(12)]
-    seen = spots(rightward + leftward)
-    identities = link(seen).identities()
-    assert [len(set(identities[seen.edges[:, 1] == y])) for y in (0, 4)] == [1, 1]
-    assert len(set(identities)) == 2
-
-
-def test_daughters_belong_to_their_mothers_event():
-    rows = [
-        (0, square(50)),
-        (1, square(50)),
-        (2, square(41)),
-        (2, square(59)),
-        (3, square(38)),
-        (3, square(62)),
-    ]
-    seen = spots([*rows, (2, square(200)), (9, square(50))])
-    links = link(seen)
-    assert sorted(map(len, links.events(seen, 0))) == [1, 1, 6]
-    tracks, mothers = links.tracks()
-    assert list(mothers.values()) == [tracks[0]] * 2
-
-
-def each(detections):
-    return lambda frames: list(map(detections, frames))
-
-
-def walkers(frame, hidden=()):
-    edges = as_edges([square(3 * frame, 40 * n) for n in range(12) if n not in hidden])
-    return Detections(edges, np.full(len(edges), 0.95))
-
-
-def test_neighbours_stand_in_for_a_hidden_object_and_doubt_a_flicker():
-    def detections(frame):
-        if frame != 10:
-            return walkers(frame)
-        seen = walkers(frame, hidden=[0])
-        return Detections(np.vstack([seen.edges, square(300)]), np.r_[seen.scores, 0.6])
-
-    found = with_neighbours(10, range(21), each(detections), NOTHING_CHECKED)
-    shown = found.edges[found.scores > 0.4]
-    assert len(shown) == 12
-    assert (iou(walkers(10).edges, shown).max(1) > 0.95).all()
-
-
-def test_neighbours_are_ignored_for_objects_that_do_not_last():
-    def scattered(frame):
-        return Detections(as_edges(square(100 * frame)), np.array([0.6]))
-
-    assert with_neighbours(10, range(21), each(scattered), NOTHING_CHECKED).scores == [0.6]
-
-
-def test_debris_that_the_user_passed_over_is_doubted_next_door():
-    def detections(frame):
-        return Detections(
-            as_edges([square(0), *(square(100 * frame, 40 * n) for n in range(4))]), np.full(5, 0.7)
-        )
-
-    found = with_neighbours(
-        10,
-        range(21),
-        each(detections),
-        CheckedFrames(lambda f: detections(f).edges[1:] if f == 9 else None, []),
-    )
-    assert (found.scores > 0.5).tolist() == (found.edges[:, 0] > 0).tolist() == [True] * 4 + [False]
-
-
-@pytest.mark.parametrize("boxed", [12, 13])
-def test_a_fixture_that_the_user_passed_over_is_doubted_in_far_frames(boxed):
-    def detections(frame):
-        seen = walkers(frame)
-        return Detections(np.vstack([seen.edges, square(900)]), np.r_[seen.scores, 0.5])
-
-    checked = CheckedFrames(lambda f: detections(f).edges[:boxed] if f == 90 else None, [90])
-    assert (with_neighbours(10, range(99), each(detections), checked).scores > 0.3).sum() == boxed

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from napari_activeloc import Layout, formats
+from napari_activeloc import Box, Layout, formats
 from napari_activeloc.images import open_frames
 
 
@@ -47,6 +47,13 @@ def read(tmp_path):
         return formats.read(tmp_path / name, frames, **options)
 
     return read
+
+
+@pytest.fixture
+def tracks_compared(monkeypatch):
+    """Boxes are equal whatever their tracks, but here a wrong track must fail a comparison."""
+    equal = Box.__eq__
+    monkeypatch.setattr(Box, "__eq__", lambda a, b: equal(a, b) is True and a.track == b.track)
 
 
 @pytest.fixture

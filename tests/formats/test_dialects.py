@@ -70,6 +70,7 @@ def test_cvat_subsets_keep_their_own_images(stills, read, tmp_path, folder, left
     assert [[box.x_min for box in boxes] for boxes in found.boxes.values()] == lefts
 
 
+@pytest.mark.usefixtures("tracks_compared")
 def test_cvats_mot_counts_pixels_from_zero_and_names_its_classes(stills, read, tmp_path):
     frames = stills("dawn.png", "dusk.png", folder="set/img1")
     (tmp_path / "set" / "gt").mkdir()

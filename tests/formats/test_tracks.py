@@ -16,6 +16,8 @@ from napari_activeloc import ActiveLocError, Box, Layout, formats
 from napari_activeloc.formats.common.tracks import tracks_from_links
 from napari_activeloc.images import open_frames
 
+pytestmark = pytest.mark.usefixtures("tracks_compared")
+
 WRITABLE = [name for name, entry in formats.FORMATS.items() if entry.writable]
 CELL = Box(20, 10, 100, 40, "cell")
 

@@ -74,6 +74,7 @@ ID6,6,,5.5,10,10,0.0,2,5.0
 """
 
 
+@pytest.mark.usefixtures("tracks_compared")
 def test_trackmate_spots_become_boxes_with_a_track_for_each_cell(stack, read):
     found = read(stack("T", 3), "spots.csv", SPOTS)
     assert found.boxes[0] == [Box(90, 50, 110, 70, track=4)]
@@ -88,6 +89,7 @@ def test_an_older_trackmate_table_has_its_unit_asked_for(stack, read):
         read(stack("T", 3), "spots.csv", "\n".join([header, *rows]))
 
 
+@pytest.mark.usefixtures("tracks_compared")
 def test_trackmates_own_file_gives_links_and_depths_and_keeps_its_filters(stack, read):
     place = 'POSITION_X="9.75" POSITION_Y="9.75" POSITION_Z="5" RADIUS="2"'
     spot = '<Spot ID="{}" FRAME="{}" VISIBILITY="{}" ' + place + "/>"

@@ -171,4 +171,5 @@ def test_tracks_and_z_extents_are_stored(project):
     project.add(0, box)
     project.close()
     with Project.open(project.path) as reopened:
-        assert reopened.boxes(0) == [box] != [replace(box, track=None)]
+        assert reopened.boxes(0) == [box]
+        assert reopened.boxes(0)[0].track == box.track

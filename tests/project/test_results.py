@@ -1,11 +1,9 @@
-"""Classes, counts, conditions, the audit, events and the report."""
+"""Classes, counts, conditions, the audit and the report."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
-import tifffile
 from scenes import mistakes, saved, scenes
 
 from napari_activeloc import ActiveLocError, Box, Layout, Project
@@ -13,7 +11,6 @@ from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.inference.proposals import one_class_each
 from napari_activeloc.report import write_report
-from napari_activeloc.sample import MITOTIC, synthetic_timelapse
 
 
 def counts(project):
@@ -155,38 +152,6 @@ def test_an_audit_corrects_predictions_that_are_off(tmp_path):
         assert result.audited == 8
         assert result.totals["object"].low < 4 + 29 * 3 < result.totals["object"].high < 115
         assert result.frames_needed > 0
-
-
-def test_the_samples_divisions_count_once_each(tmp_path):
-    movie = synthetic_timelapse(20, (240, 320))
-    with Project.create(tmp_path / "p", movie.images, layout=Layout(interval_s=60)) as project:
-        for frame, boxes in enumerate(movie.boxes):
-            project.commit(frame, boxes)
-        events = project.tracks.events(MITOTIC)
-        assert sorted(event[1:3] for event in events) == sorted(division[:2] for division in movie.divisions)
-        assert all(event.duration_s == 60 * (event.frames - 1) for event in events)
-
-
-def test_links_can_be_split_joined_and_deleted_and_reach_mot_files(tmp_path):
-    def spans():
-        return [event[1:3] for event in project.tracks.events()]
-
-    tifffile.imwrite(tmp_path / "movie.tif", np.zeros((12, 40, 60), np.uint8), photometric="minisblack")
-    with Project.create(tmp_path / "p", tmp_path / "movie.tif") as project:
-        for frame in range(12):
-            project.commit(frame, [Box(frame - 2, 5, frame + 20, 25)] * (frame < 4 or frame > 9))
-        assert spans() == [(0, 3), (10, 11)]
-        project.tracks.join(*project.tracks.events())
-        assert spans() == [(0, 11)]
-        project.tracks.split(project.tracks.events()[0], 2)
-        project.replace(2, box := project.boxes(2)[0], replace(box, y_max=27))
-        assert spans() == [(0, 1), (2, 11)]
-        project.export(tmp_path / "gt.txt", "mot")
-        assert np.loadtxt(tmp_path / "gt.txt", delimiter=",")[:, 1].tolist() == [1, 1, 2, 2, 2, 2]
-        project.tracks.unlink(project.tracks.events()[0])
-        assert spans() == [(0, 0), (1, 1), (2, 11)]
-        project.undo()
-        assert spans() == [(0, 1), (2, 11)]
 
 
 def test_review_puts_the_least_certain_first(trained):

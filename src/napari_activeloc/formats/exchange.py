@@ -14,7 +14,7 @@ from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats.common.atomic import atomic_folder
-from napari_activeloc.formats.common.exporter import Exporter, ExportFrame, Links
+from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
 from napari_activeloc.formats.common.files import reading
 from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.overwriting import has_image_name
@@ -89,7 +89,6 @@ def write(
     frames: Frames,
     classes: Sequence[str],
     annotated: Iterable[FrameBoxes],
-    tracks: Links | None = None,
     progress: Progress = silent,
     *,
     mothers: Mothers | None = None,
@@ -100,7 +99,6 @@ def write(
 ) -> Exported:
     """Writes the frames, given in order, whole or not at all.
 
-    `tracks` links boxes that have no `track` of their own, for formats that must number every box.
     `colours` are the classes', like `#56b4e9`. The last three are `TrainingOptions`.
     """
     path = Path(path).expanduser()
@@ -118,7 +116,6 @@ def write(
         result=Exported(path),
         progress=progress,
         options=options,
-        links=tracks or {},
         mothers=mothers or {},
         colours=colours or {},
     )

@@ -1,65 +1,71 @@
-"""The boxes linked over time, with the user's corrections to the links."""
+"""A project's tracks, their lineage, and the events among them."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, centres, edges_of, holding
+from napari_activeloc.boxes import Box, bounds_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import write_table
+from napari_activeloc.inference.proposals import same_objects
 from napari_activeloc.learning.predictions import Predictions, PredictionView
-from napari_activeloc.measure.linking import Links, Spots, link
+from napari_activeloc.measure.events import COLUMNS, Event, EventDescriber, joined_across_planes, time_of
+from napari_activeloc.measure.lineage import Families
 from napari_activeloc.store.project_store import ProjectStore
+from napari_activeloc.tracking.edits import TrackEditor
+from napari_activeloc.tracking.filling import unused_numbers
+from napari_activeloc.tracking.sightings import is_seen
+from napari_activeloc.tracking.tracker import Tracker
+from napari_activeloc.tracking.view import FrameBox, TrackView
 
-_NOTE = "links"
-
-
-class FrameBox(NamedTuple):
-    """A box and the frame that it is in."""
-
-    frame: int
-    box: Box
-
-
-class Event(NamedTuple):
-    """One stay of one object in a class, such as one mitosis, with its daughters while they are in it."""
-
-    label: str
-    first_frame: int
-    last_frame: int
-    frames: int
-    duration_s: float | None
-    """From its first frame to its last."""
-    x: float
-    y: float
-    """Its centre in the last frame."""
-    status: str
-    """"checked" if all its boxes are the user's, otherwise "predicted" or "outdated"."""
-    image: str
-    sightings: list[FrameBox]
+__all__ = ["Event", "FrameBox", "Lineage", "Tracks"]
 
 
 class Lineage(NamedTuple):
+    """All the boxes of a project, and how they descend from one another."""
+
     sightings: list[FrameBox]
     objects: list[int]
-    """For each sighting, a number from 1. At a division one daughter keeps it, as MOT files need."""
+    """For each sighting, a number from 1 that no other sequence has. At a division one daughter keeps it."""
     tracks: list[int]
     """The same, but both daughters get new numbers."""
     mothers: dict[int, int]
     events: list[Event]
 
 
-class Tracks:
-    """Links follow from the boxes. A correction is kept by place, so it outlives small changes to them."""
+class Tracks(TrackEditor):
+    """Tracks and events follow from the boxes, and from the user's edits to them."""
 
-    def __init__(self, store: ProjectStore, predictions: Predictions) -> None:
-        self._store, self._predictions = store, predictions
+    def __init__(self, store: ProjectStore, predictions: Predictions, tracker: Tracker) -> None:
+        super().__init__(store, tracker)
+        self._predictions = predictions
+
+    def view(self, frame: int = 0, wait: bool = True, progress: Progress = silent) -> TrackView:
+        """The tracks of this frame's sequence. With `wait`, outdated predictions are renewed first."""
+        self._predictions.view(wait, progress)
+        return self._tracker.view(frame)
+
+    def boxes(self, frame: int, wait: bool = True, progress: Progress = silent) -> list[Box]:
+        """The user's boxes in a frame, and then the filled-in ones, whether or not it was scanned."""
+        view = self.view(frame, wait, progress)
+        work = self._store.work(frame)
+        return view.numbered(frame, work.boxes) + view.suggestions(frame, work)
+
+    def divides(self, label: str | None = None) -> bool:
+        """Whether objects of this class can divide: as the user has said, or else as its name suggests."""
+        return self._notes.divides(self._store.object_class(label).name)
+
+    @property
+    def frame_range(self) -> tuple[int, int, int]:
+        """(first frame, last frame, step) of the frames that are asked for."""
+        return self._notes.frame_range() or (0, len(self._store.frames) - 1, 1)
 
     def lineage(self, predictions: bool = True, progress: Progress = silent, wait: bool = True) -> Lineage:
         """Of the user's boxes and, unless told otherwise, the stored predictions.
@@ -67,30 +73,44 @@ class Tracks:
         Outdated predictions are renewed first. Without `wait`, the events that rest on them say so.
         """
         view = self._predictions.view(wait, portion(progress, 0, 0)) if predictions else None
-        outdated = set(view.outdated_frames() if view else [])
-        labels, result = (
-            [kind.name for kind in self._store.annotations.classes()],
-            Lineage([], [], [], {}, []),
+        result = Lineage([], [], [], {}, [])
+        stays = []
+        for families in self.families(view, progress):
+            start = len(result.sightings) + 1
+            links = families.links
+            tracks = np.unique(links.unbranched(), return_inverse=True)[1] + start
+            daughters = links.daughters()
+            mothers = links.previous[daughters]
+            result.sightings.extend(families.sightings)
+            result.objects.extend((np.unique(links.objects(), return_inverse=True)[1] + start).tolist())
+            result.tracks.extend(tracks.tolist())
+            result.mothers.update(zip(tracks[daughters].tolist(), tracks[mothers].tolist(), strict=True))
+            stays += families.stays()
+        describer = EventDescriber(
+            self._store, view.frames() if view else [], view.outdated_frames() if view else []
         )
-        corrections = self._store.annotations.note(_NOTE) or []
-        for sequence, sightings in self._sequences(view, progress):
-            times = np.array([sequence.index(frame) for frame, _ in sightings])
-            kinds = np.array([labels.index(box.label) for _, box in sightings])
-            spots = Spots(times, edges_of(box for _, box in sightings), kinds)
-            links = link(spots)
-            self._correct(links, spots, sequence, corrections)
-            (tracks, mothers), start = links.tracks(), len(result.sightings) + 1
-            result.objects.extend((links.identities() + start).tolist())
-            result.tracks.extend((tracks + start).tolist())
-            result.mothers.update({daughter + start: mother + start for daughter, mother in mothers.items()})
-            result.sightings.extend(sightings)
-            for kind in np.unique(kinds):
-                result.events.extend(
-                    self._event([sightings[n] for n in run], sequence, outdated)
-                    for run in links.events(spots, kind)
-                )
-        result.events.sort(key=lambda event: event.first_frame)
+        result.events.extend(describer.events(joined_across_planes(stays, self._store.frames)))
         return result
+
+    def families(self, predictions: PredictionView | None, progress: Progress = silent) -> Iterator[Families]:
+        """Of each sequence that has a box."""
+        frames = sorted({*self._store.worked_frames(), *(predictions.frames() if predictions else [])})
+        sequences = defaultdict(list)
+        for frame in frames:
+            sequences[self._store.frames.sequence(frame)].append(frame)
+        labels = list(self._store.class_names().values())
+        done = 0
+        for sequence, members in sequences.items():
+            sightings = []
+            for frame in members:
+                progress(done / len(frames))
+                done += 1
+                work = self._store.work(frame)
+                boxes = work.in_area(self._tracker.numbered(frame, work.boxes))
+                boxes += self._tracker.predicted(frame, predictions) if predictions else []
+                sightings += [FrameBox(frame, box) for box in boxes if not box.unsure]
+            if sightings:
+                yield Families(sequence, sightings, labels, self._notes)
 
     def events(self, label: str | None = None, progress: Progress = silent, wait: bool = True) -> list[Event]:
         """Of one class or, with no label, of all."""
@@ -100,81 +120,119 @@ class Tracks:
     def export_events(
         self, path: str | os.PathLike[str], label: str | None = None, progress: Progress = silent
     ) -> None:
-        write_table(path, Event._fields[:-1], (event[:-1] for event in self.events(label, progress)))
+        rows = ([getattr(event, name) for name in COLUMNS] for event in self.events(label, progress))
+        write_table(path, COLUMNS, rows)
+
+    def accept_event(self, event: Event) -> None:
+        """Its boxes become the user's."""
+        with self._store.history.edit("accept an event"):
+            self._keep(self._current(event))
+
+    def reject_event(self, event: Event) -> None:
+        """It is no such event. Its boxes become rejections, which teach the detector."""
+        with self._store.history.edit("reject an event"):
+            self._leave(event, self._current(event))
+
+    def move_event(self, event: Event, first_frame: int, last_frame: int) -> None:
+        """Accept it with this start and end. A frame that is added gets the nearest frame's boxes."""
+        frames = self._store.frames
+        start = time_of(frames, self._store.frame(first_frame))
+        end = time_of(frames, self._store.frame(last_frame))
+        sightings = self._current(event)
+        times = [time_of(frames, frame) for frame, _ in sightings]
+        kept = [(time, each) for time, each in zip(times, sightings, strict=True) if start <= time <= end]
+        if not kept:
+            raise ActiveLocError("An event must keep at least one of its frames. To be rid of it, reject it.")
+        with self._store.history.edit("move an event's start or end"):
+            self._keep(each for _, each in kept)
+            self._leave(event, [s for t, s in zip(times, sightings, strict=True) if not start <= t <= end])
+            for time in (*range(start, kept[0][0]), *range(kept[-1][0] + 1, end + 1)):
+                nearest = kept[0][0] if time < kept[0][0] else kept[-1][0]
+                for frame, box in (each for at, each in kept if at == nearest):
+                    self._enter(frames.sequence(frame)[time], box)
 
     def split(self, event: Event, frame: int) -> None:
         """A new event starts at this frame."""
         if not event.first_frame < frame <= event.last_frame:
             raise ActiveLocError("To split an event, choose one of its frames after the first.")
-        start = min(sighting.frame for sighting in event.sightings if sighting.frame >= frame)
-        self._note("split an event", [[sighting] for sighting in event.sightings if sighting.frame == start])
+        start = time_of(self._store.frames, frame)
+        later = [each for each in self._current(event) if time_of(self._store.frames, each.frame) >= start]
+        firsts = {(self._store.frames.sequence(s.frame), s.box.track): s for s in reversed(later)}
+        first_time = time_of(self._store.frames, later[0].frame)
+        with self._store.history.edit("split an event"):
+            self._detach([s for s in firsts.values() if time_of(self._store.frames, s.frame) == first_time])
 
     def join(self, one: Event, other: Event) -> None:
         """The later event continues the earlier, or is its daughter if they overlap in time."""
         earlier, later = sorted([one, other], key=lambda event: event.first_frame)
-        before = [sighting for sighting in earlier.sightings if sighting.frame < later.first_frame]
-        if (
-            not before
-            or one.label != other.label
-            or later.first_frame not in self._store.frames.sequence(earlier.first_frame)
-        ):
+        sequence = self._store.frames.sequence(later.first_frame)
+        before = [s for s in self._current(earlier) if s.frame < later.first_frame and s.frame in sequence]
+        if not before or one.label != other.label:
             raise ActiveLocError(
                 "Only events of one class and one sequence that start at different times can be joined."
             )
-        self._note("join two events", [[later.sightings[0], before[-1]]])
+        first = self._current(later)[0]
+        with self._store.history.edit("join two events"):
+            view = self._tracker.view(first.frame)
+            rows = view.rows_of(first.box.track)
+            mothers_rows = view.rows_of(before[-1].box.track)
+            mothers_end = view.frames_of(mothers_rows[is_seen(mothers_rows)])[-1]
+            if (
+                first.box.track != before[-1].box.track
+                and mothers_end < view.frames_of(rows[is_seen(rows)])[0]
+            ):
+                self._pin(view, rows[rows["numbered"] > 0], anchors=[], track=before[-1].box.track)
+                self._pin(view, mothers_rows, anchors=[])
+            self._notes.add_corrections([[first, before[-1]]])
 
     def unlink(self, event: Event) -> None:
         """Delete the event's links. Its boxes stay."""
-        self._note("delete links", [[sighting] for sighting in event.sightings[1:]])
+        with self._store.history.edit("delete links"):
+            self._detach(self._current(event)[1:])
 
-    def _note(self, description: str, corrections: list[list[FrameBox]]) -> None:
-        """A correction is a box and the one that it follows, or a box alone if it follows none."""
-        annotations, register = self._store.annotations, self._store.frame_index.register
-        with self._store.history.edit(description):
-            new = [[[register(frame), *box.centre] for frame, box in ends] for ends in corrections]
-            annotations.set_note(_NOTE, (annotations.note(_NOTE) or []) + new)
+    def _detach(self, sightings: list[FrameBox]) -> None:
+        """Each of these boxes follows no other. The later boxes of its track go with it."""
+        views = {frame: self._tracker.view(frame) for frame, _ in sightings}
+        taken = {number for view in set(views.values()) for number in view.filled.rows["track"].tolist()}
+        for frame, box in sightings:
+            view = views[frame]
+            time = view.sequence.index(frame)
+            rows = view.rows_of(box.track)
+            if len(rows) and rows["time"][0] < time:
+                number = next(unused_numbers(time, len(view.sequence), taken))
+                taken.add(number)
+                self._pin(view, rows[(rows["time"] >= time) & (rows["numbered"] > 0)], [], track=number)
+        self._notes.add_corrections([each] for each in sightings)
 
-    def _sequences(
-        self, predictions: PredictionView | None, progress: Progress
-    ) -> Iterator[tuple[range, list[FrameBox]]]:
-        frames = sorted({*self._store.worked_frames(), *(predictions.frames() if predictions else [])})
-        sequences = defaultdict(list)
-        for frame in frames:
-            sequences[self._store.frames.sequence(frame)].append(frame)
-        done = 0
-        for sequence, members in sequences.items():
-            sightings = []
-            for frame in members:
-                progress((done := done + 1) / len(frames))
-                boxes = self._store.work(frame).boxes + (predictions.boxes(frame) if predictions else [])
-                sightings += [FrameBox(frame, box) for box in boxes if not box.unsure]
-            if sightings:
-                yield sequence, sightings
+    def _current(self, event: Event) -> list[FrameBox]:
+        """The event's boxes as they are stored now, in case it was listed before another edit."""
+        current = []
+        for frame, box in event.sightings:
+            work = self._store.work(frame)
+            stored = [each for each in work.boxes + work.imported_predictions if each.edges == box.edges]
+            stored = [each for each in stored if each.label == box.label]
+            if not stored and box.id is not None:
+                raise ActiveLocError("The event's boxes have changed. List the events again.")
+            current.append(FrameBox(frame, replace(stored[0], track=box.track) if stored else box))
+        return current
 
-    def _correct(self, links: Links, spots: Spots, sequence: range, corrections: list) -> None:
-        def spot_at(frame_id: int, x: float, y: float) -> int | None:
-            if (frame := self._store.frame_index.number(frame_id)) is None or frame not in sequence:
-                return None
-            here = np.flatnonzero(spots.times == sequence.index(frame))
-            here = here[holding(spots.edges[here], (x, y))]
-            return (
-                int(here[np.hypot(*(centres(spots.edges[here]) - (x, y)).T).argmin()]) if len(here) else None
-            )
+    def _enter(self, frame: int, box: Box) -> None:
+        """The object is in this class here too. A box of the user's in another class is changed."""
+        own = self._store.work(frame).boxes
+        view = self._tracker.view(frame)
+        rivals = [own[row] for row in same_objects(bounds_of(own), bounds_of([box]))[0].tolist()]
+        rivals = [each for each in rivals if (each.label, box.label) not in view.overlapping_classes]
+        new = replace(rivals[0], label=box.label) if rivals else replace(box, id=None, origin="accepted")
+        self._keep([FrameBox(frame, replace(new, track=box.track))])
 
-        for ends in corrections:
-            match [spot_at(*end) for end in ends]:
-                case [int(spot)]:
-                    links.cut(spot)
-                case [int(later), int(earlier)] if spots.times[earlier] < spots.times[later]:
-                    links.join(earlier, later)
-
-    def _event(self, sightings: list[FrameBox], sequence: range, outdated: set[int]) -> Event:
-        first, last, duration = sightings[0].frame, sightings[-1].frame, None
-        with self._store.skipping_unreadable(first):
-            start, end = (self._store.frames.info(frame).time_s for frame in (first, last))
-            duration = None if start is None or end is None else round(end - start, 6)
-        x, y = np.mean([box.centre for frame, box in sightings if frame == last], 0).round(1).tolist()
-        predicted = {frame for frame, box in sightings if box.origin == "predicted"}
-        status = "outdated" if predicted & outdated else "predicted" if predicted else "checked"
-        frames, name = sequence.index(last) - sequence.index(first) + 1, self._store.shown_name(first)
-        return Event(sightings[0].box.label, first, last, frames, duration, x, y, status, name, sightings)
+    def _leave(self, event: Event, sightings: list[FrameBox]) -> None:
+        """These boxes are not in the event's class. The user's take the class that the object has otherwise."""
+        views = {frame: self._tracker.view(frame) for frame, _ in sightings}
+        self._reject(sightings)
+        for frame, box in sightings:
+            view = views[frame]
+            rows = view.rows_of(box.track)
+            rows = rows[rows["kind"] != view.labels.index(event.label)]
+            if len(rows) and box.origin != "predicted":
+                nearest = np.abs(rows["time"] - view.sequence.index(frame)).argmin()
+                self._keep([FrameBox(frame, replace(box, label=view.labels[rows["kind"][nearest]], id=None))])

@@ -30,7 +30,8 @@ class Editor:
     def add(self, frame: int, box: Box, z: float | None = None) -> Box:
         with self._editing(frame, "add a box", [box]) as id:
             (box,) = self._extents.with_extents(frame, [box], z, self._boxes_near(frame, [box]))
-            return self._find(frame, box) or self._add_boxes(id, [box])[0]
+            stored = self._find(frame, box)
+            return self._renumber(id, [(box, stored)])[0] if stored else self._add_boxes(id, [box])[0]
 
     def remove(self, frame: int, box: Box) -> None:
         with self._editing(frame, "remove a box") as id:
@@ -42,8 +43,8 @@ class Editor:
     def reject(self, frame: int, boxes: Sequence[Box]) -> None:
         description = "reject a box" if len(boxes) == 1 else f"reject {len(boxes)} boxes"
         with self._editing(frame, description, boxes) as id:
-            _, stored = _pair_off(boxes, self._boxes_near(frame, boxes))
-            self._annotations.delete_boxes(id, stored)
+            _, pairs = _pair_off(boxes, self._boxes_near(frame, boxes))
+            self._annotations.delete_boxes(id, [stored for _, stored in pairs])
             self._annotations.add_rejections(id, boxes)
 
     def replace(self, frame: int, old: Box, new: Box) -> Box:
@@ -51,8 +52,13 @@ class Editor:
             if new.z_extent is None:
                 new = replace(new, z_min=old.z_min, z_max=old.z_max)
             (new,) = self._extents.with_extents(frame, [new])
-            if stored := self._find(frame, old):
-                new = replace(new, id=stored.id, origin=stored.origin)
+            stored = self._find(frame, old)
+            new = replace(new, track=(stored or old).track if new.track is None else new.track)
+            if new.edges != old.edges:  # tracks pass through a corrected box, but only near an accepted one
+                new = replace(new, origin="drawn")
+            if stored:
+                is_corrected = stored.origin == "accepted" and new.edges != old.edges
+                new = replace(new, id=stored.id, origin="drawn" if is_corrected else stored.origin)
                 self._annotations.update_boxes(id, [new])
                 return new
             if old.score is None and old.origin != "predicted":
@@ -76,9 +82,10 @@ class Editor:
                 raise ActiveLocError(f"The box {outside[0].edges} is not centred in the region {region}.")
             work = self._store.work(frame, region)
             new, kept = _pair_off(self._extents.with_extents(frame, boxes), work.boxes)
-            kept_ids = {box.id for box in kept}
+            kept_ids = {stored.id for _, stored in kept}
             replaced = work.in_area(work.boxes + work.imported_predictions)
             self._annotations.delete_boxes(id, [box for box in replaced if box.id not in kept_ids])
+            self._renumber(id, kept)
             self._add_boxes(id, new)
             if region == whole:
                 check_frame(self._store, frame, self._classes.names)
@@ -109,8 +116,15 @@ class Editor:
             yield self._store.frame_index.register(frame)
 
     def _find(self, frame: int, box: Box) -> Box | None:
-        _, stored = _pair_off([box], self._boxes_near(frame, [box]))
-        return stored[0] if stored else None
+        _, pairs = _pair_off([box], self._boxes_near(frame, [box]))
+        return pairs[0][1] if pairs else None
+
+    def _renumber(self, frame_id: int, pairs: Sequence[tuple[Box, Box]]) -> list[Box]:
+        """Each stored box takes the track of the given one that it equals, if that has a track."""
+        boxes = [old if new.track is None else replace(old, track=new.track) for new, old in pairs]
+        if any(box.track != old.track for box, (_, old) in zip(boxes, pairs, strict=True)):
+            self._annotations.update_boxes(frame_id, boxes)
+        return boxes
 
     def _boxes_near(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
         return self._store.work(frame, surroundings(edges_of(boxes)), imported=False).boxes
@@ -119,8 +133,8 @@ class Editor:
         return self._annotations.add_boxes(frame_id, [replace(box, origin=_origin(box)) for box in boxes])
 
 
-def _pair_off(boxes: Sequence[Box], stored: Sequence[Box]) -> tuple[list[Box], list[Box]]:
-    """The boxes that are new, and the stored ones that the others are. Of equal ones, the id decides."""
+def _pair_off(boxes: Sequence[Box], stored: Sequence[Box]) -> tuple[list[Box], list[tuple[Box, Box]]]:
+    """The boxes that are new, and each other one with the stored box that it is. Ids settle ties."""
     unclaimed = defaultdict(list)
     for box in stored:
         unclaimed[box].append(box)
@@ -129,7 +143,7 @@ def _pair_off(boxes: Sequence[Box], stored: Sequence[Box]) -> tuple[list[Box], l
     for box in boxes:
         if equals := unclaimed.get(box):
             ids = [each.id for each in equals]
-            claimed.append(equals.pop(ids.index(box.id) if box.id in ids else 0))
+            claimed.append((box, equals.pop(ids.index(box.id) if box.id in ids else 0)))
         else:
             new.append(box)
     return new, claimed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -13,12 +13,18 @@ from napari_activeloc.core.regions import NOWHERE, boxes_centred_in
 from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
 from napari_activeloc.learning.predictions import PredictionView
+from napari_activeloc.measure.lineage import Families
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.store.project_store import ProjectStore
+from napari_activeloc.tracking.decisions import DecisionNotes
+from napari_activeloc.tracking.tracker import Tracker
 
 Treatment = Literal["partial", "complete", "predictions"]
+
+LINEAGE_FORMATS = ("csv", "geff")
+"""Those that name each daughter's mother."""
 
 _DUPLICATE = 0.9
 """An imported box that overlaps one of its class by more than this is already there."""
@@ -27,7 +33,7 @@ _UNCHANGED = 0.999
 
 
 def frames_to_export(
-    store: ProjectStore, predictions: PredictionView | None, as_pictures: bool
+    store: ProjectStore, tracker: Tracker, predictions: PredictionView | None, as_pictures: bool
 ) -> Iterator[FrameBoxes]:
     """Every frame that has something to say, in order, without what lies outside its working area.
 
@@ -37,12 +43,12 @@ def frames_to_export(
     predicted_frames = set(predictions.frames() if predictions else [])
     for frame in sorted({*store.worked_frames(), *predicted_frames}):
         work = store.work(frame)
-        boxes = work.in_area(work.boxes)
+        boxes = work.in_area(tracker.numbered(frame, work.boxes))
         checked = work.checked
         regions = work.regions_checked_for(labels)
         predicted = set()
         if predictions is not None:
-            boxes = boxes + predictions.boxes(frame)
+            boxes = boxes + tracker.predicted(frame, predictions)
             predicted = {box.label for box in work.imported_predictions}
             predicted.update(predictions.scans(frame, NOWHERE) if frame in predicted_frames else [])
         predicted -= checked
@@ -55,6 +61,31 @@ def frames_to_export(
                     checked = frozenset()
         if boxes or work.checked or regions or predicted:
             yield FrameBoxes(frame, boxes, checked, frozenset(predicted), tuple(regions))
+
+
+def with_lineage(
+    annotated: Iterable[FrameBoxes], sequences: Iterable[Families], format: str
+) -> tuple[Iterator[FrameBoxes], dict[tuple[int, int], int]]:
+    """The frames, and the mothers as `formats.write` takes them.
+
+    GEFF lets no track run through a division, so there a daughter with her mother's number gets another.
+    """
+    numbers: dict[tuple[int, int | None], int] = {}
+    all_mothers = {}
+    for families in sequences:
+        mothers = families.mothers()
+        if format == "geff":
+            tracks, mothers = families.unbranched_tracks()
+            for (frame, box), track in zip(families.sightings, tracks.tolist(), strict=True):
+                if box.track not in (None, track):
+                    numbers[frame, box.track] = track
+        all_mothers |= {(families.sequence.start, daughter): mother for daughter, mother in mothers.items()}
+
+    def renumbered(frame: int, box: Box) -> Box:
+        return replace(box, track=numbers[frame, box.track]) if (frame, box.track) in numbers else box
+
+    frames = (replace(each, boxes=[renumbered(each.frame, box) for box in each.boxes]) for each in annotated)
+    return frames, all_mothers
 
 
 def import_boxes(
@@ -70,6 +101,7 @@ def import_boxes(
         raise ActiveLocError(f"Imported boxes are one of {', '.join(get_args(Treatment))}, not {treat_as!r}.")
     with store.history.edit("import boxes"):
         classes.ensure(found.classes)
+        DecisionNotes(store).add_mothers(found.mothers)
         labels = set(found.classes or classes.names)
         for done, (frame, boxes) in enumerate(sorted(found.boxes.items())):
             progress(done / len(found.boxes))

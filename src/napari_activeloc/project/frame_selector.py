@@ -24,6 +24,7 @@ from napari_activeloc.learning.region_grid import fits_a_screen, spread_out
 from napari_activeloc.project.open_regions import OpenRegions, object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.store.project_store import ProjectStore
+from napari_activeloc.tracking.tracker import Tracker
 
 SPACED_FIRST = 2
 """As in the paper: costs cannot be predicted before one frame has been learned and another tried."""
@@ -58,10 +59,13 @@ class EffortEstimate(NamedTuple):
 class FrameSelector:
     """Applies the query mode, and predicts what frames will cost."""
 
-    def __init__(self, store: ProjectStore, model_manager: ModelManager, questions: Questions) -> None:
+    def __init__(
+        self, store: ProjectStore, model_manager: ModelManager, questions: Questions, tracker: Tracker
+    ) -> None:
         self._store = store
         self._model_manager = model_manager
         self._questions = questions
+        self._tracker = tracker
         self._frame_seconds: dict[int, float] = {}
         self._screenfuls: dict[int, float] = {}
         """Of the large frames that have been sampled: how many open regions are not glass."""
@@ -71,7 +75,7 @@ class FrameSelector:
     def next_frame(
         self, skip: Collection[int], after: int | None, wait: bool, progress: Progress
     ) -> int | None:
-        while len(waiting := np.setdiff1d(self._store.open_frames(), list(skip))):
+        while len(waiting := np.setdiff1d(self._tracker.in_range(self._store.open_frames()), list(skip))):
             done = np.union1d(self._store.checked_frames(), list(skip)).astype(int)
             frame = self._choose(waiting, done, len(done), len(skip), after, wait, progress)
             with self._store.skipping_unreadable(frame):
@@ -95,7 +99,7 @@ class FrameSelector:
         visits[checked] = visits[checked].clip(1)
 
         exhausted: list[int] = []
-        while len(waiting := np.setdiff1d(store.open_frames(), exhausted)):
+        while len(waiting := np.setdiff1d(self._tracker.in_range(store.open_frames()), exhausted)):
             if query != "in-order":  # each large frame in turn, so that the model meets them all
                 waiting = waiting[visits[waiting] == visits[waiting].min()]
             before = None if after is None else after[0] - 1
@@ -159,6 +163,8 @@ class FrameSelector:
                 if question.frame in waiting:
                     return question.frame
         if settings.query == "costliest" and round_number >= SPACED_FIRST:
+            if (doubtful := self._tracker.most_doubtful(waiting, done)) is not None:
+                return doubtful
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
             frames = self._store.frames
             pool = sliding_pool(waiting, len(frames), settings.pool, settings.seed, round_number)

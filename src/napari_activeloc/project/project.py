@@ -46,6 +46,7 @@ from napari_activeloc.settings import Settings
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
 from napari_activeloc.store.project_store import ProjectStore
+from napari_activeloc.tracking.tracker import Tracker
 
 PathLike = str | os.PathLike[str]
 
@@ -64,16 +65,17 @@ class Project:
         self._model_manager = ModelManager(store)
         self._foreground = self._model_manager.background.foreground
         self._predictions = Predictions(store, self._model_manager)
+        self._tracker = Tracker(store, self._predictions)
         self.events: ProjectEvents = store.events
         self.classes = Classes(store)
         self.areas = Areas(store)
         self._extents = ExtentFinder(store, self._model_manager)
         self._editor = Editor(store, self.classes, self._extents)
         self.questions = Questions(store, self._model_manager, self._editor, self._predictions)
-        self._frame_selector = FrameSelector(store, self._model_manager, self.questions)
+        self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
         self.counts = Counts(store, self._predictions)
         self.audit = Audit(store, self.counts)
-        self.tracks = Tracks(store, self._predictions)
+        self.tracks = Tracks(store, self._predictions, self._tracker)
         self.images = Images(store, array if store.frames.root is None else None)
 
     @classmethod
@@ -197,7 +199,8 @@ class Project:
 
     def boxes(self, frame: int, *, region: Edges | None = None) -> list[Box]:
         """The user's, in the frame or centred in the region."""
-        return list(self._store.work(frame, self._region(frame, region), imported=False).boxes)
+        work = self._store.work(frame, self._region(frame, region), imported=False)
+        return self._tracker.numbered(int(frame), work.boxes)
 
     def rejected(self, frame: int) -> list[Box]:
         return list(self._store.work(frame, imported=False).rejected)
@@ -311,9 +314,15 @@ class Project:
             return []
         with self._foreground():
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.7), wait)
+            scanning = portion(progress, 0.7, 1)
+            if self._tracker.is_tracked(int(frame)):
+                scans = snapshot.predictor.scans(
+                    snapshot.models, int(frame), snapshot.checked, region, scanning
+                )
+                return self._tracker.proposals(int(frame), scans, region)
             work = self._store.work_around(frame, region)
             return snapshot.predictor.propose(
-                snapshot.models, int(frame), work, snapshot.checked, region, portion(progress, 0.7, 1)
+                snapshot.models, int(frame), work, snapshot.checked, region, scanning
             )
 
     def unanswered(self, frame: int, proposals: Iterable[Box]) -> list[Box]:
@@ -456,7 +465,7 @@ class Project:
         """The stored or imported predictions that the user has not dealt with, in the frame or the region."""
         frame = self._store.frame(frame)
         region = self._region(frame, region)
-        return self._predictions.view(wait, progress, frame, region).boxes(frame, region)
+        return self._tracker.predicted(frame, self._predictions.view(wait, progress, frame, region), region)
 
     def centres(self, frame: int, progress: Progress = silent) -> np.ndarray:
         """The (n, 2) x and y of the user's boxes and the stored predictions. For a map, not a count."""
@@ -485,7 +494,7 @@ class Project:
     def review(self, progress: Progress = silent, wait: bool = True) -> list[FrameBox]:
         """The user's boxes and the stored predictions of all frames, least certain first."""
         predictions = self._predictions.view(wait, portion(progress, 0, 0.5))
-        return least_certain_first(self._store, predictions, portion(progress, 0.5, 1))
+        return least_certain_first(self._store, self._tracker, predictions, portion(progress, 0.5, 1))
 
     # Other tools' files
 
@@ -499,13 +508,16 @@ class Project:
     ) -> formats.Exported:
         """The user's work and, on request, the stored predictions, marked as such."""
         view = self._predictions.view(True, portion(progress, 0, 0)) if predictions else None
-        annotated = exchange.frames_to_export(self._store, view, formats.format_for(path, format).pictures)
-        tracks = {}
-        if formats.format_for(path, format).name == "mot":
-            lineage = self.tracks.lineage(predictions, portion(progress, 0, 0))
-            tracks = dict(zip(lineage.sightings, lineage.objects, strict=True))
+        entry = formats.format_for(path, format)
+        annotated = exchange.frames_to_export(self._store, self._tracker, view, entry.pictures)
+        mothers: dict[tuple[int, int], int] = {}
+        if entry.name in exchange.LINEAGE_FORMATS:
+            families = self.tracks.families(view, portion(progress, 0, 0))
+            annotated, mothers = exchange.with_lineage(annotated, families, entry.name)
         names = self.classes.names
-        result = formats.write(path, format, self.frames, names, annotated, tracks, progress, **options)
+        result = formats.write(
+            path, format, self.frames, names, annotated, progress, mothers=mothers, **options
+        )
         result.left_out |= {name: f"the image is {cause}" for name, cause in self.images.lost()}
         return result
 

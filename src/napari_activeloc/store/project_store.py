@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_activeloc.boxes import Edges
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.regions import NOWHERE, open_at_borders, padded
@@ -132,6 +132,8 @@ class ProjectStore:
         if id is not None and region is not None and region != NOWHERE:
             region = open_at_borders(region, self.frame_size(frame))
         work = NO_WORK if id is None else self.annotations.work(id, region, imported)
+        if work.imported_predictions:
+            work = work._replace(imported_predictions=self._over_threshold(work.imported_predictions))
         return work._replace(area=working_area(self.areas(frame)))
 
     def work_around(self, frame: int, region: Edges | None) -> FrameWork:
@@ -188,6 +190,13 @@ class ProjectStore:
         is_open = np.ones(len(self.frames), bool)
         is_open[[*self.checked_frames(), *self.unreadable]] = False
         return np.flatnonzero(is_open)
+
+    def _over_threshold(self, imported: list[Box]) -> list[Box]:
+        """Only a threshold that was set by hand applies. One that was fitted is about our own scores."""
+        settings = self.settings
+        fixed = settings.fixed_threshold if settings.threshold == "fixed" else -np.inf
+        least = {name: settings.own_thresholds.get(id, fixed) for id, name in self.class_names().items()}
+        return [box for box in imported if box.score is None or box.score >= least.get(box.label, fixed)]
 
     def _is_same_place(self, frames: Frames) -> bool:
         return frames.root is not None and str(frames.root) == self.database.setting("root")

@@ -23,6 +23,8 @@ class ScanCache:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.changed_frames: list[int] = []
+        """A log of the frames that were scanned or marked since the file was opened."""
 
     def scans(self, frame: int) -> dict[int, tuple[ScanKey, Scan]]:
         sql = f"SELECT class, {_KEY}, threshold, missed, candidates FROM scans WHERE frame = ?"
@@ -48,6 +50,7 @@ class ScanCache:
         with self._database.transaction():
             self._database.run("DELETE FROM scans WHERE frame = ?", frame)
             self._database.run_many("INSERT INTO scans VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._log_change(frame)
 
     def tile_keys(self, frame: int) -> dict[tuple[int, Edges], ScanKey]:
         """By class, and by the part of the frame that the tile answers for."""
@@ -81,6 +84,12 @@ class ScanCache:
 
     def mark_predicted(self, frame: int) -> None:
         self._database.run("INSERT OR IGNORE INTO predicted_frames VALUES (?)", frame)
+        self._log_change(frame)
+
+    def _log_change(self, frame: int) -> None:
+        """Now, for the thread that writes, and again once other threads can read it."""
+        self.changed_frames.append(frame)
+        self._database.after_commit(lambda: self.changed_frames.append(frame))
 
     def _decoded(self, threshold: float, missed: float, candidates: bytes) -> Scan:
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,6 @@ from napari_activeloc.images import FrameInfo, Frames
 
 GENERATOR = "napari-activeloc"
 """How a file says that we wrote it."""
-Links = Mapping[Any, int]
-"""A number for each (frame, box), which boxes of one object share."""
 
 MAX_PICTURE_PIXELS = 8192**2
 """A larger frame or region is cut into tiles, and so is never read whole. A guess at what trainers load."""
@@ -54,8 +52,6 @@ class ExportFrame(NamedTuple):
     sequence: range
     field: int
     """Shared by all the time points, planes and tiles of one field of view."""
-    links: list[int | None]
-    """Nothing, or for each box its number in the export's `Links`."""
     region: Region | None = None
 
     @property
@@ -82,7 +78,6 @@ class Exporter:
     result: Exported
     progress: Progress
     options: TrainingOptions
-    links: Links
     mothers: Mothers
     colours: Mapping[str, str]
     is_split: bool = False
@@ -175,17 +170,13 @@ class Exporter:
             info = FrameInfo(0, 0)
 
         boxes = []
-        links = []
         for box in work.boxes:
             inside = part_inside(box.edges, info.width or math.inf, info.height or math.inf)
             if inside:
                 boxes.append(with_edges(box, inside))
-                links.append(self.links.get((work.frame, box)) if self.links else None)
         status: FrameStatus = "draft" if unfinished else "predicted" if unchecked else "checked"
         field = self.frames.grid_index(work.frame).field
-        return ExportFrame(
-            work.frame, name, info, status, boxes, self.frames.sequence(work.frame), field, links
-        )
+        return ExportFrame(work.frame, name, info, status, boxes, self.frames.sequence(work.frame), field)
 
     def _tiles(self, item: ExportFrame, regions: Iterable[Edges]) -> Iterator[ExportFrame]:
         """The checked regions of a draft, or the parts of a huge frame. A box goes where its centre is."""
@@ -209,7 +200,7 @@ class Exporter:
                 box = item.boxes[index]
                 edges = part_inside(shifted(box.edges, -x_min, -y_min), info.width, info.height)
                 boxes += [with_edges(box, edges)] if edges else []
-            yield item._replace(info=info, boxes=boxes, links=[], region=tile)
+            yield item._replace(info=info, boxes=boxes, region=tile)
 
 
 def _cut_region(region: Edges) -> list[Region]:

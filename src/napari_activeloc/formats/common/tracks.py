@@ -31,16 +31,12 @@ class TrackNumbers:
 
     def of_boxes(self, item: ExportFrame) -> list[int]:
         numbers = []
-        for index, box in enumerate(item.boxes):
+        for box in item.boxes:
             if box.track is not None:
                 numbers.append(self.of_track(item.sequence.start, box.track))
-                continue
-            link = item.links[index] if item.links else None
-            identity = ("alone", item.frame, index) if link is None else ("linked", link)
-            if identity not in self._numbers:
-                self._numbers[identity] = next(self._unused)
-                self.made_up.add(self._numbers[identity])
-            numbers.append(self._numbers[identity])
+            else:
+                numbers.append(next(self._unused))
+                self.made_up.add(numbers[-1])
         return numbers
 
     def of_track(self, sequence_start: int, track: int) -> int:

@@ -1,0 +1,107 @@
+"""The filled-in tracks of one sequence, as boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_activeloc.boxes import Box, Origin, box_of_bounds
+from napari_activeloc.core.work import FrameWork
+from napari_activeloc.inference.proposals import ClassPairs, unanswered_boxes
+from napari_activeloc.tracking.behaviour import Behaviour
+from napari_activeloc.tracking.doubt import DOUBTFUL, crossing_doubts
+from napari_activeloc.tracking.filling import Filled
+from napari_activeloc.tracking.sightings import Source, Timeline, is_users
+
+
+class FrameBox(NamedTuple):
+    """A box and the frame that it is in."""
+
+    frame: int
+    box: Box
+
+
+class Track(NamedTuple):
+    """One object's way through a sequence."""
+
+    number: int
+    label: str
+    """The class that it has in most frames."""
+    frames: np.ndarray
+    """Those in which it has a box, in order."""
+    keyframes: np.ndarray
+    """Those in which the box is the user's."""
+    doubtful: np.ndarray
+    """Those in which the box may well be wrong."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrackView:
+    """A sequence's tracks at one moment. It never changes, and asking it costs no reading or learning."""
+
+    sequence: range
+    labels: Sequence[str]
+    overlapping_classes: ClassPairs
+    timeline: Timeline
+    behaviour: Behaviour
+    filled: Filled
+
+    def numbered(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
+        """Stored boxes of the frame, each with its track."""
+        rows = self.filled.at(self.sequence.index(frame))
+        rows = rows[rows["source"] <= Source.IMPORTED]
+        tracks = dict(zip(rows["id"].tolist(), rows["track"].tolist(), strict=True))
+        return [replace(box, track=tracks.get(box.id, box.track)) for box in boxes]
+
+    def suggestions(self, frame: int, work: FrameWork, origin: Origin | None = "predicted") -> list[Box]:
+        """The boxes that are not the user's, and that the user has not dealt with."""
+        rows = self.filled.at(self.sequence.index(frame))
+        imported = set(rows["id"][rows["source"] == Source.IMPORTED].tolist())
+        boxes = self.numbered(frame, [box for box in work.imported_predictions if box.id in imported])
+        rows = rows[rows["source"] > Source.IMPORTED]
+        boxes += self.boxes_of(rows[np.lexsort((-rows["score"], rows["kind"]))], origin)
+        return unanswered_boxes(boxes, work, self.overlapping_classes)
+
+    def boxes_of(self, rows: np.ndarray, origin: Origin | None = "predicted") -> list[Box]:
+        """New boxes, one for each row."""
+        boxes = []
+        columns = (rows[name].tolist() for name in ("edges", "z", "kind", "score", "track"))
+        for edges, z, kind, score, track in zip(*columns, strict=True):
+            box = box_of_bounds(edges + z if z[1] > z[0] else edges, self.labels[kind], score)
+            boxes.append(replace(box, track=track, origin=origin))
+        return boxes
+
+    def rows_of(self, track: int) -> np.ndarray:
+        return self.filled.rows[self.filled.rows["track"] == track]
+
+    def frames_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.sequence.start + self.sequence.step * rows["time"]
+
+    @cached_property
+    def crossings(self) -> np.ndarray:
+        """For each row, the doubt that comes of its lying on another box."""
+        return crossing_doubts(self.filled.rows)
+
+    @cached_property
+    def tracks(self) -> list[Track]:
+        """In the order in which they start."""
+        rows = self.filled.rows
+        frames = self.frames_of(rows)
+        is_keyframe = is_users(rows)
+        is_doubtful = self.filled.doubts + self.crossings >= DOUBTFUL
+        order = np.argsort(rows["track"], kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(rows["track"][order])) + 1) if len(rows) else []
+        return [
+            Track(
+                int(rows["track"][members[0]]),
+                self.labels[np.bincount(rows["kind"][members]).argmax()],
+                frames[members],
+                frames[members[is_keyframe[members]]],
+                frames[members[is_doubtful[members]]],
+            )
+            for members in sorted(groups, key=lambda members: members[0])
+        ]
