@@ -217,7 +217,7 @@ class Tracks(TrackEditor):
         return current
 
     def _enter(self, frame: int, box: Box) -> None:
-        """The object is in this class here too. A box of the user's in another class is changed."""
+        """The object is in this class here too. Its box in another class is changed."""
         own = self._store.work(frame).boxes
         view = self._tracker.view(frame)
         rivals = [own[row] for row in same_objects(bounds_of(own), bounds_of([box]))[0].tolist()]
@@ -226,7 +226,7 @@ class Tracks(TrackEditor):
         self._keep([FrameBox(frame, replace(new, track=box.track))])
 
     def _leave(self, event: Event, sightings: list[FrameBox]) -> None:
-        """These boxes are not in the event's class. The user's take the class that the object has otherwise."""
+        """These boxes are not in the event's class. The user's take the object's other class, if any."""
         views = {frame: self._tracker.view(frame) for frame, _ in sightings}
         self._reject(sightings)
         for frame, box in sightings:
