@@ -66,13 +66,14 @@ def test_noisy_detections_are_steadied_and_a_flicker_between_keyframes_is_droppe
 
 def test_a_detour_that_only_the_detector_saw_is_followed():
     def detour(time):
-        aside = 25 * np.sin(np.pi * (time - 20) / 10) * (20 < time < 30)
+        aside = 25 * np.sin(np.pi * (time - 20) / 20) * (20 < time < 40)
         return Box(*(walker(time, 0).edges + np.array([0, -aside, 0, -aside])))
 
-    result = filled(four_walkers(), lambda time: [detour(time), *(walker(time, n) for n in (1, 2, 3))])
-    rows = result.at(25)
+    keyframes = {time: boxes for time, boxes in four_walkers().items() if time != 30}
+    result = filled(keyframes, lambda time: [detour(time), *(walker(time, n) for n in (1, 2, 3))])
+    rows = result.at(30)
     assert len(rows) == 4
-    assert iou(rows["edges"][rows["track"] == 1], edges_of([detour(25)])) > 0.7
+    assert iou(rows["edges"][rows["track"] == 1], edges_of([detour(30)])) > 0.7
 
 
 def test_objects_that_do_not_last_earn_motion_no_trust():

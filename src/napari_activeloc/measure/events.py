@@ -46,6 +46,11 @@ class Event(NamedTuple):
     """Whether it is under way in the first or the last frame of its sequence."""
 
     @property
+    def is_predicted(self) -> bool:
+        """Whether it still waits for the user's review."""
+        return self.status in ("predicted", "outdated")
+
+    @property
     def duration(self) -> str:
         """In words, with the bounds that the time between frames allows."""
         if self.duration_s is None or not (self.duration_s or self.longest_s):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 import numpy as np
 
-from napari_activeloc.boxes import overlapping_pairs
+from napari_activeloc.boxes import areas
 from napari_activeloc.tracking.filling import Filled
 from napari_activeloc.tracking.sightings import is_users
 
@@ -20,11 +22,22 @@ _UNKNOWN = 0.02
 
 def crossing_doubts(rows: np.ndarray) -> np.ndarray:
     """For each row, the doubt that comes of its lying on another box."""
-    # With the frames set one below another, boxes of different frames cannot overlap.
-    height = np.ptp(rows["edges"][:, 1::2]) + 1 if len(rows) else 0
-    edges = rows["edges"] + np.outer(rows["time"], [0, height, 0, height])
-    one, other, _ = overlapping_pairs(edges, edges, _TOUCHING)
-    crossing = np.bincount(one[one != other], minlength=len(rows)) > 0
+    order = np.lexsort((rows["edges"][:, 0], rows["time"]))
+    times = rows["time"][order]
+    edges = rows["edges"][order]
+    crossing = np.zeros(len(rows), bool)
+    # Each box is compared with the next in its frame, then the next but one, for as long as they reach it.
+    ones = np.arange(len(rows))
+    for step in count(1):
+        ones = ones[ones + step < len(rows)]
+        ones = ones[(times[ones + step] == times[ones]) & (edges[ones + step, 0] < edges[ones, 2])]
+        if not len(ones):
+            break
+        one = edges[ones]
+        other = edges[ones + step]
+        common = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).clip(0).prod(1)
+        touching = ones[common > _TOUCHING * (areas(one) + areas(other) - common)]
+        crossing[order[np.r_[touching, touching + step]]] = True
     return _CROSSING * (crossing & ~is_users(rows))
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.filling import Hidden, unused_numbers
 from napari_activeloc.tracking.sightings import Source, is_seen, is_users, measurements
@@ -132,13 +133,14 @@ class TrackEditor:
                 self._store.annotations.delete_boxes(self._id(frame), [box])
             self._add_hidden(view, Hidden(track, start, end))
 
-    def accept_frames(self, first: int, last: int) -> None:
+    def accept_frames(self, first: int, last: int, progress: Progress = silent) -> None:
         """The user has watched these frames of one sequence: their boxes are right, and none is missing."""
         view = self._tracker.view(first)
         start, end = self._times(view, first, last)
         labels = set(view.labels)
         with self._store.history.edit("accept a stretch of frames"):
             for frame in view.sequence[start : end + 1]:
+                progress((frame - first) / (last - first + 1))
                 work = self._store.work(frame)
                 if not work.checked >= labels:
                     boxes = view.numbered(frame, work.boxes) + view.suggestions(frame, work)

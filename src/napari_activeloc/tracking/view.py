@@ -37,6 +37,8 @@ class Track(NamedTuple):
     """Those in which the box is the user's."""
     doubtful: np.ndarray
     """Those in which the box may well be wrong."""
+    doubt_starts: list[int]
+    """The first frame of each doubtful stretch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,11 @@ class TrackView:
         rows = rows[rows["source"] > Source.IMPORTED]
         boxes += self.boxes_of(rows[np.lexsort((-rows["score"], rows["kind"]))], origin)
         return unanswered_boxes(boxes, work, self.overlapping_classes)
+
+    def filled_in(self, frame: int) -> list[Box]:
+        """All the frame's boxes that are not the user's, be they rejected or not."""
+        rows = self.filled.at(self.sequence.index(frame))
+        return self.boxes_of(rows[~is_users(rows)])
 
     def boxes_of(self, rows: np.ndarray, origin: Origin | None = "predicted") -> list[Box]:
         """New boxes, one for each row."""
@@ -95,13 +102,18 @@ class TrackView:
         is_doubtful = self.filled.doubts + self.crossings >= DOUBTFUL
         order = np.argsort(rows["track"], kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(rows["track"][order])) + 1) if len(rows) else []
-        return [
-            Track(
-                int(rows["track"][members[0]]),
-                self.labels[np.bincount(rows["kind"][members]).argmax()],
-                frames[members],
-                frames[members[is_keyframe[members]]],
-                frames[members[is_doubtful[members]]],
+        tracks = []
+        for members in sorted(groups, key=lambda members: members[0]):
+            doubtful = frames[members[is_doubtful[members]]]
+            is_start = np.diff(doubtful, prepend=-np.inf) > self.sequence.step
+            tracks.append(
+                Track(
+                    number=int(rows["track"][members[0]]),
+                    label=self.labels[np.bincount(rows["kind"][members]).argmax()],
+                    frames=frames[members],
+                    keyframes=frames[members[is_keyframe[members]]],
+                    doubtful=doubtful,
+                    doubt_starts=doubtful[is_start].tolist(),
+                )
             )
-            for members in sorted(groups, key=lambda members: members[0])
-        ]
+        return tracks
