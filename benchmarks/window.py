@@ -108,12 +108,13 @@ def questions(folder):
         project.commit(frame, data.truth[frame])
     user = opened(project)
     stalls = Stalls()
-    review = user.controller.question_review
+    review = user.controller.crop_review
     for _ in range(35):
-        asked = review.shown
-        right = match(edges_of([asked.question.box]), edges_of(data.truth[asked.question.frame]))[0] >= 0
+        user.wait(lambda: review.cards)
+        asked = review.cards[0]
+        right = match(edges_of([asked.box]), edges_of(data.truth[asked.frame]))[0] >= 0
         waits.append(
-            until_shown(user, "Y" if right else "N", lambda asked=asked: review.shown not in (None, asked))
+            until_shown(user, "Y" if right else "N", lambda asked=asked: review.cards not in ([], [asked]))
         )
         user.pause(1000)
     row("answer to next question: median", "longest", "longest stall")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scenes import saved, scenes
 
-from napari_activeloc import Project
+from napari_activeloc import ActiveLocError, Project
 
 settings.register_profile(
     "quick",
@@ -23,6 +23,16 @@ def own_data_folder(tmp_path, monkeypatch):
 def _made(folder):
     folder.mkdir(exist_ok=True)
     return folder
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """The network's weights cannot be had."""
+
+    def refuse(*_):
+        raise ActiveLocError("Cannot download the backbone.")
+
+    monkeypatch.setattr("napari_activeloc.detectors.pretrained.download.weights_file", refuse)
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,16 +8,8 @@ from scenes import scene, scenes
 
 from napari_activeloc import ActiveLocError, Box, Project
 from napari_activeloc.boxes import edges_of, iou
-from napari_activeloc.detectors.pretrained import Pretrained, download
+from napari_activeloc.detectors.pretrained import Pretrained
 from napari_activeloc.learning.search.ranking import Status, kernel_ridge_scores
-
-
-@pytest.fixture
-def offline(monkeypatch):
-    def refuse(*_):
-        raise ActiveLocError("Cannot download the backbone.")
-
-    monkeypatch.setattr(download, "weights_file", refuse)
 
 
 @pytest.fixture
@@ -123,3 +117,22 @@ def test_an_examples_own_answer_does_not_count_in_its_score(seed):
     without_first = np.r_[Status.SETTLED, status[1:]]
     score = kernel_ridge_scores(vectors, status)[0]
     assert score == pytest.approx(kernel_ridge_scores(vectors, without_first)[0], abs=1e-4)
+
+
+def test_wrong_boxes_wrong_classes_and_missed_objects_head_the_mistakes(offline, tmp_path):
+    images, truth = scenes(8, count=3, rings=3)
+    dropped = truth[1].pop(0)
+    truth[3][0] = replace(truth[3][0], label="ring")
+    empty = truth[6].pop()
+    images[6, int(empty.y_min) : int(empty.y_max), int(empty.x_min) : int(empty.x_max)] = 60
+    with Project.create(tmp_path / "p", images, ordered=False, detector="hough") as project:
+        project.commit(0, truth[0])
+        with pytest.raises(ActiveLocError, match="at least two images"):
+            project.questions.mistakes()
+        for frame in range(1, 8):
+            project.commit(frame, truth[frame] + [empty] * (frame == 6))
+        missed, misnamed, wrong = sorted(project.questions.mistakes()[:3], key=lambda each: each.frame)
+    assert (missed.frame, missed.box, missed.suggested.label) == (1, None, "object")
+    assert missed.suggested.contains(*dropped.centre)
+    assert (misnamed.box, misnamed.suggested.label) == (truth[3][0], "object")
+    assert (wrong.box, wrong.suggested) == (empty, None)

@@ -39,7 +39,7 @@ def test_a_second_enter_soon_after_confirms_nothing(working):
 
 
 def test_enter_before_the_proposals_confirms_nothing(working):
-    working.controller.show_review(working.controller.question_review)
+    working.controller.show_review(working.controller.crop_review)
     working.controller.show_review(working.frames)
     working.now += 5
     working.frames.confirm()

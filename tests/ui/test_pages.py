@@ -8,7 +8,7 @@ from napari_activeloc import Box
 
 
 def click_crop(user, gallery, place, *button):
-    user.push(gallery.viewport(), *button, at=gallery.visualItemRect(gallery.item(place)).center())
+    user.push(gallery, *button, at=gallery.cell(place).center())
     user.settle()
 
 
@@ -21,37 +21,22 @@ def save_as(monkeypatch, tmp_path):
     return save_as
 
 
-def test_questions_are_answered_by_key_and_in_the_gallery(working):
-    user, project = working, working.project
-    user.open_tab(user.panel.questions)
-    question = user.controller.question_review.shown.question
-    assert not user.panel.questions.crop.pixmap().isNull()
-    user.pause(300)
-    user.press("Y")
-    user.settle()
-    assert question.box in project.boxes(question.frame)
-    user.choose(user.panel.questions.most_uncertain, False)
-    user.settle()
-    surest = user.panel.questions.listed[0]
-    click_crop(user, user.panel.questions.gallery, 0, RIGHT)
-    assert Box(*surest.box.edges) in project.rejected(surest.frame)
-    user.open_tab(user.panel.annotate)
-    assert project.settings.query == "costliest"
-
-
-def test_review_rejects_and_reclassifies(working):
-    user, project, page = working, working.project, working.panel.review
-    project.predict()
-    project.classes.add("ring")
-    first, second, third, *_ = project.review()
+def test_a_page_of_crops_is_answered_by_click_and_key(offline, working):
+    user, project, page = working, working.project, working.panel.search
+    review = user.controller.crop_review
     user.open_tab(page)
+    first, second, third, *_ = review.cards
+    user.pause(700)
+    user.press("Y")
     click_crop(user, page.gallery, 2)
-    assert user.state.frame == third.frame
-    click_crop(user, page.gallery, 0, RIGHT)
-    user.choose(page.click_class, "ring")
-    click_crop(user, page.gallery, 1)
-    assert project.rejected(first.frame)[0].edges == first.box.edges
-    assert [(box.edges, box.label) for box in project.boxes(second.frame)] == [(second.box.edges, "ring")]
+    click_crop(user, page.gallery, 1, RIGHT)
+    assert (user.state.frame, user.state.highlight) == second[:2]
+    user.press("Return")
+    user.settle()
+    stored = {(frame, box) for frame in range(2, 6) for box in project.boxes(frame)}
+    assert stored == {first[:2], third[:2]}
+    assert Box(*second.box.edges) in project.rejected(second.frame)
+    assert page.curve.isVisible()
 
 
 def test_counts_regions_audit_and_report(working, save_as, tmp_path):

@@ -11,13 +11,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, edges_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.inference.proposals import filter_proposals, one_class_each, unanswered
+from napari_activeloc.core.regions import surroundings
+from napari_activeloc.inference.proposals import (
+    filter_proposals,
+    one_class_each,
+    unanswered,
+    unanswered_boxes,
+)
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn_at_random
+from napari_activeloc.learning.search.mistakes import Mistake, MistakeFinder
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.search import Search
 from napari_activeloc.store.project_store import ProjectStore
@@ -77,6 +84,14 @@ class Questions:
         candidates = self.search.candidates(count, label, wait, progress)
         return [Question(each.frame, each.box, abs(float(each.log_odds))) for each in candidates]
 
+    def mistakes(self, progress: Progress = silent) -> list[Mistake]:
+        """Wrong boxes, wrong classes and missed objects in the user's work, likeliest first.
+
+        Each frame is judged by models that did not learn from it, which are trained for this.
+        """
+        with self._model_manager.background.foreground():
+            return MistakeFinder(self._store, self._model_manager.work.summary()).find(progress)
+
     def next(self, wait: bool = True, progress: Progress = silent) -> Question | None:
         """The most uncertain window, or None when there is nothing to ask."""
         return next(iter(self.ranked(1, wait=wait, progress=progress)), None)
@@ -129,6 +144,13 @@ class Questions:
         work = self._store.work(question.frame)
         proposals = filter_proposals(view.scans(question.frame), work, view.overlapping_classes)
         return [box for box in proposals if box != question.box]
+
+    def is_unanswered(self, frame: int, box: Box, despite_checks: bool = False) -> bool:
+        """Whether no box, rejection or check of the user's has dealt with this one."""
+        work = self._store.work(frame, surroundings(edges_of([box])), imported=False)
+        if despite_checks:
+            work = work._replace(checked=frozenset(), regions={})
+        return bool(unanswered_boxes([box], work, self._model_manager.overlapping_classes()))
 
     def answer(self, question: Question, answer: Answer) -> None:
         """The frame stays a draft. "maybe" teaches nothing."""

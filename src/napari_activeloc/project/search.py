@@ -128,7 +128,9 @@ class Search:
 
     def notice(self) -> str | None:
         """What the first search will download, or why it works without the network and what would help."""
-        return self._network_problem or download_notice()
+        if self._network_problem is None:
+            return download_notice()
+        return f"The search goes by texture alone, which finds less. {self._network_problem}"
 
     def note_look(self, frame: int, box: Box) -> None:
         """The user has answered this."""

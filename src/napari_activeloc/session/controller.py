@@ -14,10 +14,11 @@ from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.project import Project
 from napari_activeloc.session.clicks import ClickRules
 from napari_activeloc.session.commands import Commands
+from napari_activeloc.session.crop_lists import ListName
+from napari_activeloc.session.crop_review import CropReview
 from napari_activeloc.session.editing import BoxEditor
 from napari_activeloc.session.frame_review import FrameReview
 from napari_activeloc.session.messages import Messages
-from napari_activeloc.session.question_review import QuestionReview
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
 from napari_activeloc.session.state import AnnotationState
@@ -47,8 +48,8 @@ class ProjectController:
         self.editor = BoxEditor(project, self.state, self.commands, messages)
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
         self.frame_review = FrameReview(self)
-        self.question_review = QuestionReview(self)
-        self.reviews: list[Review] = [self.frame_review, self.question_review]
+        self.crop_review = CropReview(self)
+        self.reviews: list[Review] = [self.frame_review, self.crop_review]
         self._query = project.settings.query
         self._frame_query: QueryMode = "costliest"
         """The query mode to return to after single questions."""
@@ -96,14 +97,14 @@ class ProjectController:
             return
         self.review.stop()
         self.review = review
-        # The query mode keeps the choice between frames and single questions for the next time.
-        if review is self.question_review and self._query != "uncertain":
-            self._frame_query = self._query
-            self.configure(query="uncertain")
-        elif review is self.frame_review and self._query == "uncertain":
+        if review is self.frame_review and self._query == "uncertain":
             self.configure(query=self._frame_query)
         review.start()
         self.review_changed.emit()
+
+    def show_crops(self, name: ListName) -> None:
+        self.crop_review.choose_list(name)
+        self.activate(self.crop_review)
 
     def press(self, key: str) -> bool:
         """Pass a key to the active review. False if it is none of its keys."""
@@ -143,7 +144,7 @@ class ProjectController:
         if unreadable := self.project.images.unreadable():
             self.messages.problem(f"Left out {counted(len(unreadable), 'image')}. {unreadable[0].cause}")
         else:
-            self.messages.info("Done. See the boxes in Review, count them in Counts, or export them.")
+            self.messages.info("Done. Look over the boxes in Search, count them in Counts, or export them.")
 
     def _relay(self, signal: SignalInstance, *values: Any) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -152,7 +153,12 @@ class ProjectController:
             self.tasks.post(lambda: signal.emit(*values))
 
     def _review_of_query(self) -> Review:
-        return self.question_review if self._query == "uncertain" else self.frame_review
+        if self._query != "uncertain":
+            self._frame_query = self._query
+            return self.frame_review
+        self.crop_review.one_at_a_time = True
+        self.crop_review.choose_list("uncertain")
+        return self.crop_review
 
     def _follow_query(self) -> None:
         if self.project.settings.query != self._query:

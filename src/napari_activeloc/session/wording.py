@@ -5,6 +5,7 @@ from __future__ import annotations
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.learning.model_manager import DetectorStatus
 from napari_activeloc.project.frame_selector import EffortEstimate
+from napari_activeloc.project.search import SearchProgress
 
 _SHORT_NAMES = {"hough": "the forest", "pretrained": "the network", "lsvm": "the part model"}
 
@@ -35,6 +36,17 @@ def describe_detector(status: DetectorStatus, label: str) -> str:
     return " ".join(sentences)
 
 
+def describe_search(progress: SearchProgress | None) -> str:
+    if progress is None or not progress.scanned:
+        return ""
+    sentences = []
+    if (hidden := progress.hidden) is not None:
+        sentences.append(f"Roughly {hidden.value:.0f} still hidden ({hidden.low:.0f} to {hidden.high:.0f}).")
+    if progress.scanned < 1:
+        sentences.append(f"{max(int(100 * progress.scanned), 1)}% of the collection is scanned so far.")
+    return " ".join(sentences)
+
+
 def describe_outlook(outlook: EffortEstimate | None) -> str:
     if outlook is None or not outlook.seconds_left:
         return ""
@@ -44,6 +56,6 @@ def describe_outlook(outlook: EffortEstimate | None) -> str:
     if outlook.trend == "stuck":
         return (
             f"{words} The detector still makes many mistakes, and is not improving. "
-            "Single boxes give it more examples sooner, or another detector may suit your data better."
+            "A search gives it more examples sooner, or another detector may suit your data better."
         )
     return words

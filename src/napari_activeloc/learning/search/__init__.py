@@ -5,5 +5,5 @@
 3. After every page, a kernel ridge regression on those vectors learns all the answers anew, in a fraction of
    a second. A logistic regression joins its score with the detector's into a probability (`ranking`).
 
-`class_search` runs these for one class.
+`class_search` runs these for one class. `mistakes` uses the same vectors to judge boxes that exist.
 """

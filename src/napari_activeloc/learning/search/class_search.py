@@ -165,7 +165,7 @@ class ClassSearch:
                 cost = self._scan_cost(sector) + len(parts[-1].frames) * self._describer.view_cost
                 spent += 0 if sector in checked else cost
 
-        views = self._views()
+        views = self._views(portion(progress, 0.7, 0.7))
         pool = self._with_examples(Pool.concatenate(parts), views, portion(progress, 0.7, 0.8))
         if not len(pool.frames):
             projection = Projection.fit(np.zeros((1, width)), self._describer.column_weights())
@@ -344,7 +344,7 @@ class ClassSearch:
                 sides.append(zoom * np.sqrt(sizes_of(edges).prod(1)))
         return float(np.median(np.concatenate(sides))) if sides else model.tiling.largest
 
-    def _views(self) -> tuple[int, ...]:
+    def _views(self, progress: Progress) -> tuple[int, ...]:
         growth = self._growth
         if not self._describer.uses_network:
             return ONE_VIEW
@@ -354,7 +354,7 @@ class ClassSearch:
         for frame, edges in self._frames_with_objects():
             with self._store.skipping_unreadable(frame):
                 examples.append(self._describer.example(self._predictor.pixels(frame), edges))
-        return views_for(examples)
+        return views_for(examples, progress)
 
     def _prepared_area(self, sector: Sector) -> float:
         zoom = self._predictor.pixels(sector.frame).zoom(self._describer.preparation)

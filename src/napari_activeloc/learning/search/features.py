@@ -59,9 +59,9 @@ def download_notice() -> str | None:
     return None if Pretrained.unavailable() else download.notice(download.CONVNEXT_ATTO)
 
 
-def views_for(examples: Sequence[Lesson]) -> tuple[int, ...]:
+def views_for(examples: Sequence[Lesson], progress: Progress) -> tuple[int, ...]:
     """The transforms after which these objects look like more of their kind."""
-    return UPRIGHT_VIEWS if is_upright(examples) else ROTATED_VIEWS
+    return UPRIGHT_VIEWS if is_upright(examples, progress) else ROTATED_VIEWS
 
 
 @dataclass(frozen=True)

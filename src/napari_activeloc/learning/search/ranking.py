@@ -109,17 +109,18 @@ def kernel_ridge_scores(vectors: np.ndarray, status: np.ndarray) -> np.ndarray:
     weights = np.where(status[rows] == Status.OPEN, _ASSUMED_WEIGHT, 1 + (_OBJECT_WEIGHT - 1) * targets)
     examples = vectors[rows]
     with single_threaded_blas:
-        inverse = linalg.inv(_kernel(examples, examples) + np.diag(_RIDGE / weights))
+        inverse = linalg.inv(gaussian_kernel(examples, examples) + np.diag(_RIDGE / weights))
         duals = inverse @ targets
 
     def score(start: int) -> np.ndarray:
-        return _kernel(vectors[start : start + _ROWS_AT_ONCE], examples) @ duals.astype(np.float32)
+        return gaussian_kernel(vectors[start : start + _ROWS_AT_ONCE], examples) @ duals.astype(np.float32)
 
     scores = np.concatenate(parallel_map(score, range(0, len(vectors), _ROWS_AT_ONCE)))
     scores[rows] = targets - duals / np.diag(inverse)
     return scores
 
 
-def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def gaussian_kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The likeness of each pair of rows, from 0 to 1."""
     distances = np.square(first).sum(1)[:, None] + np.square(second).sum(1) - 2 * first @ second.T
     return np.exp(-_KERNEL_SHARPNESS * distances.clip(0))

@@ -23,6 +23,7 @@ from napari_activeloc.ui.widgets.parts import (
     row,
     show_value,
 )
+from napari_activeloc.ui.widgets.search import SearchSuggestion
 
 _THRESHOLD_EVERY_S = 0.12
 """While the threshold is dragged, proposals follow it this often."""
@@ -61,10 +62,9 @@ class AnnotatePage(ProjectPage):
         self.detector_status = DetectorStatusLine(controller)
         self.time_left = paragraph()
         self.comparison = DetectorComparison(controller)
-        ask_about_boxes = button(
-            "Ask me about single boxes", lambda: controller.activate(controller.question_review)
-        )
-        self.remedies = holder(row(ask_about_boxes, button("Compare detectors", self.comparison.start)))
+        search = button("Search through crops", lambda: controller.show_crops("likeliest"))
+        self.search_suggestion = SearchSuggestion(controller)
+        self.remedies = holder(row(search, button("Compare detectors", self.comparison.start)))
         self.costs = FrameChart(
             "Predicted work by frame",
             " s",
@@ -106,6 +106,7 @@ class AnnotatePage(ProjectPage):
             self.progress,
             self.detector_status,
             self.time_left,
+            self.search_suggestion,
             self.remedies,
             self.comparison,
             self.costs,

@@ -1,90 +1,104 @@
-"""A grid of crops, filled in the background."""
+"""Crops side by side, with their marks."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from qtpy.QtCore import QSize, Qt, Signal
-from qtpy.QtGui import QIcon
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtCore import QRect, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
+from qtpy.QtWidgets import QWidget
 
-from napari_activeloc.boxes import Edges
-from napari_activeloc.core.errors import UnreadableImageError
-from napari_activeloc.core.progress import Progress
-from napari_activeloc.images.crops import Crop, as_picture, crop
-from napari_activeloc.measure.tracks import FrameBox
-from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.conventions import PROPOSED
-from napari_activeloc.ui.widgets.parts import NO_FOCUS, pixmap, tooltip
+from napari_activeloc.images.crops import Crop
+from napari_activeloc.project.questions import Answer
+from napari_activeloc.ui.conventions import ASKED, RIGHT, UNSURE
+from napari_activeloc.ui.widgets.parts import pixmap
 
-SIDE = 80
-COLUMNS = 4
-
-Crops = dict[tuple[int, Edges], Crop]
-"""By frame and place."""
+_MARKS = {"yes": ("✓", RIGHT), "maybe": ("?", UNSURE)}
+_BADGE = 22
 
 
-class Gallery(QListWidget):
-    """One page of boxes as small pictures. A click gives the picture's place on the page."""
+class GalleryItem(NamedTuple):
+    """One picture of a gallery."""
+
+    crop: Crop
+    caption: str = ""
+    answer: Answer = "no"
+
+
+class Gallery(QWidget):
+    """A grid of square pictures that never scrolls. A click gives the picture's place in it."""
 
     left_clicked = Signal(int)
     right_clicked = Signal(int)
+    drawn_whole = Signal()
+    """It was painted with no part out of view."""
 
-    def __init__(self, controller: ProjectController, rows: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._project = controller.project
-        self._runner = controller.tasks.runner()
-        self.page_size = rows * COLUMNS
-        self._crops: Crops = {}
-        self.setViewMode(QListWidget.ViewMode.IconMode)
-        self.setMovement(QListWidget.Movement.Static)
-        self.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.setFocusPolicy(NO_FOCUS)
-        self.setIconSize(QSize(SIDE, SIDE))
-        self.setGridSize(QSize(SIDE + 6, SIDE + self.fontMetrics().height() + 8))
-        self.setStyleSheet("QListWidget::item { padding: 0; margin: 0 }")
-        self.setFixedHeight(rows * self.gridSize().height() + 8)
+        self._items: Sequence[GalleryItem] = []
+        self._pixmaps: list[QPixmap] = []
+        self._current: int | None = None
+        self._columns = 1
+        self._side = 1
 
-    def show_boxes(self, entries: Sequence[FrameBox], captions: Sequence[str]) -> None:
-        self._runner.run(partial(self._cut_crops, entries), partial(self._fill, entries, captions))
+    def arrange(self, columns: int, rows: int, side: int) -> None:
+        self._columns = columns
+        self._side = side
+        self.setFixedHeight(rows * side)
+        self.update()
+
+    def show_items(self, items: Sequence[GalleryItem], current: int | None) -> None:
+        if [id(each.crop) for each in items] != [id(each.crop) for each in self._items]:
+            self._pixmaps = [pixmap(each.crop.picture) for each in items]
+        self._items = items
+        self._current = current
+        self.update()
+
+    def cell(self, place: int) -> QRect:
+        row, column = divmod(place, self._columns)
+        left = (self.width() - self._columns * self._side) // 2
+        return QRect(left + column * self._side, row * self._side, self._side, self._side).adjusted(
+            2, 2, -2, -2
+        )
+
+    def paintEvent(self, event: Any) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            for place in range(len(self._items)):
+                self._draw(painter, place)
+        visible = self.visibleRegion().boundingRect()
+        if self._items and all(visible.contains(self.cell(place)) for place in range(len(self._items))):
+            self.drawn_whole.emit()
 
     def mousePressEvent(self, event: Any) -> None:
-        place = self.indexAt(event.position().toPoint()).row()
-        if place < 0 or self._runner.busy:  # the pictures are about to change
-            return
-        if event.button() == Qt.MouseButton.RightButton:
-            self.right_clicked.emit(place)
-        else:
-            self.left_clicked.emit(place)
+        signal = self.right_clicked if event.button() == Qt.MouseButton.RightButton else self.left_clicked
+        for place in range(len(self._items)):
+            if self.cell(place).contains(event.position().toPoint()):
+                signal.emit(place)
 
-    def mouseDoubleClickEvent(self, event: Any) -> None:
-        """The second click of two must not fall on the picture that has just taken the first one's place."""
-
-    def _cut_crops(self, entries: Sequence[FrameBox], progress: Progress) -> Crops:
-        """Those of the page before are used again."""
-        wanted = {(frame, box.edges): box for frame, box in entries}
-        crops = {key: self._crops[key] for key in wanted if key in self._crops}
-        for frame in sorted({frame for frame, _ in wanted.keys() - crops.keys()}):
-            progress(0)
-            with suppress(UnreadableImageError):
-                picture = as_picture(self._project.image(frame))
-                crops |= {key: crop(picture, box, SIDE) for key, box in wanted.items() if key[0] == frame}
-        return crops
-
-    def _fill(self, entries: Sequence[FrameBox], captions: Sequence[str], crops: Crops) -> None:
-        self._crops = crops
-        colours = {each.name: each.colour for each in self._project.classes}
-        self.clear()
-        for (frame, box), caption in zip(entries, captions, strict=True):
-            item = QListWidgetItem(caption)
-            if found := crops.get((frame, box.edges)):
-                is_users = box.origin not in (None, "predicted")
-                colour = colours.get(box.label, PROPOSED) if is_users else PROPOSED
-                item.setIcon(QIcon(pixmap(found.outlined(colour))))
-            score = f", score {box.score:.2f}" if box.score else ""
-            item.setToolTip(tooltip(f"{box.label} in {self._project.name(frame)}{score}"))
-            self.addItem(item)
+    def _draw(self, painter: QPainter, place: int) -> None:
+        crop, caption, answer = self._items[place]
+        cell = self.cell(place)
+        painter.drawPixmap(cell, self._pixmaps[place])
+        x_min, y_min, x_max, y_max = (edge * cell.width() / crop.picture.width for edge in crop.edges)
+        painter.setPen(QColor(ASKED))
+        painter.drawRect(QRectF(cell.left() + x_min, cell.top() + y_min, x_max - x_min, y_max - y_min))
+        if caption:
+            metrics = self.fontMetrics()
+            strip = cell.adjusted(0, cell.height() - metrics.height(), 0, 0)
+            painter.fillRect(strip, QColor(0, 0, 0, 170))
+            painter.setPen(QColor("white"))
+            words = metrics.elidedText(caption, Qt.TextElideMode.ElideRight, cell.width())
+            painter.drawText(strip, Qt.AlignmentFlag.AlignCenter, words)
+        if answer in _MARKS:
+            sign, colour = _MARKS[answer]
+            painter.setPen(QPen(QColor(colour), 4))
+            painter.drawRect(cell.adjusted(2, 2, -2, -2))
+            badge = QRect(cell.left(), cell.top(), _BADGE, _BADGE)
+            painter.fillRect(badge, QColor(colour))
+            painter.setPen(QColor("black"))
+            painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, sign)
+        if place == self._current:
+            painter.setPen(QPen(self.palette().color(self.foregroundRole()), 2))
+            painter.drawRect(cell.adjusted(-1, -1, 1, 1))

@@ -37,8 +37,7 @@ from napari_activeloc.ui.widgets.parts import (
     tooltip,
     with_properties,
 )
-from napari_activeloc.ui.widgets.questions import QuestionsPage
-from napari_activeloc.ui.widgets.review import ReviewPage
+from napari_activeloc.ui.widgets.search import SearchPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
 
@@ -135,12 +134,11 @@ class Panel(QWidget):
     def _build_pages(self, view: ProjectView) -> list[ProjectPage]:
         """In the order of their tabs."""
         self.annotate = AnnotatePage(view)
-        self.questions = QuestionsPage(view)
-        self.review = ReviewPage(view)
+        self.search = SearchPage(view)
         self.counts = CountsPage(view)
         self.events = EventsPage(view)
         self.settings = SettingsPage(view, self._change_images)
-        return [self.annotate, self.questions, self.review, self.counts, self.events, self.settings]
+        return [self.annotate, self.search, self.counts, self.events, self.settings]
 
     def _show_start_page(self) -> None:
         self.dock.opener.forget()
