@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from napari_activeloc.boxes import Box, areas, as_edges, edges_of, suppress
+from napari_activeloc.boxes import Box, areas, as_edges, edges_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
 from napari_activeloc.learning.model_manager import ModelManager
 from napari_activeloc.learning.search.class_search import ClassSearch, RankedPool
 from napari_activeloc.learning.search.features import download_notice, network_problem
-from napari_activeloc.learning.search.pool import covered_shares, rows_by_frame
-from napari_activeloc.learning.search.ranking import Status
+from napari_activeloc.learning.search.pool import covered_shares
+from napari_activeloc.learning.search.ranking import ANSWERED, Status, plausible_hidden
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.settings import MODEL_SETTINGS
 from napari_activeloc.store.project_store import ProjectStore
@@ -48,7 +48,7 @@ class SearchProgress(NamedTuple):
     scanned: float
     """The share of the unchecked images that the candidates come from."""
     hidden: Interval | None
-    """Objects that are still to be found in all of them, with a 90% interval. None until there are answers.
+    """Objects that are still to be found in all of them, with a rough range. None until there are answers.
 
     It leaves out objects for which the detector gives not even a weak candidate.
     """
@@ -196,7 +196,7 @@ class Search:
     def _best_first(self, ranked: RankedPool, class_id: int) -> Iterator[Candidate]:
         label = self._store.class_names()[class_id]
         pool = ranked.pool
-        log_odds = ranked.ranking.log_odds()
+        log_odds = ranked.log_odds
         rows = np.flatnonzero(ranked.status == Status.OPEN)
         for row in rows[np.argsort(-log_odds[rows], kind="stable")]:
             frame = int(pool.frames[row])
@@ -229,17 +229,15 @@ class Search:
 
 
 def _hidden(ranked: RankedPool, scanned_share: float) -> Interval | None:
-    """The candidates' probabilities added up, and scaled from what has been scanned to the whole."""
+    """The estimate for the pool, scaled from what has been scanned to the whole."""
     pool = ranked.pool
-    answered = np.isin(ranked.status, [Status.OBJECT, Status.REJECTED]) & np.isfinite(pool.scores)
+    answered = np.isin(ranked.status, ANSWERED) & np.isfinite(pool.scores)
     if answered.sum() < _ANSWERS_FOR_ESTIMATE or not scanned_share:
         return None
-    log_odds = ranked.ranking.log_odds()
-    is_open = np.flatnonzero(ranked.status == Status.OPEN)
-    groups = [is_open[rows] for rows in rows_by_frame(pool.frames[is_open]).values()]
-    distinct = [rows[suppress(pool.edges[rows], log_odds[rows], _SAME_CROP)] for rows in groups]
-    in_pool = ranked.ranking.plausible_totals(np.concatenate([np.empty(0, int), *distinct]))
-    found = (answered & (ranked.status == Status.OBJECT)).sum()
-    totals = in_pool + (in_pool + found) * (1 / scanned_share - 1)
+    is_object = ranked.status[answered] == Status.OBJECT
+    in_pool = plausible_hidden(
+        ranked.log_odds[answered], is_object, ranked.log_odds[ranked.status == Status.OPEN]
+    )
+    totals = in_pool + (in_pool + is_object.sum()) * (1 / scanned_share - 1)
     low, middle, high = np.quantile(totals, [0.05, 0.5, 0.95])
     return Interval(float(middle), float(stats.poisson.ppf(0.05, low)), float(stats.poisson.ppf(0.95, high)))

@@ -26,7 +26,7 @@ from napari_activeloc.learning.search.pool import (
     rows_by_frame,
     status_of,
 )
-from napari_activeloc.learning.search.ranking import Evidence, Ranking, Status, rank
+from napari_activeloc.learning.search.ranking import ANSWERED, Evidence, Status, log_odds_of
 from napari_activeloc.store.project_store import ProjectStore
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ class RankedPool(NamedTuple):
 
     pool: Pool
     status: np.ndarray
-    ranking: Ranking
+    log_odds: np.ndarray
 
 
 class _FrameEvidence(NamedTuple):
@@ -218,9 +218,9 @@ class ClassSearch:
 
     def _refined(self, ranked: RankedPool, views: Sequence[int], progress: Progress) -> Pool:
         """With further views of the answered and the likeliest candidates, and cut to a full pool."""
-        is_answered = np.isin(ranked.status, [Status.OBJECT, Status.REJECTED])
+        is_answered = np.isin(ranked.status, ANSWERED)
         is_wanted = is_answered | (ranked.status == Status.OPEN)
-        priority = np.where(is_answered, np.inf, ranked.ranking.log_odds())
+        priority = np.where(is_answered, np.inf, ranked.log_odds)
         order = np.argsort(-priority, kind="stable")
         kept = np.sort(order[:_FULL_POOL])
         pool = ranked.pool.take(kept)
@@ -282,7 +282,7 @@ class ClassSearch:
                     column[rows] = values
         # A box that the user has taken back was never the detector's candidate.
         columns.status[(columns.status == Status.OPEN) & np.isnan(pool.scores)] = Status.SETTLED
-        return RankedPool(pool, columns.status, rank(Evidence(vectors, pool.scores, *columns)))
+        return RankedPool(pool, columns.status, log_odds_of(Evidence(vectors, pool.scores, *columns)))
 
     def _evidence_of(self, frame: int, edges: np.ndarray) -> _FrameEvidence:
         label = self._store.class_names()[self._class_id]
@@ -319,7 +319,7 @@ class ClassSearch:
 
     def _checked_sectors(self) -> list[Sector]:
         """Those of the first checked frames and regions."""
-        sectors = []
+        sectors: list[Sector] = []
         for marks in islice((marks for marks in self._marks() if marks.complete), _CHECKED_SECTORS):
             frame = self._store.readable_frame(marks.frame_id)
             if frame is not None:

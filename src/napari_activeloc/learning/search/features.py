@@ -34,8 +34,9 @@ _SMALL_CROP, _LARGE_CROP = 64, 96
 _MARGIN = 1.07
 _MOST_CONTEXT = 2
 """In box sides. A small object gets surroundings up to this, and only then is enlarged."""
-_DEEP_WEIGHT = 3.0
-"""Of the network's last stage in a large crop, where the shape of the whole tells more than texture."""
+_WEIGHTS = {_SMALL_CROP: (2.5, 0.3), _LARGE_CROP: (1.0, 3.0)}
+"""Of the texture and of the network's last stage, beside its other stages. In a large crop the shape of the
+whole tells most. Measured on H&E tissue and on photographs."""
 _COMPONENTS = 160
 _PROJECTION_ROWS = 2000
 
@@ -89,10 +90,9 @@ class CropDescriber:
             return texture
         from napari_activeloc.detectors.pretrained.embedding import DEEP_LENGTH, EMBEDDING_LENGTH
 
-        weights = np.concatenate([texture, np.ones(EMBEDDING_LENGTH)])
-        if self.crop_side == _LARGE_CROP:
-            weights[-DEEP_LENGTH:] = _DEEP_WEIGHT
-        return weights
+        texture_weight, deep_weight = _WEIGHTS[self.crop_side]
+        early = np.ones(EMBEDDING_LENGTH - DEEP_LENGTH)
+        return np.concatenate([texture_weight * texture, early, np.full(DEEP_LENGTH, deep_weight)])
 
     def describe(
         self, pixels: FramePixels, edges: np.ndarray, views: Sequence[int], progress: Progress

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 from scipy.special import expit, logit
 
 from napari_activeloc.core.compute import parallel_map, single_threaded_blas
@@ -25,9 +25,11 @@ class Status(IntEnum):
     """There is nothing to ask and nothing to learn, as for a second box on a known object."""
 
 
-# The next four were measured on H&E tissue and on photographs. Half or twice as much did about as well.
-_KERNEL_SHARPNESS = 0.5
-_RIDGE = 0.7
+ANSWERED = (Status.OBJECT, Status.REJECTED)
+
+# The next four were measured on H&E tissue. Half or twice as much did about as well.
+_KERNEL_SHARPNESS = 0.35
+_RIDGE = 0.5
 _OBJECT_WEIGHT = 2.0
 _ASSUMED_WEIGHT = 0.2
 """Of an open candidate that is taken for background, as most are."""
@@ -37,13 +39,22 @@ _MOST_EXAMPLES = {Status.OBJECT: 400, Status.REJECTED: 500, Status.BACKGROUND: 2
 _ROWS_AT_ONCE = 2000
 
 _PRIOR = np.array([-3.0, 7.0, 0.3, 0.0])
-_PRIOR_SPREAD = np.array([2.0, 3.0, 0.15, 0.7])
+_PRIOR_SPREAD = np.array([2.0, 3.0, 0.15, 0.3])
 """For a constant, the regression's score, the detector's log odds, and whether the frame has another object.
 
 The last tells objects that come in clusters from those that come one to a frame. The values are guesses.
 """
 _COVERED_PENALTY = 4.0
 """In log odds, for a candidate that lies wholly in one of the user's boxes or around one. A guess."""
+
+_FALL_PRIOR = np.array([0.0, -2.4])
+_FALL_SPREAD = np.array([3.0, 0.3])
+"""For a constant, and the power of the rank. Measured on H&E tissue. A lower power gives a longer tail."""
+_LEVEL_START = 0.25
+"""The curve is nearly level over the first ranks, up to this share of the answers."""
+_CURVE_ERROR = 0.4
+"""In logs: how far off the sum may be because the curve has another shape. A guess."""
+_DRAWS = 200
 
 
 class Evidence(NamedTuple):
@@ -59,26 +70,11 @@ class Evidence(NamedTuple):
     """The largest share of it that lies in a box of the user's, or of such a box that lies in it."""
 
 
-class Ranking(NamedTuple):
-    """The logistic regression, with its input for every candidate."""
+def log_odds_of(evidence: Evidence) -> np.ndarray:
+    """Good for ordering, but too high for the many weak candidates, which are unlike any answered one.
 
-    inputs: np.ndarray
-    offsets: np.ndarray
-    coefficients: np.ndarray
-    covariance: np.ndarray
-    """Of the coefficients, by Laplace's approximation."""
-
-    def log_odds(self) -> np.ndarray:
-        return np.einsum("ni,i", self.inputs, self.coefficients) + self.offsets
-
-    def plausible_totals(self, rows: np.ndarray) -> np.ndarray:
-        """The expected number of objects among these rows, for each of many draws of the coefficients."""
-        draws = np.random.default_rng(0).multivariate_normal(self.coefficients, self.covariance, 200)
-        return expit(np.einsum("ni,di->dn", self.inputs[rows], draws) + self.offsets[rows]).sum(1)
-
-
-def rank(evidence: Evidence) -> Ranking:
-    """An answered candidate enters the logistic regression with the score that the others give it."""
+    An answered candidate enters the logistic regression with the score that the others give it.
+    """
     is_candidate = np.isfinite(evidence.scores)
     detector = logit(np.nan_to_num(evidence.scores, nan=0.5).clip(1e-6, 0.99))
     if is_candidate.any():
@@ -86,13 +82,30 @@ def rank(evidence: Evidence) -> Ranking:
     regressed = kernel_ridge_scores(evidence.vectors, evidence.status)
     inputs = np.column_stack([np.ones(len(detector)), regressed, detector, evidence.has_company])
 
-    answered = is_candidate & np.isin(evidence.status, [Status.OBJECT, Status.REJECTED])
-    known = inputs[answered]
+    answered = is_candidate & np.isin(evidence.status, ANSWERED)
     is_object = evidence.status[answered] == Status.OBJECT
-    coefficients = fit_logistic(known, is_object, np.ones(len(known)), _PRIOR, _PRIOR_SPREAD)
+    coefficients = fit_logistic(inputs[answered], is_object, np.ones(len(is_object)), _PRIOR, _PRIOR_SPREAD)
+    penalties = _COVERED_PENALTY * evidence.covered * (evidence.status == Status.OPEN)
+    return np.einsum("ni,i", inputs, coefficients) - penalties
+
+
+def plausible_hidden(answered: np.ndarray, is_object: np.ndarray, still_open: np.ndarray) -> np.ndarray:
+    """Many draws of the number of objects among the open candidates, given their and the answered log odds.
+
+    The odds of being an object are taken to fall as a power of the rank. That curve is fitted to the answers
+    and added up over the rest. The draws come from Laplace's approximation.
+    """
+    count = len(answered)
+    ranks = stats.rankdata(-np.concatenate([answered, still_open]))
+    inputs = np.column_stack([np.ones(len(ranks)), np.log(ranks / count + _LEVEL_START)])
+    known = inputs[:count]
+    coefficients = fit_logistic(known, is_object, np.ones(count), _FALL_PRIOR, _FALL_SPREAD)
     fitted = expit(np.einsum("ni,i", known, coefficients))
-    precision = np.einsum("ni,n,nj", known, fitted * (1 - fitted), known) + np.diag(_PRIOR_SPREAD**-2)
-    return Ranking(inputs, -_COVERED_PENALTY * evidence.covered, coefficients, np.linalg.inv(precision))
+    precision = np.einsum("ni,n,nj", known, fitted * (1 - fitted), known) + np.diag(_FALL_SPREAD**-2)
+    rng = np.random.default_rng(0)
+    draws = rng.multivariate_normal(coefficients, np.linalg.inv(precision), _DRAWS)
+    totals = expit(np.einsum("ni,di->dn", inputs[count:], draws)).sum(1)
+    return np.minimum(totals * rng.lognormal(0, _CURVE_ERROR, _DRAWS), len(still_open))
 
 
 def kernel_ridge_scores(vectors: np.ndarray, status: np.ndarray) -> np.ndarray:

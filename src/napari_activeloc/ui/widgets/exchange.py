@@ -111,7 +111,8 @@ class ImportDialog(QDialog):
 
         def done(found: formats.Imported) -> None:
             summary = f"Imported {sum(map(len, found.boxes.values()))} boxes in {len(found.boxes)} frames."
-            controller.messages.info(summary)
+            advice = "" if treat_as == "predictions" else " Search can list the likeliest mistakes in them."
+            controller.messages.info(summary + advice)
             lines = [f"No image matches {name}" for name in found.unmatched] + found.skipped
             _list_left_out(parent, f"{summary} {len(lines)} name(s) or mark(s) were left out.", lines)
 
