@@ -150,7 +150,10 @@ class Search:
         return [getattr(self._store.settings, name) for name in MODEL_SETTINGS]
 
     def _class_ids(self, label: str | None) -> list[int]:
-        return list(self._store.class_names()) if label is None else [self._store.object_class(label).id]
+        """Without those that have no example, for which each page would train the others' detectors."""
+        wanted = list(self._store.class_names()) if label is None else [self._store.object_class(label).id]
+        with_examples = self._model_manager.current_tags()
+        return [id for id in wanted if id in with_examples]
 
     def _grow(self, class_id: int, progress: Progress, is_used_up: bool = False) -> ClassSearch | None:
         """None while the class has no model."""

@@ -58,7 +58,7 @@ class CropReview(Review):
 
     def __init__(self, controller: ProjectController) -> None:
         super().__init__(controller)
-        self.list_name: ListName = "likeliest"
+        self.list_name: ListName = "boxes" if self._project.frames.layout.z == "volume" else "likeliest"
         self.grid_size = 9
         """How many crops the page has room for."""
         self.one_at_a_time = False

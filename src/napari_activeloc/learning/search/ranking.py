@@ -50,6 +50,8 @@ _COVERED_PENALTY = 4.0
 _FALL_PRIOR = np.array([0.0, -2.4])
 _FALL_SPREAD = np.array([3.0, 0.3])
 """For a constant, and the power of the rank. Measured on H&E tissue. A lower power gives a longer tail."""
+_STEEP_FALL_SPREAD = np.array([3.0, 2.5])
+"""Answers that fall off more steeply, as with distinct objects, are believed more readily. A guess."""
 _LEVEL_START = 0.25
 """The curve is nearly level over the first ranks, up to this share of the answers."""
 _CURVE_ERROR = 0.4
@@ -99,9 +101,13 @@ def plausible_hidden(answered: np.ndarray, is_object: np.ndarray, still_open: np
     ranks = stats.rankdata(-np.concatenate([answered, still_open]))
     inputs = np.column_stack([np.ones(len(ranks)), np.log(ranks / count + _LEVEL_START)])
     known = inputs[:count]
-    coefficients = fit_logistic(known, is_object, np.ones(count), _FALL_PRIOR, _FALL_SPREAD)
+    spread = _STEEP_FALL_SPREAD
+    coefficients = fit_logistic(known, is_object, np.ones(count), _FALL_PRIOR, spread)
+    if coefficients[1] > _FALL_PRIOR[1]:
+        spread = _FALL_SPREAD
+        coefficients = fit_logistic(known, is_object, np.ones(count), _FALL_PRIOR, spread)
     fitted = expit(np.einsum("ni,i", known, coefficients))
-    precision = np.einsum("ni,n,nj", known, fitted * (1 - fitted), known) + np.diag(_FALL_SPREAD**-2)
+    precision = np.einsum("ni,n,nj", known, fitted * (1 - fitted), known) + np.diag(spread**-2)
     rng = np.random.default_rng(0)
     draws = rng.multivariate_normal(coefficients, np.linalg.inv(precision), _DRAWS)
     totals = expit(np.einsum("ni,di->dn", inputs[count:], draws)).sum(1)
