@@ -29,10 +29,10 @@ _RADII = np.geomspace(_SMALLEST_RADIUS, LARGEST_RADIUS, 72)
 _EDGE_WIDTH = 2
 _BLUR = 0.06
 """As a share of the radius, so that texture fades as the outline grows."""
-_STRAY_PENALTY = 0.3
-_SIZE_POWER = 0.3
+_STRAY_PENALTY = 0.2
+"""Higher stops at texture within an object, and lower takes in its neighbours. Chosen on five sets."""
 _BEND_PENALTY = 0.1
-"""As a share of the strongest edges. Higher gives rounder outlines."""
+"""As a share of the strongest edges. Higher gives rounder outlines. A guess."""
 
 
 def boxes_around_click(
@@ -55,8 +55,7 @@ def boxes_around_click(
     outline_xs = xs[rays, outlines]
     outline_ys = ys[rays, outlines]
     edges = np.column_stack([outline_xs.min(1), outline_ys.min(1), outline_xs.max(1), outline_ys.max(1)])
-    size_prior = (_RADII[outlines].mean(1) / LARGEST_RADIUS) ** _SIZE_POWER
-    scores = np.clip(size_prior * totals / _RAYS / 255, 1e-6, 1 - 1e-6)
+    scores = np.clip(totals / _RAYS / 255, 1e-6, 1 - 1e-6)
     found = Detections(clipped(edges, *size), scores)
     return best_offers(found.take(sizes_of(found.edges).min(1) >= 1), np.array([x, y]))
 
