@@ -187,7 +187,7 @@ def slide():
 
 
 def workers():
-    """By the clock, so it needs two idle cores. Set ACTIVELOC_THREADS=1, which gives each worker one thread."""
+    """By the clock, so it needs two idle cores. ACTIVELOC_THREADS=1 gives each worker one thread."""
     with tempfile.TemporaryDirectory() as folder:
         project, _ = taught_slide(folder, SyntheticSlide((SLIDE_SIDE, SLIDE_SIDE)))
         with project:

@@ -5,6 +5,7 @@ import pytest
 from napari_activeloc.session.closing import wait_until_closed
 from napari_activeloc.session.dock import DockController
 from napari_activeloc.session.scheduler import Scheduler
+from napari_activeloc.session.viewport import Viewport
 
 
 class Host:
@@ -13,7 +14,6 @@ class Host:
     def __init__(self):
         self.now = 0.0
         self.said = []
-        self.visible = (0, 0, 1e6, 1e6)
         self.scheduler = Scheduler(clock=lambda: self.now)
         self._crashes = []
         self.scheduler.crashed.connect(self._crashes.append)
@@ -31,10 +31,14 @@ class Host:
         self.state.view_requested.connect(self._fit)
 
     def _draw(self):
-        self.state.seen.note_on_screen(self.visible)
+        self.state.note_drawn()
 
-    def _fit(self):
-        self.visible = (0, 0, 1e6, 1e6)
+    def _fit(self, target):
+        self.look_at(target if isinstance(target, tuple) else (0, 0, *self.state.frame_size))
+
+    def look_at(self, region):
+        """On a canvas that is 700 pixels wide."""
+        self.state.set_viewport(Viewport(region, 700 / (region[2] - region[0])))
         self._draw()
 
     def wait(self, condition, time_passes=False):

@@ -61,14 +61,22 @@ def test_proposals_that_have_just_come_or_gone_must_be_seen_first(working, chang
     assert (working.project.state(5) == "checked") == is_confirmed
 
 
-def test_what_was_never_on_screen_is_shown_before_it_is_confirmed(working):
-    working.visible = (80, 50, 160, 96)
+def test_zoomed_in_enter_confirms_that_part_and_then_shows_the_rest(working):
+    working.look_at(part := (80, 50, 160, 96))
     working.state.offer([*working.state.proposals, LATE])
     working.now += 5
     working.press("Enter")
-    assert (working.project.state(5), working.visible[0]) == ("unseen", 0)
+    assert (working.project.checked_regions(5), working.state.visible) == ([part], (0, 0, 160, 96))
+    assert all(box.centre[0] >= 80 and box.centre[1] >= 50 for box in working.project.boxes(5))
     working.press("Enter")
-    assert working.project.state(5) == "checked"
+    assert (working.project.state(5), len(working.project.boxes(5))) == ("checked", 4)
+
+
+def test_a_frame_that_is_a_speck_on_the_canvas_is_shown_before_it_is_confirmed(working):
+    working.look_at((-5000, -5000, 5000, 5000))
+    working.now += 5
+    working.press("Enter")
+    assert (working.project.state(5), working.state.viewport.canvas) == ("unseen", (0, 0, 160, 96))
 
 
 def test_enter_confirms_nothing_from_another_page_or_in_mid_drag(working):

@@ -116,7 +116,9 @@ def test_after_panning_the_next_frame_arrives_in_view(working):
     user = working
     user.view.adapter.centre_on(150, 90)
     user.viewer.scene.camera.zoom *= 2
-    user.confirm()
+    for _ in ("the part in view", "the rest"):
+        user.settle()
+        user.confirm()
     x_min, y_min, x_max, y_max = user.view.adapter.visible_area()
     assert user.state.frame != 5
     assert (x_min <= 0, y_min <= 0, x_max >= 160, y_max >= 96) == (True,) * 4

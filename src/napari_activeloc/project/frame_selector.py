@@ -23,6 +23,7 @@ from napari_activeloc.learning.query import drawn_at_random, evenly, farthest, n
 from napari_activeloc.learning.region_grid import fits_a_screen, spread_out
 from napari_activeloc.project.open_regions import OpenRegions, object_side
 from napari_activeloc.project.questions import Questions
+from napari_activeloc.settings import QueryMode
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.tracker import Tracker
 
@@ -77,18 +78,24 @@ class FrameSelector:
     ) -> int | None:
         while len(waiting := np.setdiff1d(self._tracker.in_range(self._store.open_frames()), list(skip))):
             done = np.union1d(self._store.checked_frames(), list(skip)).astype(int)
-            frame = self._choose(waiting, done, len(done), len(skip), after, wait, progress)
+            frame = self._choose(
+                self._store.settings.query, waiting, done, len(done), len(skip), after, wait, progress
+            )
             with self._store.skipping_unreadable(frame):
                 self._store.frames.read(frame, (0, 0, 1, 1))
                 return frame
         return None
 
     def next_region(
-        self, skip: Collection[FrameRegion], after: FrameRegion | None, wait: bool, progress: Progress
+        self,
+        query: QueryMode,
+        skip: Collection[FrameRegion],
+        after: FrameRegion | None,
+        wait: bool,
+        progress: Progress,
     ) -> FrameRegion | None:
         """The query mode chooses a frame and then, if that is large, a region of it."""
         store = self._store
-        query = store.settings.query
         if query == "uncertain" and (found := self._most_uncertain_region(skip, wait, progress)):
             return found
         visits = np.zeros(len(store.frames), int)
@@ -102,16 +109,16 @@ class FrameSelector:
         while len(waiting := np.setdiff1d(self._tracker.in_range(store.open_frames()), exhausted)):
             if query != "in-order":  # each large frame in turn, so that the model meets them all
                 waiting = waiting[visits[waiting] == visits[waiting].min()]
-            before = None if after is None else after[0] - 1
+            before = None if after is None else after[0] - 1  # its own frame may have regions left
             frame = self._choose(
-                waiting, np.flatnonzero(visits), int(visits.sum()), len(skip), before, wait, progress
+                query, waiting, np.flatnonzero(visits), int(visits.sum()), len(skip), before, wait, progress
             )
             with store.skipping_unreadable(frame):
                 store.frames.read(frame, (0, 0, 1, 1))
                 regions = self._open_regions(frame, skip)
                 if len(regions.cells):
                     last = after[1] if after is not None and after[0] == frame else None
-                    cell = self._choose_cell(frame, regions, last, int(visits.sum()), wait, progress)
+                    cell = self._choose_cell(query, frame, regions, last, int(visits.sum()), wait, progress)
                     return frame, regions.region_of(cell)
             exhausted.append(frame)
         return None
@@ -142,6 +149,7 @@ class FrameSelector:
 
     def _choose(
         self,
+        query: QueryMode,
         waiting: np.ndarray,
         done: np.ndarray,
         round_number: int,
@@ -154,15 +162,15 @@ class FrameSelector:
         settings = self._store.settings
         if len(waiting) == 1:
             return int(waiting[0])
-        if settings.query == "in-order":
+        if query == "in-order":
             return self._next_in_order(waiting, after)
-        if settings.query == "random":
+        if query == "random":
             return drawn_at_random(waiting, 1, settings.seed, round_number)[0]
-        if settings.query == "uncertain":
+        if query == "uncertain":
             for question in self._questions.ranked(skipped + 1, wait=wait, progress=progress):
                 if question.frame in waiting:
                     return question.frame
-        if settings.query == "costliest" and round_number >= SPACED_FIRST:
+        if query == "costliest" and round_number >= SPACED_FIRST:
             if (doubtful := self._tracker.most_doubtful(waiting, done)) is not None:
                 return doubtful
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
@@ -174,6 +182,7 @@ class FrameSelector:
 
     def _choose_cell(
         self,
+        query: QueryMode,
         frame: int,
         regions: OpenRegions,
         last: Edges | None,
@@ -186,12 +195,12 @@ class FrameSelector:
         cells = regions.cells
         if len(cells) == 1:
             return cells[0]
-        if settings.query == "in-order":
+        if query == "in-order":
             return regions.with_specimen(regions.following(last), 1, progress)[0]
         shuffled = np.random.default_rng([settings.seed, round_number]).permutation(cells)
-        if settings.query == "random":
+        if query == "random":
             return regions.with_specimen(shuffled, 1, progress)[0]
-        if settings.query == "costliest" and round_number >= SPACED_FIRST:
+        if query == "costliest" and round_number >= SPACED_FIRST:
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
             if snapshot.models.models:
                 seconds = []

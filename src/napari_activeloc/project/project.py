@@ -42,7 +42,7 @@ from napari_activeloc.project.open_regions import object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
 from napari_activeloc.project.z_extents import ExtentFinder
-from napari_activeloc.settings import Settings
+from napari_activeloc.settings import QueryMode, Settings
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
 from napari_activeloc.store.project_store import ProjectStore
@@ -289,14 +289,16 @@ class Project:
         progress: Progress = silent,
         *,
         after: FrameRegion | None = None,
+        query: QueryMode | None = None,
     ) -> FrameRegion | None:
         """The (frame, region) that the query mode asks for, or None when all is checked.
 
         A region is about a screenful at a size that suits the objects. Of a small frame it is the whole.
+        `query` stands in for the setting of that name.
         """
         skip = [(self._store.frame(frame), self._clipped(frame, region)) for frame, region in skip]
         with self._foreground():
-            return self._frame_selector.next_region(skip, after, wait, progress)
+            return self._frame_selector.next_region(query or self.settings.query, skip, after, wait, progress)
 
     def object_side(self) -> float:
         """About how many pixels wide the objects are, going by the latest boxes. Without any, a guess."""

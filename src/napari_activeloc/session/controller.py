@@ -19,6 +19,7 @@ from napari_activeloc.session.crop_review import CropReview
 from napari_activeloc.session.editing import BoxEditor
 from napari_activeloc.session.frame_review import FrameReview
 from napari_activeloc.session.messages import Messages
+from napari_activeloc.session.object_map import ObjectMap
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
 from napari_activeloc.session.state import AnnotationState
@@ -47,6 +48,7 @@ class ProjectController:
         self.state = AnnotationState(project, self.events, scheduler.clock)
         self.editor = BoxEditor(project, self.state, self.commands, messages)
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
+        self.object_map = ObjectMap(self)
         self.frame_review = FrameReview(self)
         self.crop_review = CropReview(self)
         self.reviews: list[Review] = [self.frame_review, self.crop_review]
@@ -122,7 +124,12 @@ class ProjectController:
 
     def predict(self) -> None:
         """Detect in the remaining frames, and renew predictions that are out of date."""
-        self.commands.start("Detecting", self.project.predict, lambda _: self._report_predictions())
+        frame = self.state.frame
+        visible = self.state.visible
+        predict = partial(
+            self.project.predict, first=None if frame is None or visible is None else (frame, visible)
+        )
+        self.commands.start("Detecting", predict, lambda _: self._report_predictions())
 
     def predict_if_possible(self, progress: Progress) -> None:
         """A first stage for tasks whose results should cover all frames, as those of `activeloc count` do."""

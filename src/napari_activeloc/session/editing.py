@@ -78,7 +78,7 @@ class BoxEditor:
 
     def reject_all(self) -> None:
         """The proposals, and none of the user's boxes."""
-        if self._reject(self._state.proposals):
+        if self._reject(self._state.in_window(self._state.proposals)):
             self.all_rejected.emit()
 
     def reject_within(self, area: Edges) -> None:
@@ -86,6 +86,17 @@ class BoxEditor:
         proposals = self._state.proposals
         inside = centred_in(edges_of(proposals), as_edges(area))
         self._reject([box for box, is_inside in zip(proposals, inside, strict=True) if is_inside])
+
+    def remove_areas(self) -> None:
+        """All that hold for the frame in view."""
+
+        def remove() -> None:
+            with self._project.grouped("remove the areas"):
+                for area in self._state.areas:
+                    self._project.areas.remove(area)
+
+        if self._state.areas:
+            self._commands.edit(remove)
 
     def undo(self) -> None:
         self._commands.edit(lambda: self._move_history(self._project.undo, "undo", "Undone"))
@@ -121,12 +132,15 @@ class BoxEditor:
         return None
 
     def _move_history(self, move: Callable[[], Change | None], verb: str, outcome: str) -> None:
+        regions = set(self._state.checked_regions)
         change = move()
         if change is None:
             self._messages.info(f"There is nothing to {verb}.")
             return
         if len(change.frames) == 1 and change.frames != [self._state.frame]:
             self._state.go_to(change.frames[0])
+        elif self._state.is_large and len(moved := regions ^ set(self._state.checked_regions)) == 1:
+            self._state.view_requested.emit(moved.pop())
         self.history_moved.emit()
         self._messages.info(f"{outcome}: {change.description}.")
 

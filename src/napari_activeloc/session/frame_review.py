@@ -1,4 +1,4 @@
-"""Frame by frame: proposals, confirmation, and learning that runs ahead of the user."""
+"""Frame by frame, or region by region: proposals, confirmation, and learning that runs ahead of the user."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, as_edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion
+from napari_activeloc.core.regions import boxes_centred_in, covered_share, covers
 from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.project.frame_selector import EffortEstimate
+from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion
 from napari_activeloc.session.prefetch import Upcoming, choose_next, choose_quickly, prefetch
 from napari_activeloc.session.review import FIRST_BOXES, Review
 from napari_activeloc.session.wording import counted
@@ -31,13 +32,16 @@ _DRAWING_S = 0.08
 """Left to the view for drawing a new frame, before learning takes the cores."""
 _PASSING_S = 0.15
 """A frame with stored predictions that is left sooner, as in playback, is not searched."""
+_SAME_VIEW = 0.5
+"""Two regions that share this much of one of them are the same place to the user."""
 
 
 class FrameReview(Review):
-    """The user corrects a frame's proposals, and confirms the frame.
+    """The user corrects the proposals, and confirms what is in view: a frame, or a region of one.
 
-    Proposals are found on arrival, and again only after an edit or a change of settings. While the user
-    looks, one background runner goes through four stages, which any edit starts again:
+    Proposals are found on arrival, and again only after an edit, a change of settings or, in a large frame,
+    a move of the view. While the user looks, one background runner goes through four stages, which any
+    edit starts again:
 
     1. prefetch some next frame, so that Enter never has to wait;
     2. learn, and renew the proposals in view if there was an edit;
@@ -60,6 +64,7 @@ class FrameReview(Review):
         self._is_by_hand = False
         """After all proposals were rejected, no others take their place in this frame."""
         self._has_failed = False
+        self._most_boxes_in_view = 0
         self._foreground = controller.tasks.runner()
         """For what the user is waiting for."""
         self._propose_soon = controller.tasks.timer(self._propose)
@@ -67,7 +72,9 @@ class FrameReview(Review):
         self._use_new_model_soon = controller.tasks.timer(self._use_new_model, _QUIET_S)
         self._foreground.failed.connect(self._on_failed)
         self._state.frame_changed.connect(self._on_frame_changed)
+        self._state.window_changed.connect(self._on_window_changed)
         controller.events.work.connect(self._on_work)
+        controller.events.areas.connect(self.renew)
         controller.events.classes.connect(self.renew)
         controller.events.settings.connect(self.renew)
         controller.events.models.connect(self._use_new_model_soon.start, max_args=0)
@@ -80,18 +87,22 @@ class FrameReview(Review):
         if state.frame is None:
             return "Move the slider to a frame of the image."
         if self._is_advancing:
-            return "Choosing the next frame…"
+            return "Choosing where to go next…"
         if len(self.checked) == len(self._project):
             return "Every frame is checked. Export the boxes, or open Counts."
         if state.frame in self.checked:
             return "This frame is checked. Press Enter for the next one."
+        if state.is_zoomed_out:
+            return "Zoom in until you can make out the objects, or press Enter to be taken to a part."
+        if self._is_view_checked():
+            return "This part is checked. Press Enter for the next one."
         if not state.has_proposals:
             return "Press Enter to pass over this frame." if self._has_failed else "Looking for objects…"
         if self._is_by_hand:
-            return "Drag a box around each object in this frame. Then press Enter."
+            return "Click each object in view, or drag a box around it. Then press Enter."
         if self._has_too_few_boxes():
             objects = counted(FIRST_BOXES - len(state.boxes), "more object" if state.boxes else "object")
-            return f"Drag a box around {objects}, and proposals appear. If there are no more, press Enter."
+            return f"Drag a box around {objects}, or just click each. If there are no more, press Enter."
         return "Right-click wrong boxes. Click missed objects, or drag a box around them. Then press Enter."
 
     @property
@@ -139,19 +150,23 @@ class FrameReview(Review):
         frame = state.frame
         if not self.is_active or frame is None or self._is_advancing:
             return
-        if frame not in self.checked and not self._has_failed:
-            if not self._is_ready_to_confirm():
+        state.viewport_wanted.emit()
+        if state.is_zoomed_out:
+            self._controller.messages.info("Nothing was confirmed, as the objects were too small to see.")
+        elif frame not in self.checked and not self._has_failed and not self._is_view_checked():
+            if not self._is_ready_to_confirm() or not self._commit_view(frame):
                 return
-            boxes = state.boxes + state.proposals
-            commit = partial(self._project.commit, frame, boxes, state.note_activity())
-            if not self._controller.commands.edit(commit):
+            if frame not in self.checked and not state.is_large:
+                state.view_requested.emit(None)
+                self._controller.messages.info("The part that was in view is checked. Here is the rest.")
                 return
-            logger.info("Confirmed frame %d with %d boxes", frame, len(boxes))
-            self._controller.messages.clear()
+        elif frame not in self.checked and not self._has_failed and not state.is_large:
+            state.view_requested.emit(None)
+            return
         self.advance()
 
     def advance(self) -> None:
-        """To the next frame to check."""
+        """To the next frame or region to check."""
         self._learn_soon.stop()
         self._propose_soon.stop()
         self._learning.cancel()
@@ -163,6 +178,22 @@ class FrameReview(Review):
         self._foreground.run(self._chooser(choose_next), self._arrive)
         self.changed.emit()
 
+    def _commit_view(self, frame: int) -> bool:
+        state = self._state
+        region = state.visible
+        boxes = boxes_centred_in(state.boxes + state.proposals, region, state.frame_size)
+        commit = partial(self._project.commit, frame, boxes, state.note_activity(), region=region)
+        if not self._controller.commands.edit(commit):
+            return False
+        logger.info("Confirmed %s of frame %d with %d boxes", region, frame, len(boxes))
+        state.restart_stopwatch()
+        self._controller.messages.clear()
+        return True
+
+    def _is_view_checked(self) -> bool:
+        visible = self._state.visible
+        return visible is not None and covers(visible, as_edges(self._state.checked_regions))
+
     def _is_ready_to_confirm(self) -> bool:
         """If not, the user is told why."""
         state = self._state
@@ -170,11 +201,11 @@ class FrameReview(Review):
             reason = "Finish the shape first, or press Escape."
         elif not state.has_proposals or self._controller.clicks.is_pending:
             reason = "The boxes were not there yet. Look at them, then press Enter."
-        elif state.is_hidden or not state.seen.is_shown:
-            state.seen.note_frame(*state.frame_size)
-            state.view_requested.emit(None)
-            reason = "Not everything was in view. Look at the whole frame, then press Enter."
-        elif not state.seen.is_seen:
+        elif state.is_hidden or state.visible is None or not state.is_legible:
+            state.seen.note_frame()
+            state.view_requested.emit(state.visible if state.is_large else None)
+            reason = "The image or its boxes could not be seen. Look at them, then press Enter."
+        elif not (state.seen.has_shown(state.visible) and state.seen.is_seen):
             reason = "The boxes had only just appeared. Look at them, then press Enter."
         else:
             return True
@@ -182,22 +213,43 @@ class FrameReview(Review):
         return False
 
     def _has_too_few_boxes(self) -> bool:
-        return not self.checked and not self._state.proposals and len(self._state.boxes) < FIRST_BOXES
+        state = self._state
+        if self.checked or state.checked_regions or state.proposals:
+            return False
+        return max(len(state.boxes), self._most_boxes_in_view) < FIRST_BOXES
 
     def _is_first_model(self) -> bool:
         """A model that has not learned the first checked frame is much worse, so that one is waited for."""
-        return len(self.checked) <= 1
+        return len(self.checked) + len(self._state.checked_regions) <= 1
 
     def _valid_upcoming(self) -> Upcoming | None:
         upcoming = self._upcoming
-        if upcoming is None or upcoming.frame in self.checked or upcoming.frame == self._state.frame:
+        if upcoming is None or upcoming.frame in self.checked:
             return None
-        if self._project.settings.query == "in-order" and upcoming.after != self._state.frame:
+        if upcoming.frame == self._state.frame:
+            here = self._place()
+            passed = as_edges(self._state.checked_regions + ([here[1]] if here else []))
+            if upcoming.region is None or covered_share(upcoming.region, passed) > _SAME_VIEW:
+                return None
+        if self._project.settings.query == "in-order" and not self._is_here(upcoming.after):
             return None
         return upcoming
 
+    def _place(self) -> FrameRegion | None:
+        """What Enter would leave: a small frame, or what is in view of a large one."""
+        state = self._state
+        if state.frame is None or state.is_zoomed_out:
+            return None
+        return state.frame, (state.is_large and state.visible) or (0, 0, *state.frame_size)
+
+    def _is_here(self, place: FrameRegion | None) -> bool:
+        here = self._place()
+        if here is None or place is None:
+            return here is place
+        return place[0] == here[0] and covered_share(place[1], as_edges(here[1])) > _SAME_VIEW
+
     def _chooser(self, choose: Callable[..., Upcoming | None]) -> Callable[[Progress], Upcoming | None]:
-        return partial(choose, self._project, self._state.frame, self.is_auditing)
+        return partial(choose, self._project, self._place(), self.is_auditing)
 
     def _arrive(self, upcoming: Upcoming | None) -> None:
         self._is_advancing = False
@@ -206,7 +258,12 @@ class FrameReview(Review):
             self._learn_soon.start()
             self.changed.emit()
         else:
-            self._state.go_to(upcoming.frame)
+            if upcoming.region is not None:
+                self._upcoming = None
+                self._is_by_hand = False
+                self._state.restart_stopwatch()
+            self._state.go_to(upcoming.frame, region=upcoming.region)
+            self.changed.emit()
 
     # Listeners
 
@@ -223,6 +280,25 @@ class FrameReview(Review):
             self._offer_on_arrival(frame)
         self.changed.emit()
 
+    def _on_window_changed(self) -> None:
+        """Stored predictions, or else the proposals that are still in view, show until the new ones come."""
+        state = self._state
+        if not self.is_active or state.frame is None:
+            return
+        if not self._is_advancing:
+            self._foreground.cancel()
+        self._propose_soon.stop()
+        self._learning.cancel()
+        self._has_failed = False
+        if state.is_zoomed_out:
+            state.offer([], provisional=True)
+            self._learn_soon.start(_QUIET_S)
+        else:
+            stored = self._project.predicted(state.frame, wait=False, region=state.window)
+            state.offer(stored or state.in_window(state.proposals), provisional=True)
+            self._propose_soon.start(_PASSING_S)
+        self.changed.emit()
+
     def _on_work(self, frames: list[int]) -> None:
         if not frames:
             return
@@ -231,7 +307,9 @@ class FrameReview(Review):
             self.checked.update(frame for frame in frames if self._project.state(frame) == "checked")
         else:
             self.checked = set(self._project.checked_frames())
-        if self._upcoming is not None and self._upcoming.frame in frames:
+        if self._state.is_large:  # its first boxes may lie outside the view by now
+            self._most_boxes_in_view = max(self._most_boxes_in_view, len(self._state.boxes))
+        if self._upcoming is not None and self._upcoming.frame in frames and self._upcoming.region is None:
             self._upcoming = None
         self._renew_after(_QUIET_S)
 
@@ -247,6 +325,9 @@ class FrameReview(Review):
     # The proposals in view
 
     def _offer_on_arrival(self, frame: int) -> None:
+        if self._state.is_large:
+            self._on_window_changed()
+            return
         upcoming = self._upcoming
         if upcoming is not None and upcoming.frame == frame:
             self._upcoming = None
@@ -263,10 +344,12 @@ class FrameReview(Review):
         frame = self._state.frame
         assert frame is not None
         if self._state.boxes and self._has_too_few_boxes():
-            return partial(self._project.predicted, frame, False)
-        return partial(self._project.propose, frame, wait)
+            return partial(self._project.predicted, frame, False, region=self._state.window)
+        return partial(self._project.propose, frame, wait, region=self._state.window)
 
     def _propose(self) -> None:
+        if self._is_advancing:
+            return
         self._foreground.run(self._proposer(wait=self._is_first_model()), self._offer_first, "Looking")
 
     def _offer_first(self, proposals: list[Box]) -> None:
@@ -302,7 +385,10 @@ class FrameReview(Review):
 
     def _learn(self) -> None:
         frame = self._state.frame
-        propose = self._proposer(wait=True) if self._needs_renewal and frame is not None else None
+        window = self._state.window
+        has_boxes_in_view = frame is not None and not self._state.is_zoomed_out
+        self._needs_renewal &= has_boxes_in_view
+        propose = self._proposer(wait=True) if self._needs_renewal else None
 
         def learn(progress: Progress) -> tuple[dict[str, ScoreCalibration], list[Box] | None]:
             learning = portion(progress, 0, 0.9)
@@ -313,7 +399,11 @@ class FrameReview(Review):
         def done(result: tuple[dict[str, ScoreCalibration], list[Box] | None]) -> None:
             self.calibrations, proposals = result
             is_latest = self._needs_renewal and not self._learn_soon.is_active
-            if proposals is not None and frame == self._state.frame and is_latest:
+            if (
+                proposals is not None
+                and (frame, window) == (self._state.frame, self._state.window)
+                and is_latest
+            ):
                 self._needs_renewal = False
                 self._offer(proposals)
             self.learned.emit()
@@ -330,7 +420,9 @@ class FrameReview(Review):
         if earlier is None or earlier.is_reserve:
             self._learning.run(self._chooser(choose_next), self._estimate)
         else:
-            self._learning.run(partial(prefetch, self._project, earlier.frame, earlier.after), self._estimate)
+            self._learning.run(
+                partial(prefetch, self._project, earlier.frame, earlier.region, earlier.after), self._estimate
+            )
 
     def _estimate(self, upcoming: Upcoming | None) -> None:
         self._upcoming = upcoming
@@ -339,7 +431,7 @@ class FrameReview(Review):
             def keeping_cached(fraction: float) -> None:
                 progress(fraction)
                 with suppress(UnreadableImageError):  # the other frames would push it out of the cache
-                    if upcoming is not None:
+                    if upcoming is not None and upcoming.proposals is not None:
                         self._project.image(upcoming.frame)
 
             return self._project.outlook(wait=False, progress=keeping_cached)

@@ -1,60 +1,76 @@
-"""Choosing the next frame and finding its proposals. These functions run in the background."""
+"""Choosing the next frame or region, and finding its proposals. These functions run in the background."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.learning.query import farthest
+from napari_activeloc.core.regions import padded
+from napari_activeloc.learning.region_grid import fits_a_screen
 from napari_activeloc.project import Project
+from napari_activeloc.project.frame_selector import FrameRegion
+from napari_activeloc.settings import QueryMode
+
+_AROUND_REGION = 0.15
+"""As a share of a region's longer side: about what a square canvas shows above and below it."""
 
 
 class Upcoming(NamedTuple):
-    """The frame that Enter will go to."""
+    """The frame or region that Enter will go to."""
 
     frame: int
+    region: Edges | None
+    """None for a frame that is checked whole."""
     proposals: list[Box] | None
     """None if they must be found on arrival."""
-    after: int | None
-    """The frame that was in view when it was chosen."""
+    after: FrameRegion | None
+    """What was in view when it was chosen."""
     is_reserve: bool = False
     """Whether it only stands in until the query mode has made its choice."""
 
 
-def prefetch(project: Project, frame: int, after: int | None, progress: Progress) -> Upcoming:
+def prefetch(
+    project: Project, frame: int, region: Edges | None, after: FrameRegion | None, progress: Progress
+) -> Upcoming:
     """With the last finished models."""
-    project.frames.info(frame)  # remembered, so that the main thread need not read the file
+    size = project.frames.info(frame)[:2]  # remembered, so that the main thread need not read the file
+    if not fits_a_screen(size, project.object_side()):
+        # The canvas will show more than the region. Its proposals come at once from the tiles searched here.
+        if region is not None:
+            around = padded(region, _AROUND_REGION * max(region[2] - region[0], region[3] - region[1]))
+            project.propose(frame, wait=False, progress=progress, region=around)
+        return Upcoming(frame, region, None, after)
     proposals = project.propose(frame, wait=False, progress=progress)
     has_model = any(project.judge(name, wait=False, progress=progress) for name in project.classes.names)
-    return Upcoming(frame, proposals if has_model else None, after)
+    return Upcoming(frame, None, proposals if has_model else None, after)
 
 
-def choose_next(project: Project, after: int | None, auditing: bool, progress: Progress) -> Upcoming | None:
-    """What the audit, or else the query mode, asks for. None when no other frame is left."""
+def choose_next(
+    project: Project,
+    after: FrameRegion | None,
+    auditing: bool,
+    progress: Progress,
+    query: QueryMode | None = None,
+) -> Upcoming | None:
+    """What the audit, or else the query mode, asks for. None when nothing else is left."""
     skip = [] if after is None else [after]
-    frame = project.audit.next_frame(skip) if auditing else None
-    if frame is None:
-        frame = project.next_frame(skip, wait=False, progress=progress, after=after)
-    return None if frame is None else prefetch(project, frame, after, progress)
+    frame = project.audit.next_frame([frame for frame, _ in skip]) if auditing else None
+    if frame is not None:
+        return prefetch(project, frame, None, after, progress)
+    chosen = project.next_region(skip, wait=False, progress=progress, after=after, query=query)
+    return None if chosen is None else prefetch(project, *chosen, after, progress)
 
 
 def choose_quickly(
-    project: Project, after: int | None, auditing: bool, progress: Progress
+    project: Project, after: FrameRegion | None, auditing: bool, progress: Progress
 ) -> Upcoming | None:
-    """Finding the costliest frame takes many scans. Meanwhile, one far from those checked is the reserve."""
+    """Finding the costliest takes many scans. Meanwhile, one far from all that is checked is the reserve."""
     if auditing or project.settings.query != "costliest":
         return choose_next(project, after, auditing, progress)
-    done = np.array(project.checked_frames() + ([] if after is None else [after]), int)
-    waiting = np.setdiff1d(np.arange(len(project)), done)
-    if not len(waiting):
-        return None
     try:
-        return prefetch(project, farthest(waiting, np.unique(done)), after, progress)._replace(
-            is_reserve=True
-        )
+        reserve = choose_next(project, after, auditing, progress, "spaced")
     except UnreadableImageError:
         return None
+    return reserve and reserve._replace(is_reserve=True)

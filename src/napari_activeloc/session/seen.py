@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, Edges, as_edges, edges_of, match
-from napari_activeloc.core.regions import covered_share
+from napari_activeloc.boxes import Box, Edges, as_edges, edges_of, intersection, match
+from napari_activeloc.core.regions import common_regions, covered_share
 
 GLANCE_S = 0.6
 """A key that is pressed sooner was not an answer to the picture. Longer would hold up a quick user. A guess:
@@ -17,41 +17,52 @@ _SHOWN_SHARE = 0.98
 
 
 class SeenTracker:
-    """Keeps the part of the frame that is new to the user, until it has been on screen for a glance."""
+    """Keeps what is on screen, and since when nothing in it has been new to the user."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._new_area: Edges | None = None
-        """What has not been on screen since it changed."""
+        self._on_screen: Edges | None = None
+        """The part of the frame that was last drawn."""
+        self._steady: Edges | None = None
+        """The part that has been on screen since `_shown_at`."""
+        self._changed = as_edges([])
+        """Proposals that have come or gone since they were last drawn."""
         self._shown_at = -np.inf
 
     @property
     def is_shown(self) -> bool:
-        """Whether all that is new has been on screen, however briefly."""
-        return self._new_area is None
+        """Whether the view has drawn the latest proposals, however briefly."""
+        return self._on_screen is not None and not len(self._changed)
 
     @property
     def is_seen(self) -> bool:
         return self.is_shown and self._clock() - self._shown_at >= GLANCE_S
 
-    def note_frame(self, width: int, height: int) -> None:
-        self._new_area = (0, 0, width, height)
+    def has_shown(self, region: Edges) -> bool:
+        return self.is_shown and _mostly_within(region, self._on_screen)
+
+    def note_frame(self) -> None:
+        self._on_screen = None
+        self._steady = None
 
     def note_proposals(self, before: Sequence[Box], after: Sequence[Box]) -> None:
         """Those that came or went are new. One that has only shifted a little is not."""
         changed = edges_of(_without_match(after, before) + _without_match(before, after))
-        if len(changed):
-            if self._new_area is not None:
-                changed = np.vstack([changed, self._new_area])
-            x_min, y_min = changed[:, :2].min(0).tolist()
-            x_max, y_max = changed[:, 2:].max(0).tolist()
-            self._new_area = (x_min, y_min, x_max, y_max)
+        self._changed = np.vstack([self._changed, changed])
 
     def note_on_screen(self, visible: Edges) -> None:
         """The view calls this whenever it shows this part of the frame, with every box drawn."""
-        if self._new_area is not None and covered_share(self._new_area, as_edges(visible)) >= _SHOWN_SHARE:
-            self._new_area = None
+        if not _mostly_within(visible, self._steady) or intersection(self._changed, as_edges(visible)).any():
             self._shown_at = self._clock()
+            self._steady = visible
+        elif self._steady is not None:
+            self._steady = next(iter(common_regions([visible], [self._steady])))
+        self._on_screen = visible
+        self._changed = as_edges([])
+
+
+def _mostly_within(region: Edges, other: Edges | None) -> bool:
+    return other is not None and covered_share(region, as_edges(other)) >= _SHOWN_SHARE
 
 
 def _without_match(boxes: Sequence[Box], others: Sequence[Box]) -> list[Box]:

@@ -7,12 +7,19 @@ from contextlib import suppress
 
 from psygnal import Signal
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges, as_edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.events import ProjectEvents
+from napari_activeloc.core.regions import boxes_centred_in, clipped_region, covers, padded
 from napari_activeloc.learning.effort import Effort, Stopwatch
+from napari_activeloc.learning.region_grid import UNKNOWN_OBJECT_SIDE, fits_a_screen, region_size
 from napari_activeloc.project import Project
 from napari_activeloc.session.seen import SeenTracker
+from napari_activeloc.session.viewport import Viewport
+from napari_activeloc.store.area_table import Area
+
+_WINDOW_MARGIN = 1.5
+"""In object sides. Boxes that reach into the view are drawn too, and a small pan reads nothing."""
 
 
 class AnnotationState:
@@ -24,7 +31,11 @@ class AnnotationState:
     frame_requested = Signal(int)
     """The view is to move its sliders to this frame."""
     view_requested = Signal(object)
-    """The view is to centre on this box or, with None, to show the whole frame with all its boxes."""
+    """The view is to centre on this box, to show this region or, with None, to show the whole frame."""
+    viewport_wanted = Signal()
+    """The view is to report its viewport now, without waiting for the camera to rest."""
+    viewport_changed = Signal()
+    window_changed = Signal()
 
     def __init__(self, project: Project, events: ProjectEvents, clock: Callable[[], float]) -> None:
         self._project = project
@@ -34,6 +45,14 @@ class AnnotationState:
         """(width, height) of the last frame that could be read."""
         self.pause_reason: str | None = None
         """Why the view cannot show boxes, as in 3D. Meanwhile there is no frame."""
+        self.viewport = Viewport()
+        self.object_side = UNKNOWN_OBJECT_SIDE
+        self.window: Edges | None = None
+        """Of a large frame, the part whose boxes are held: what is in view, with a margin."""
+        self.checked_regions: list[Edges] = []
+        self.areas: list[Area] = []
+        self.shows_dots = False
+        """Whether boxes are drawn as dots."""
         self.boxes: list[Box] = []
         self.proposals: list[Box] = []
         self.has_proposals = False
@@ -49,6 +68,50 @@ class AnnotationState:
         self._stopwatch = Stopwatch(clock())
         events.work.connect(self.reload, max_args=0)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the frame is too large to be checked on one screen."""
+        return self.frame is not None and not fits_a_screen(self.frame_size, self.object_side)
+
+    @property
+    def is_legible(self) -> bool:
+        return self.viewport.is_legible(self.frame_size, self.object_side)
+
+    @property
+    def is_zoomed_out(self) -> bool:
+        """Whether the view is too far from a large frame for boxes to be drawn."""
+        return self.is_large and self.window is None
+
+    @property
+    def visible(self) -> Edges | None:
+        """The part of the frame that is on the canvas, if any."""
+        return self.viewport.visible(self.frame_size)
+
+    def screenful_around(self, x: float, y: float) -> Edges:
+        width, height = region_size(self.object_side)
+        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+    def in_window(self, boxes: list[Box]) -> list[Box]:
+        return [] if self.is_zoomed_out else boxes_centred_in(boxes, self.window, self.frame_size)
+
+    def set_viewport(self, viewport: Viewport) -> None:
+        """The view reports where its camera is."""
+        if viewport != self.viewport:
+            self.viewport = viewport
+            if self._move_window():
+                self.reload()
+                self.window_changed.emit()
+            self.viewport_changed.emit()
+
+    def note_drawn(self) -> None:
+        """The view reports that it has drawn all the boxes in its viewport."""
+        if self.visible is not None:
+            self.seen.note_on_screen(self.visible)
+
+    def show_dots(self, shows_dots: bool) -> None:
+        self.shows_dots = shows_dots
+        self.boxes_changed.emit()
+
     def set_frame(self, frame: int | None, pause_reason: str | None = None) -> None:
         """The view reports where it is."""
         self.pause_reason = pause_reason
@@ -59,21 +122,24 @@ class AnnotationState:
         self.proposals = []
         self.has_proposals = False
         self.highlight = None
-        self._stopwatch = Stopwatch(self._clock())
-        self.boxes = []
+        self.window = None
+        self.restart_stopwatch()
         if frame is not None:
-            self.boxes = self._project.boxes(frame)
             with suppress(UnreadableImageError):
                 self.frame_size = self._project.frames.info(frame)[:2]
-        self.seen.note_frame(*self.frame_size)
+        self._read_frame()
+        self.seen.note_frame()
         self.frame_changed.emit()
         self.boxes_changed.emit()
 
-    def go_to(self, frame: int, box: Box | None = None) -> None:
-        """Show the frame whole or, with a box, centre on that."""
+    def go_to(self, frame: int, box: Box | None = None, *, region: Edges | None = None) -> None:
+        """Show the frame whole, or this region of it. With a box, centre on that."""
         self.frame_requested.emit(frame)
         self.set_frame(frame, self.pause_reason)
-        self.view_requested.emit(box)
+        if box is not None and self.is_zoomed_out:
+            self.view_requested.emit(self.screenful_around(*box.centre))
+        else:
+            self.view_requested.emit(box or region)
 
     def offer(self, proposals: list[Box], highlight: Box | None = None, *, provisional: bool = False) -> None:
         """Show those of these proposals that the user has not answered."""
@@ -92,9 +158,12 @@ class AnnotationState:
         """Read the frame's boxes again, and drop the proposals that they answer."""
         if self.label not in self._project.classes.names:
             self.label = self._project.classes.names[0]
-        self.boxes = [] if self.frame is None else self._project.boxes(self.frame)
+        window = self.window
+        self._read_frame()
         self.proposals = self._unanswered(self.proposals)
         self.boxes_changed.emit()
+        if self.window != window:  # the boxes have shown that the objects are of another size
+            self.window_changed.emit()
 
     def choose_class(self, label: str) -> None:
         self.label = label
@@ -102,11 +171,34 @@ class AnnotationState:
 
     def box_at(self, x: float, y: float) -> Box | None:
         """The smallest box or proposal there."""
-        return smallest([box for box in self.boxes + self.proposals if box.contains(x, y)])
+        return smallest([box for box in self.boxes + self.in_window(self.proposals) if box.contains(x, y)])
 
     def note_activity(self, deleted: int = 0, drawn: int = 0) -> Effort:
         """A sign of the user, such as a moving pointer. Returns the effort spent on this frame so far."""
         return self._stopwatch.tick(self._clock(), deleted, drawn)
+
+    def restart_stopwatch(self) -> None:
+        self._stopwatch = Stopwatch(self._clock())
+
+    def _read_frame(self) -> None:
+        frame = self.frame
+        self.object_side = self._project.object_side()
+        self._move_window()
+        self.checked_regions = [] if frame is None else self._project.checked_regions(frame)
+        self.areas = [] if frame is None else self._project.areas.of(frame)
+        self.boxes = []
+        if frame is not None and not self.is_zoomed_out:
+            self.boxes = self._project.boxes(frame, region=self.window)
+
+    def _move_window(self) -> bool:
+        """False if it stays."""
+        before = self.window
+        visible = self.visible
+        if not self.is_large or visible is None or not self.is_legible:
+            self.window = None
+        elif before is None or not covers(visible, as_edges(before)):
+            self.window = clipped_region(padded(visible, _WINDOW_MARGIN * self.object_side), *self.frame_size)
+        return self.window != before
 
     def _unanswered(self, proposals: list[Box]) -> list[Box]:
         if self.frame is None or not proposals:

@@ -12,6 +12,7 @@ from psygnal import Signal
 
 from napari_activeloc.boxes import Box, as_edges, clipped
 from napari_activeloc.formats import STRAY_CLICK
+from napari_activeloc.learning.region_grid import region_size
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.editing import BoxChange
 from napari_activeloc.ui.connections import Connections
@@ -159,11 +160,13 @@ class BoxLayers:
         self._is_touched = False
         state.is_drawing = False
         colours = self._class_colours()
+        boxes = [] if state.shows_dots else state.boxes
+        proposals = [] if state.shows_dots else state.in_window(state.proposals)
         with self._updating():
-            self._is_complete = self._box_sync.show([self._styled_box(box, colours) for box in state.boxes])
+            self._is_complete = self._box_sync.show([self._styled_box(box, colours) for box in boxes])
             if self._is_complete:
-                proposals = [self._styled_proposal(box, colours) for box in state.proposals]
-                self._is_complete = self._proposal_sync.show(proposals)
+                styled = [self._styled_proposal(box, colours) for box in proposals]
+                self._is_complete = self._proposal_sync.show(styled)
             self._box_sync.set_pen(colours[state.label], self._edge_width(np.inf))
         if self._is_complete:
             self.drawn.emit()
@@ -174,8 +177,10 @@ class BoxLayers:
         return {each.name: each.colour for each in self._controller.project.classes}
 
     def _edge_width(self, box_side: float) -> float:
-        """About two screen pixels when the frame fills the canvas, but never much of a small box."""
-        return round(min(max(self._state.frame_size) / 350, box_side / 8), 2)
+        """About two screen pixels when a frame or region fills the canvas, but little of a small box."""
+        state = self._state
+        size = region_size(state.object_side) if state.is_large else state.frame_size
+        return round(min(max(size) / 350, box_side / 8), 2)
 
     def _styled_box(self, box: Box, colours: dict[str, str]) -> StyledBox:
         colour = UNSURE if box.unsure else colours.get(box.label, UNSURE)

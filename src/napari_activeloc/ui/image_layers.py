@@ -16,24 +16,6 @@ _CONTRAST_TOLERANCE = 0.25
 """Limits that are off by less than this share of their range stay, so that a movie does not flicker."""
 
 
-class _Channel:
-    """One channel of a stack, as lazy as the stack."""
-
-    def __init__(self, stack: LazyStack, channel: int) -> None:
-        self._stack = stack
-        self._channel = channel
-        self.shape = stack.shape[:3]
-        self.dtype = stack.dtype
-        self.ndim = 3
-        self.size = stack.size // stack.shape[3]
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        return self._stack[index][..., self._channel]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[:], dtype)
-
-
 class AutoContrast:
     """Keeps each frame of a layer readable, until the user sets the contrast by hand."""
 
@@ -45,17 +27,25 @@ class AutoContrast:
         layer = self._layer
         if layer.rgb or list(layer.contrast_limits) != self._limits:
             return
-        low, high = contrast_limits(layer.data[frame][:height, :width])
+        coarsest = layer.data[-1] if layer.multiscale else layer.data
+        rows, columns = np.ceil(np.array([height, width]) / coarsest.downsample).astype(int)
+        low, high = contrast_limits(coarsest[frame][:rows, :columns])
         if np.abs(np.subtract(self._limits, [low, high])).max() > _CONTRAST_TOLERANCE * (high - low):
             layer.contrast_limits = (low, high)
             self._limits = list(layer.contrast_limits)
 
 
-def arrays_of(stack: LazyStack) -> list[Any]:
+def arrays_of(stack: LazyStack) -> list[LazyStack]:
     """One for grey or 8-bit colour, otherwise one for each channel."""
     if stack.ndim == 3 or (stack.shape[3] == 3 and stack.dtype == np.uint8):
         return [stack]
-    return [_Channel(stack, channel) for channel in range(stack.shape[3])]
+    return [stack.channel(channel) for channel in range(stack.shape[3])]
+
+
+def as_layer_data(array: LazyStack) -> Any:
+    """A slide's is a pyramid, of which napari reads only what is in view."""
+    levels = array.levels
+    return levels if len(levels) > 1 else array
 
 
 def layer_data(
@@ -69,17 +59,17 @@ def layer_data(
         options: dict[str, Any] = {
             "name": name,
             "rgb": is_colour,
-            "multiscale": False,
+            "multiscale": len(array.levels) > 1,
             "cache": False,
             "axis_labels": ("frame", "y", "x"),
-            "contrast_limits": (0, 255) if is_colour else contrast_limits(array[0]),
+            "contrast_limits": (0, 255) if is_colour else contrast_limits(array.levels[-1][0]),
         }
         if len(arrays) > 1:
             title = channel_names[channel] if channel < len(channel_names) else f"channel {channel + 1}"
             options["name"] = f"{name} {title}"
             options["blending"] = "additive"
             options["colormap"] = _COLOURS[channel % len(_COLOURS)]
-        layers.append((array, options, "image"))
+        layers.append((as_layer_data(array), options, "image"))
     return layers
 
 

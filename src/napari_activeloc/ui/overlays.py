@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 
+from napari_activeloc.boxes import Edges
 from napari_activeloc.measure.tracks import Lineage
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.ui.conventions import CLEAR, ROLE, from_napari, to_napari
@@ -18,6 +19,11 @@ CONFIDENCE = "Confidence"
 PARTS = "Parts"
 TRACKS = "Tracks"
 REGIONS = "Counting regions"
+DENSITY = "Density"
+_MAP_STYLES: dict[str, dict[str, Any]] = {
+    CONFIDENCE: {"colormap": "magenta", "blending": "additive"},
+    DENSITY: {"colormap": "inferno", "opacity": 0.6},
+}
 _UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
 
 
@@ -48,23 +54,29 @@ class Overlays:
         for name in self._layers:
             self.remove(name)
 
-    def show_confidence(self, values: np.ndarray, width: int, height: int) -> None:
-        """The map spans a frame of this size, at a resolution of its own."""
-        layer = self.shown(CONFIDENCE)
+    def activate(self, layer: Layer) -> None:
+        self._viewer.layers.selection.active = layer
+
+    def show_map(self, name: str, values: np.ndarray, region: Edges) -> None:
+        """Values from 0 to 1 that span the region, at a resolution of their own."""
+        layer = self.shown(name)
         if layer is None:
-            style = {"colormap": "magenta", "blending": "additive", "interpolation2d": "linear"}
-            layer = self._add("image", values, CONFIDENCE, contrast_limits=(0, 1), **style)
+            layer = self.add(
+                "image", values, name, contrast_limits=(0, 1), interpolation2d="linear", **_MAP_STYLES[name]
+            )
         layer.data = values
         self._adapter.align(layer)
-        zoom = np.array([height, width]) / values.shape
-        layer.translate = self._adapter.image.translate[-2:] + layer.rotate @ (layer.scale * (zoom - 1) / 2)
+        corner = np.array([region[1], region[0]])
+        zoom = (np.array([region[3], region[2]]) - corner) / values.shape
+        offset = layer.scale * (corner + (zoom - 1) / 2)
+        layer.translate = self._adapter.image.translate[-2:] + layer.rotate @ offset
         layer.scale = layer.scale * zoom
 
     def show_parts(self, edges: np.ndarray) -> None:
         self.remove(PARTS)
         corners = list(to_napari(edges.reshape(-1, 2, 2)))
         width = float(np.ptp(edges)) / 200
-        self._add("shapes", corners, PARTS, edge_color="white", face_color=CLEAR, edge_width=width)
+        self.add("shapes", corners, PARTS, edge_color="white", face_color=CLEAR, edge_width=width)
 
     def show_tracks(self, lineage: Lineage) -> None:
         self.remove(TRACKS)
@@ -77,14 +89,14 @@ class Overlays:
             for track, (frame, box) in zip(lineage.tracks, lineage.sightings, strict=True)
         ]
         graph = {daughter: [mother] for daughter, mother in lineage.mothers.items()}
-        self._add("tracks", np.array(rows), TRACKS, graph=graph, tail_length=10, tail_width=3)
+        self.add("tracks", np.array(rows), TRACKS, graph=graph, tail_length=10, tail_width=3)
 
     def draw_regions(self) -> None:
         """Select a layer in which every shape is a counting region."""
         layer = self.shown(REGIONS)
         if layer is None:
             style = {"edge_color": "white", "face_color": "#ffffff20", "edge_width": 2}
-            layer = self._add("shapes", None, REGIONS, ndim=2, **style)
+            layer = self.add("shapes", None, REGIONS, ndim=2, **style)
             self._load_regions()
             layer.events.data.connect(self._store_regions)
         self._viewer.layers.selection.active = layer
@@ -103,14 +115,14 @@ class Overlays:
         if self._is_syncing_regions or str(event.action) not in ("added", "changed", "removed"):
             return
         outlines = [
-            _outline(from_napari(vertices), kind)
+            outline_of_shape(from_napari(vertices), kind)
             for vertices, kind in zip(event.source.data, event.source.shape_type, strict=True)
             if len(vertices) > 2 and kind != "path"
         ]
         if not self._controller.commands.edit(lambda: self._controller.project.counts.set_regions(outlines)):
             self._controller.tasks.post(self._load_regions)
 
-    def _add(self, kind: str, data: Any, name: str, **options: Any) -> Any:
+    def add(self, kind: str, data: Any, name: str, **options: Any) -> Any:
         layer = Layer.create(data, {"name": name, "metadata": {ROLE: name}, **options}, kind)
         self._layers[name] = layer
         self._adapter.align(layer)
@@ -126,7 +138,7 @@ class Overlays:
             self._viewer.layers.selection.active = active
 
 
-def _outline(vertices: np.ndarray, kind: str) -> np.ndarray:
+def outline_of_shape(vertices: np.ndarray, kind: str) -> np.ndarray:
     """napari keeps an ellipse as the four corners around it."""
     if kind != "ellipse":
         return vertices

@@ -9,17 +9,21 @@ from napari import Viewer
 from napari.layers import Image
 from qtpy.QtCore import QTimer
 
-from napari_activeloc.boxes import Box
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.viewport import Viewport
 from napari_activeloc.ui.box_layers import BoxLayers
 from napari_activeloc.ui.connections import Connections
 from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.keys import KeyBindings
 from napari_activeloc.ui.overlays import Overlays
+from napari_activeloc.ui.region_layers import DOTS, RegionLayers
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
 _FAINT = 0.1
 """A layer of less opacity counts as hidden."""
+_PANNING_S = 0.08
+"""The boxes of a large frame follow the camera once it has rested so long, so that panning stays smooth."""
 
 
 class ProjectView:
@@ -38,6 +42,7 @@ class ProjectView:
         self.layers = BoxLayers(controller, self.adapter)
         self.overlays = Overlays(controller, self.adapter)
         self.gestures = Gestures(controller, self.adapter, self.layers)
+        self.regions = RegionLayers(controller, self.overlays, self.gestures)
         self._keys = KeyBindings(controller, self.adapter, self.layers, self.gestures)
         self._viewer = viewer
         self._state = controller.state
@@ -46,6 +51,7 @@ class ProjectView:
         # Moving one slider fires several events, and so does editing a layer.
         self._follow_sliders_soon = controller.tasks.timer(self._follow_sliders)
         self._report_screen_soon = controller.tasks.timer(self._report_screen)
+        self._follow_camera_soon = controller.tasks.timer(self._follow_camera, _PANNING_S)
         self._restore_layers_soon = controller.tasks.timer(self._restore_layers)
         self._state.frame_requested.connect(self._on_frame_requested)
         self._state.frame_changed.connect(self._on_frame_changed)
@@ -55,7 +61,8 @@ class ProjectView:
         camera = viewer.scene.camera.events
         self._connections = Connections()
         self._connections.add(self._on_sliders, dims.point, dims.order, dims.ndisplay)
-        self._connections.add(self._on_screen_changed, camera.zoom, camera.center)
+        self._connections.add(self._on_camera, camera.zoom, camera.center, viewer.canvas.events.size)
+        self._state.viewport_wanted.connect(self._follow_camera)
         self._connections.add(self._on_layer_removed, viewer.layers.events.removed)
         for layer in (*self.layers.both, *self.adapter.layers):
             self._connections.add(self._on_screen_changed, layer.events.visible, layer.events.opacity)
@@ -85,26 +92,47 @@ class ProjectView:
             if self._state.frame_size != self._fitted_size:
                 self._fit()
 
-    def _on_view_requested(self, box: Box | None) -> None:
+    def _on_view_requested(self, target: Box | Edges | None) -> None:
         if self._state.frame is None:
             return
         for layer in self._hidden_layers():
             layer.visible = True
             layer.opacity = 1
-        if box is None:
+        if target is None:
             self._fit()
+        elif isinstance(target, Box):
+            self.adapter.centre_on(*target.centre)
         else:
-            self.adapter.centre_on(*box.centre)
-        self._report_screen_soon.start()
+            self.adapter.fit(self._at_least_a_screenful(target))
+        self._follow_camera()
+
+    def _at_least_a_screenful(self, region: Edges) -> Edges:
+        """So that objects have the same size in a sliver as in any other region."""
+        x_min, y_min, x_max, y_max = region
+        usual = self._state.screenful_around((x_min + x_max) / 2, (y_min + y_max) / 2)
+        return min(x_min, usual[0]), min(y_min, usual[1]), max(x_max, usual[2]), max(y_max, usual[3])
+
+    def _on_camera(self, event: Any) -> None:
+        self._follow_camera_soon.start()
+
+    def _follow_camera(self) -> None:
+        self._follow_camera_soon.stop()
+        if self._state.frame is not None:
+            self._state.set_viewport(Viewport(self.adapter.visible_area(), self.adapter.magnification()))
+            self._report_screen_soon.start()
 
     def _fit(self) -> None:
         self._fitted_size = self._state.frame_size
-        self.adapter.fit(*self._fitted_size)
+        self.adapter.fit((0, 0, *self._fitted_size))
+        self._follow_camera()
 
     def _hidden_layers(self) -> list[Any]:
         """Of those that the user must see to judge a frame. One channel of the image is enough."""
         images = self.adapter.layers
-        hidden = [each for each in (*self.layers.both, *images) if not each.visible or each.opacity < _FAINT]
+        dots = filter(None, [self.overlays.shown(DOTS)]) if self._state.shows_dots else []
+        hidden = [
+            each for each in (*self.layers.both, *dots, *images) if not each.visible or each.opacity < _FAINT
+        ]
         shows_image = any(layer not in hidden for layer in images)
         return [layer for layer in hidden if not (shows_image and layer in images)]
 
@@ -114,7 +142,7 @@ class ProjectView:
 
     def _report_screen(self) -> None:
         if self._state.frame is not None and self.layers.up_to_date and not self._state.is_hidden:
-            self._state.seen.note_on_screen(self.adapter.visible_area())
+            self._state.note_drawn()
 
     def _on_layer_removed(self, event: Any) -> None:
         if event.value is self.adapter.image:

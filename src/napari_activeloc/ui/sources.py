@@ -18,6 +18,9 @@ from napari_activeloc.project.places import SUFFIX, data_folder, default_path
 from napari_activeloc.session.opening import ChosenImages, images_of_files
 from napari_activeloc.ui.conventions import IMAGES, ORDERED
 
+_COMPARED_WHOLE = 100_000_000
+"""In pixels. Of a larger image, only a corner is compared with its file."""
+
 
 def channels_of(layer: Image, layers: list[Image]) -> list[Image]:
     """The layer and the other channels that were split from the same image."""
@@ -67,8 +70,10 @@ def _shows_same_pixels(layer: Image, frames: Frames) -> bool:
         return not isinstance(layer.data, np.ndarray) and layer.data.shape[0] == len(frames)
     layout = frames.layout if frames.shape == layer.data.shape else None
     with frames, open_frames(layer.data, layout) as layer_frames:
-        of_file = np.atleast_3d(frames.read(0))[..., 0]
-        of_layer = np.atleast_3d(layer_frames.read(0))[..., 0]
+        info = frames.info(0)
+        corner = None if info.width * info.height <= _COMPARED_WHOLE else (0, 0, 2048, 2048)
+        of_file = np.atleast_3d(frames.read(0, corner))[..., 0]
+        of_layer = np.atleast_3d(layer_frames.read(0, corner))[..., 0]
         if len(layer_frames) != len(frames) or of_file.size != of_layer.size:
             return False
     # napari ignores EXIF orientation and keeps alpha, so values are compared in any order.

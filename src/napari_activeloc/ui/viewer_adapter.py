@@ -78,17 +78,18 @@ class ViewerAdapter:
         if stack is not self._stack:
             self._stack = stack
             for layer, array in zip(self.layers, arrays_of(stack), strict=False):
-                if array.ndim == layer.data.ndim:
-                    layer.data = array
+                if array.ndim == len(layer.data.shape):
+                    layer.data = array.levels if layer.multiscale else array
         for contrast in self._contrasts:
             contrast.follow(frame, width, height)
 
-    def fit(self, width: int, height: int) -> None:
-        """Show a frame whole. In a collection of mixed sizes it is only a corner of the layer."""
-        corners = [self._world_of(x, y) for x in (0, width) for y in (0, height)]
+    def fit(self, region: Edges) -> None:
+        """Show a region, or a whole frame: among mixed sizes that is only a corner of the layer."""
+        x_min, y_min, x_max, y_max = region
+        corners = [self._world_of(x, y) for x in (x_min, x_max) for y in (y_min, y_max)]
         canvas = np.array(self.viewer.canvas.viewbox_size(self.viewer.layers))
         self.viewer.scene.camera.zoom = 0.97 * float((canvas / np.ptp(corners, axis=0)).min())
-        self.centre_on(width / 2, height / 2)
+        self.centre_on((x_min + x_max) / 2, (y_min + y_max) / 2)
 
     def centre_on(self, x: float, y: float) -> None:
         self.viewer.scene.camera.center = tuple(self._world_of(x, y))
@@ -101,6 +102,10 @@ class ViewerAdapter:
         x_min, y_min = pixels.min(0).tolist()
         x_max, y_max = pixels.max(0).tolist()
         return x_min, y_min, x_max, y_max
+
+    def magnification(self) -> float:
+        """Screen pixels for each of the frame's."""
+        return float(self.viewer.scene.camera.zoom * np.hypot(*(self._world_of(1, 0) - self._world_of(0, 0))))
 
     def pixel_at(self, world: ArrayLike) -> tuple[float, float]:
         x, y = from_napari(self.image.world_to_data(world)).tolist()

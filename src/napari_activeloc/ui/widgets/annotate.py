@@ -13,6 +13,7 @@ from napari_activeloc.ui.widgets.classes import ClassBar
 from napari_activeloc.ui.widgets.comparison import DetectorComparison
 from napari_activeloc.ui.widgets.detector_status import DetectorStatusLine
 from napari_activeloc.ui.widgets.exchange import ExportDialog, ImportDialog
+from napari_activeloc.ui.widgets.overview import RegionPanel, area_button
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     button,
@@ -83,6 +84,11 @@ class AnnotatePage(ProjectPage):
             lambda _: self._show_confidence(),
             "A layer that glows where the detector expects objects.",
         )
+        self.dots = checkbox(
+            "Show as dots", self._state.show_dots, "A dot in place of each box, for counting."
+        )
+        self.areas = area_button(view)
+        self.regions = RegionPanel(controller)
         self.detect = button(
             "Detect in the remaining frames",
             controller.predict,
@@ -103,6 +109,8 @@ class AnnotatePage(ProjectPage):
                 button("Redo", editor.redo, "Ctrl+Shift+Z"),
                 self.reject_all,
             ),
+            row(self.dots, self.areas),
+            self.regions,
             self.progress,
             self.detector_status,
             self.time_left,
@@ -117,7 +125,7 @@ class AnnotatePage(ProjectPage):
         )
         for signal in (self._frames.changed, self._frames.learned, self._state.boxes_changed):
             signal.connect(self.refresh)
-        for signal in (self._state.frame_changed, self._frames.learned):
+        for signal in (self._state.frame_changed, self._state.window_changed, self._frames.learned):
             signal.connect(self._show_confidence)
 
     def refresh(self) -> None:
@@ -125,7 +133,12 @@ class AnnotatePage(ProjectPage):
         outlook = self._frames.outlook
         checked = self._frames.checked
         boxes = f"{len(state.boxes)} of yours, {len(state.proposals)} proposed"
+        if state.is_large:
+            boxes = "" if state.is_zoomed_out else f"{boxes} around here"
         self._where.setText("" if state.frame is None else f"{self._project.name(state.frame)}\n{boxes}")
+        self.detect.setText("Detect everywhere" if state.is_large else "Detect in the remaining frames")
+        for widget in (self.progress, self.costs):
+            widget.setHidden(state.is_large and len(self._project) == 1)
         self.reject_all.setEnabled(bool(state.proposals))
         self.progress.setRange(0, len(self._project))
         show_value(self.progress, len(checked))
@@ -144,8 +157,8 @@ class AnnotatePage(ProjectPage):
         own_thresholds = self._project.settings.own_thresholds
         by_hand = [each.name for each in self._project.classes if each.id in own_thresholds]
         self.automatic.setChecked(state.label not in by_hand)
-        for widget in (self.automatic, self.confidence, self.detect):
-            widget.setEnabled(bool(self._frames.calibrations))
+        for control in (self.automatic, self.confidence, self.detect):
+            control.setEnabled(bool(self._frames.calibrations))
 
     def _on_dragged(self, threshold: float) -> None:
         self._dragged_threshold = threshold
@@ -162,13 +175,17 @@ class AnnotatePage(ProjectPage):
     def _show_confidence(self) -> None:
         frame = self._state.frame
         label = self._state.label
-        size = self._state.frame_size
+        window = self._state.window
+        region = window or (0, 0, *self._state.frame_size)
         overlays = self._view.overlays
-        if not self.confidence.isChecked() or frame is None or label not in self._frames.calibrations:
+        is_wanted = self.confidence.isChecked() and not self._state.is_zoomed_out
+        if not is_wanted or frame is None or label not in self._frames.calibrations:
             self._confidence_runner.cancel()
             overlays.remove(CONFIDENCE)
             return
         self._confidence_runner.run(
-            lambda progress: self._project.confidence(frame, label, wait=False, progress=progress),
-            lambda values: overlays.show_confidence(values, *size),
+            lambda progress: self._project.confidence(
+                frame, label, wait=False, progress=progress, region=window
+            ),
+            lambda values: overlays.show_map(CONFIDENCE, values, region),
         )
