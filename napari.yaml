@@ -12,6 +12,12 @@ contributions:
     - id: napari-activeloc.cetres_sample
       title: Download the CeTReS frames
       python_name: napari_activeloc.ui.contributions:cetres_sample
+    - id: napari-activeloc.slide_sample
+      title: Generate a tissue slide
+      python_name: napari_activeloc.ui.contributions:slide_sample
+    - id: napari-activeloc.read_slide
+      title: Open a slide at all its resolutions
+      python_name: napari_activeloc.ui.contributions:slide_reader
     - id: napari-activeloc.read_project
       title: Open an ActiveLoc project
       python_name: napari_activeloc.ui.contributions:project_reader
@@ -37,7 +43,13 @@ contributions:
     - command: napari-activeloc.cetres_sample
       key: cetres
       display_name: Dividing cells (CeTReS, 13 MB download)
+    - command: napari-activeloc.slide_sample
+      key: slide
+      display_name: Tissue slide (synthetic)
   readers:
+    - command: napari-activeloc.read_slide
+      filename_patterns: ["*.svs", "*.ndpi", "*.scn", "*.bif", "*.qptiff", "*.ome.tif", "*.ome.tiff", "*.zarr"]
+      accepts_directories: true
     - command: napari-activeloc.read_project
       filename_patterns: ["*.activeloc"]
     - command: napari-activeloc.read_video

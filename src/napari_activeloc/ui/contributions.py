@@ -15,7 +15,8 @@ from napari.utils.notifications import show_info, show_warning
 from napari_activeloc import formats, sample
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import silent
-from napari_activeloc.images import Frames, Layout, lazy_stack, open_frames
+from napari_activeloc.images import Frames, Layout, is_zarr, lazy_stack, open_frames
+from napari_activeloc.project.places import data_folder
 from napari_activeloc.ui.conventions import CLEAR, IMAGES, ORDERED, RIGHT, ROLE, to_napari
 from napari_activeloc.ui.image_layers import layer_data
 from napari_activeloc.ui.launch import panel_of
@@ -25,6 +26,7 @@ from napari_activeloc.ui.widgets.panel import Panel
 LayerData = list[tuple[Any, ...]]
 Reader = Callable[[str], LayerData]
 _NO_LAYER: LayerData = [(None,)]
+_SAMPLE_SLIDE_SHAPE = (4096, 6144)
 
 
 def synthetic_sample() -> LayerData:
@@ -38,12 +40,25 @@ def cetres_sample() -> LayerData:
     return _image_layers(files, "CeTReS frames", {ORDERED: True})
 
 
+def slide_sample() -> LayerData:
+    path = data_folder() / "Tissue slide (synthetic).ome.tif"
+    if not path.exists():
+        with napari_progress(total=100, desc="Making the slide") as bar:
+            slide = sample.SyntheticSlide(_SAMPLE_SLIDE_SHAPE)
+            slide.save(path, lambda fraction: bar.update(round(100 * fraction) - bar.n))
+    return _image_layers(path, "Tissue slide", {})
+
+
 def project_reader(path: str | list[str]) -> Reader | None:
     return _read_project if isinstance(path, str) else None
 
 
 def video_reader(path: str | list[str]) -> Reader | None:
-    return _read_video if isinstance(path, str) else None
+    return _read_images if isinstance(path, str) else None
+
+
+def slide_reader(path: str | list[str]) -> Reader | None:
+    return _read_images if isinstance(path, str) and (Path(path).is_file() or is_zarr(Path(path))) else None
 
 
 def boxes_reader(path: str | list[str]) -> Reader | None:
@@ -67,7 +82,7 @@ def _read_project(path: str) -> LayerData:
     return _NO_LAYER
 
 
-def _read_video(path: str) -> LayerData:
+def _read_images(path: str) -> LayerData:
     return _image_layers(Path(path), Path(path).stem, {})
 
 
