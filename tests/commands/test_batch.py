@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 import psutil
 import pytest
+import tifffile
 from click.testing import CliRunner
 from distributed import Client, LocalCluster, Security
 from scenes import saved, scenes
@@ -229,3 +230,10 @@ def test_verbose_shows_the_log_before_or_after_the_command_and_only_for_that_run
         assert CliRunner().invoke(main, arguments).stderr.count("INFO Detecting in 6 frames") == 1
     assert CliRunner().invoke(main, command).stderr == ""
     assert logging.getLogger("napari_activeloc").level == logging.NOTSET
+
+
+def test_a_run_saves_no_pictures(model, tmp_path):
+    tifffile.imwrite(tmp_path / "stack.tif", scenes(5)[0])
+    detect_all(model, tmp_path / "stack.tif", tmp_path / "out.json")
+    assert (tmp_path / "out.json").exists()
+    assert not list(tmp_path.rglob("*.png"))

@@ -117,9 +117,8 @@ def detect_all(
         journal = resources.enter_context(open_journal(journal_path, frames, job.digest))
         run = _Run(frames, models, journal)
         problems = run.fill_journal(job, options, portion(progress, 0, _DETECTING_SHARE))
-        formats.write(
-            out, format, frames, labels, run.predictions(), progress=portion(progress, _DETECTING_SHARE, 1)
-        )
+        writing = portion(progress, _DETECTING_SHARE, 1)
+        formats.write(out, format, frames, labels, run.predictions(), progress=writing, pictures="none")
     if not problems:
         journal_path.unlink()
     return problems

@@ -13,5 +13,17 @@ class ChannelMismatchError(UnreadableImageError):
     """An image has other channels than those that the model learned from."""
 
 
+class MissingImagesError(ActiveLocError):
+    """A project's file is sound, but someone has to say where its images are."""
+
+    @property
+    def cause(self) -> str:
+        """Without the advice for scripts."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"{self.cause} Give the project its images (in a script, pass images=)."
+
+
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work that called it."""

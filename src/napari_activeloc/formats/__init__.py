@@ -16,7 +16,8 @@ from napari_activeloc.formats.common.records import (
     PictureFormat,
     TrainingOptions,
 )
-from napari_activeloc.formats.common.tables import Table, read_table, write_table
+from napari_activeloc.formats.common.tables import TextTable, read_table, write_table
+from napari_activeloc.formats.detection import is_other_document
 from napari_activeloc.formats.exchange import format_for, read, wants_folder, write
 from napari_activeloc.formats.label_images import from_labels
 from napari_activeloc.formats.napari_layers import enclosing_shape, from_points, from_shapes
@@ -30,7 +31,7 @@ __all__ = [
     "Imported",
     "OptionNeededError",
     "PictureFormat",
-    "Table",
+    "TextTable",
     "TrainingOptions",
     "atomic_file",
     "enclosing_shape",
@@ -38,6 +39,7 @@ __all__ = [
     "from_labels",
     "from_points",
     "from_shapes",
+    "is_other_document",
     "read",
     "read_table",
     "safe_name",

@@ -14,7 +14,14 @@ from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
 from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.marks import Coordinates, Mark, from_centre, from_corner, rounded
 from napari_activeloc.formats.common.matching import FrameRef, named_after
-from napari_activeloc.formats.common.tables import MISSING, Row, Table, column_key, find_table, write_table
+from napari_activeloc.formats.common.tables import (
+    MISSING,
+    Row,
+    TextTable,
+    column_key,
+    find_table,
+    write_table,
+)
 from napari_activeloc.formats.common.tracks import NO_TRACK
 from napari_activeloc.formats.common.units import PIXEL, Unit, parse_unit, split_title
 
@@ -138,7 +145,7 @@ def read(path: Path, importer: Importer) -> None:
         _BoxTable(table, layout, importer).read()
 
 
-def _open(path: Path, encoding: str | None) -> Table:
+def _open(path: Path, encoding: str | None) -> TextTable:
     return find_table(path, _ALIASES, _suffices, encoding, lambda title: column_key(split_title(title)[0]))
 
 
@@ -153,7 +160,7 @@ def _layout(columns: list[str]) -> tuple[str, ...] | None:
 class _BoxTable:
     """Reads the rows of a table whose `layout` columns place the marks."""
 
-    def __init__(self, table: Table, layout: tuple[str, ...], importer: Importer) -> None:
+    def __init__(self, table: TextTable, layout: tuple[str, ...], importer: Importer) -> None:
         self._table = table
         self._layout = layout
         self._importer = importer

@@ -48,6 +48,17 @@ class _OtherDocumentError(ActiveLocError):
     """A sound file that holds no annotations."""
 
 
+def is_other_document(path: Path) -> bool:
+    """Whether it is plainly some other program's JSON or XML. A damaged file is not: reading it says why."""
+    if path.name == "zarr.json":  # Its free attributes may use any of the keys that tell our formats apart.
+        return True
+    try:
+        detect_file(path, None)
+    except (ActiveLocError, OSError, ValueError, SyntaxError) as error:
+        return isinstance(error, _OtherDocumentError)
+    return False
+
+
 def detect_file(path: Path, encoding: str | None) -> str:
     if not path.is_file():
         path.stat()  # If there is no such file, that is the thing to say.

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.marks import Coordinates, Mark, from_corner
 from napari_activeloc.formats.common.matching import FrameRef, named_after
-from napari_activeloc.formats.common.tables import Row, Table, column_key, find_table
+from napari_activeloc.formats.common.tables import Row, TextTable, column_key, find_table
 
 _RECTANGLE = ("bx", "by", "width", "height")
 _LAYOUTS = (_RECTANGLE, ("x", "y"), ("xm", "ym"))
@@ -22,7 +22,7 @@ def has_positions(columns: list[str]) -> bool:
     return any(set(layout) <= keys for layout in _LAYOUTS)
 
 
-def is_results_table(table: Table) -> bool:
+def is_results_table(table: TextTable) -> bool:
     titles = set(table.titles.values())
     if "x" not in table.columns or "bx" in map(column_key, titles):
         return has_positions(table.columns)
@@ -44,7 +44,7 @@ def read(path: Path, importer: Importer) -> None:
         importer.add(_frame_ref(table, row), mark)
 
 
-def _frame_ref(table: Table, row: Row) -> FrameRef:
+def _frame_ref(table: TextTable, row: Row) -> FrameRef:
     # A label is the image's title, then the ROI's name and the slice's, with colons between.
     title = row.get("label", "").partition(":")[0]
     ref = FrameRef(title, is_hint=True) if title else named_after(table.path)

@@ -13,7 +13,7 @@ from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.marks import Mark, from_corner, is_predicted, rounded
 from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.sidecar import Sidecar, SidecarFrame, sidecar_of
-from napari_activeloc.formats.common.tables import Row, Table, read_numbers
+from napari_activeloc.formats.common.tables import Row, TextTable, read_numbers
 from napari_activeloc.formats.common.tracks import NO_TRACK, TrackNumbers
 
 _BOX_COLUMNS = ("left", "top", "width", "height")
@@ -90,7 +90,7 @@ def read(path: Path, importer: Importer) -> None:
         importer.add(ref, mark)
 
 
-def _mark(table: Table, row: Row, first_pixel: int, exported: SidecarFrame | None) -> Mark:
+def _mark(table: TextTable, row: Row, first_pixel: int, exported: SidecarFrame | None) -> Mark:
     numbers = [table.number(row, column) for column in _BOX_COLUMNS]
     left, top, width, height = numbers
     if width < 0 or height < 0:
@@ -126,7 +126,7 @@ def _frame_ref(path: Path, number: int, is_from_cvat: bool, importer: Importer) 
     return FrameRef(f"{pictures.as_posix()}/{number:06}")
 
 
-def _label(table: Table, row: Row, names: list[str], importer: Importer) -> str | None:
+def _label(table: TextTable, row: Row, names: list[str], importer: Importer) -> str | None:
     number = table.whole_number(row, "class")
     if names and not 1 <= number <= len(names):
         raise table.error(f"the class is {number}, and only 1 to {len(names)} have names")

@@ -29,7 +29,7 @@ from napari_activeloc.formats.common.marks import (
 )
 from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.records import Imported
-from napari_activeloc.formats.common.tables import Row, Table, read_table, write_table
+from napari_activeloc.formats.common.tables import Row, TextTable, read_table, write_table
 from napari_activeloc.images import Frames
 from napari_activeloc.images.sliders import FrameSlider, GridSliders
 
@@ -213,7 +213,7 @@ def read(path: Path, importer: Importer) -> None:
 
 
 def _add_exported_point(
-    importer: Importer, table: Table, row: Row, leading: Vertex, x: float, y: float
+    importer: Importer, table: TextTable, row: Row, leading: Vertex, x: float, y: float
 ) -> None:
     """Its features give back the box. Where the point now lies counts, if it has been moved."""
     frame, plane = _locate(importer.frames, [round(value) for value in leading])

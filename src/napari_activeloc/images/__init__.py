@@ -15,16 +15,17 @@ from napari_activeloc.images.base import (
     PassedOver,
     PixelFormat,
 )
-from napari_activeloc.images.description import describe, describe_passed_over
+from napari_activeloc.images.description import describe, describe_missing_channels, describe_passed_over
 from napari_activeloc.images.display import LazyStack, display_stack, lazy_stack
 from napari_activeloc.images.layers import layout_of_layer
 from napari_activeloc.images.layout import NAME_ROLES, Layout
 from napari_activeloc.images.names import NamePart
 from napari_activeloc.images.opening import open_frames, reopen_frames
 from napari_activeloc.images.plates import PlateWell, parse_well
+from napari_activeloc.images.sampling import thumbnail
 from napari_activeloc.images.saving import save_stack
 from napari_activeloc.images.scan import EXPORT_MARKER, IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_zarr
-from napari_activeloc.images.units import parse_interval, parse_length
+from napari_activeloc.images.units import format_interval, format_length, parse_interval, parse_length
 
 __all__ = [
     "EXPORT_MARKER",
@@ -44,8 +45,11 @@ __all__ = [
     "PixelFormat",
     "PlateWell",
     "describe",
+    "describe_missing_channels",
     "describe_passed_over",
     "display_stack",
+    "format_interval",
+    "format_length",
     "is_zarr",
     "layout_of_layer",
     "lazy_stack",
@@ -55,4 +59,5 @@ __all__ = [
     "parse_well",
     "reopen_frames",
     "save_stack",
+    "thumbnail",
 ]

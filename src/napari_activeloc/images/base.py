@@ -90,6 +90,14 @@ class PassedOver(NamedTuple):
     """A few words that stand for all files of its kind, such as `masks`."""
 
 
+class MissingChannel(NamedTuple):
+    """A channel that has no file in one picture, though it has in others. It is read as black."""
+
+    channel: str
+    beside: str
+    """The file of another channel of that picture."""
+
+
 class Frames(ABC):
     """A collection of images, numbered from 0. Any thread may call any method.
 
@@ -181,6 +189,10 @@ class Frames(ABC):
     @abstractmethod
     def passed_over(self) -> Sequence[PassedOver]:
         """Masks, thumbnails and files that cannot be opened. Tables and notes are not listed."""
+
+    @property
+    @abstractmethod
+    def missing_channels(self) -> Sequence[MissingChannel]: ...
 
     @property
     @abstractmethod

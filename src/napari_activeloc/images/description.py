@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from napari_activeloc.core.errors import UnreadableImageError
-from napari_activeloc.images.base import FramePlace, Frames, GridIndex, PassedOver
+from napari_activeloc.images.base import FramePlace, Frames, GridIndex, MissingChannel, PassedOver
 from napari_activeloc.images.source import RGB
+from napari_activeloc.images.units import format_length
 
 _NAMED_FILES = 3
 
@@ -31,7 +32,7 @@ def describe(frames: Frames) -> str:
     with suppress(UnreadableImageError):
         pixel_um = frames.info(0).pixel_um
         if pixel_um:
-            parts.append(" × ".join(dict.fromkeys(f"{size:.5g}" for size in pixel_um)) + " µm")
+            parts.append(format_length(pixel_um))
     return ", ".join(parts)
 
 
@@ -42,9 +43,22 @@ def describe_passed_over(files: Sequence[PassedOver]) -> str:
         names_by_reason[reason].append(name)
     kinds = []
     for reason, names in names_by_reason.items():
-        more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
-        kinds.append(f"{', '.join(names[:_NAMED_FILES])}{more} ({reason})")
+        kinds.append(f"{_first_few(names)} ({reason})")
     return f"Passed over {_count([len(files)], 'file')}: {'; '.join(kinds)}." if files else ""
+
+
+def describe_missing_channels(missing: Sequence[MissingChannel]) -> str:
+    """Empty if none is missing."""
+    if not missing:
+        return ""
+    places = _first_few([f"{channel} beside {file}" for channel, file in missing])
+    verb = "is" if len(missing) == 1 else "are"
+    return f"{_count([len(missing)], 'channel file')} {verb} missing, and read as black: {places}."
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
+    return ", ".join(names[:_NAMED_FILES]) + more
 
 
 def _field_counts(places: Sequence[FramePlace], times: int, planes: int) -> list[str]:

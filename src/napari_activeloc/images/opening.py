@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, MissingImagesError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.images.arrays import ArraySource, Channels, LoneArray, is_array
 from napari_activeloc.images.base import Frames, PassedOver
-from napari_activeloc.images.description import describe_passed_over
+from napari_activeloc.images.description import describe_missing_channels, describe_passed_over
 from napari_activeloc.images.files import FileSelection, FileSet
 from napari_activeloc.images.layers import is_layer, layout_of_layer
 from napari_activeloc.images.layout import Layout, describe_shape
@@ -39,6 +39,7 @@ def open_frames(images: Any, layout: Layout | None = None, progress: Progress = 
     logger.info("Opened %d frames from %s.", len(frames), frames.root or "an array")
     if frames.passed_over:
         logger.warning("%s", describe_passed_over(frames.passed_over))
+    _report_missing_channels(frames)
     return frames
 
 
@@ -47,12 +48,18 @@ def reopen_frames(source_spec: Any, base: Path, images: Any = None, progress: Pr
     spec = SourceSpec.parse(source_spec)
     if images is None:
         if spec.kind == "array":
-            raise ActiveLocError(
-                f"This project was made from an array of {describe_shape(spec.shape)}, not from files. "
-                "Open that image again and give it to the project (in a script, pass images=)."
+            raise MissingImagesError(
+                f"This project was made from an array of {describe_shape(spec.shape)}, not from files."
             )
         images = spec.locate(Path(base))
-    return SourceFrames(_open_sources(images, spec.layout, spec, progress), spec.layout)
+    frames = SourceFrames(_open_sources(images, spec.layout, spec, progress), spec.layout)
+    _report_missing_channels(frames)
+    return frames
+
+
+def _report_missing_channels(frames: Frames) -> None:
+    if frames.missing_channels:
+        logger.warning("%s", describe_missing_channels(frames.missing_channels))
 
 
 def _open_sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Progress) -> SourceSet:

@@ -6,14 +6,26 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from PIL import Image
 
 from napari_activeloc.images.base import Frames
+from napari_activeloc.images.crops import as_picture
 
 _MOST_PIXELS_READ = 100_000_000
 """For one view. More shows a large image without a pyramid sharply sooner, and stalls longer. A guess."""
 _PREVIEW_CELLS = 8
 _PREVIEW_PATCH = 64
 """A view of more pixels is so many cells a side, each in the mean colour of a patch of this size."""
+
+
+def thumbnail(frames: Frames, frame: int, side: int) -> Image.Image:
+    """At most `side` pixels long. Of a stack it shows the middle plane, since the first is often empty."""
+    planes = frames.planes(frame)
+    frame = planes[len(planes) // 2]
+    info = frames.info(frame)
+    downsample = max(1.0, max(info.width, info.height) / side)
+    rows, columns = (np.arange(max(1, int(size / downsample))) for size in (info.height, info.width))
+    return as_picture(sample_plane(frames, frame, [info.depth // 2], rows, columns, downsample))
 
 
 def sample_plane(

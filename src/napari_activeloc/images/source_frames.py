@@ -19,6 +19,7 @@ from napari_activeloc.images.base import (
     FramePlace,
     Frames,
     GridIndex,
+    MissingChannel,
     PassedOver,
     PixelFormat,
 )
@@ -82,6 +83,17 @@ class SourceFrames(Frames):
     @property
     def passed_over(self) -> Sequence[PassedOver]:
         return self.sources.passed_over
+
+    @cached_property
+    def missing_channels(self) -> Sequence[MissingChannel]:
+        return [
+            MissingChannel(label, printable(self.sources.names[first_file(plane)]))
+            for group in self._groups
+            for plane in group.planes
+            if None in plane
+            for number, label in zip(plane, group.channel_labels, strict=True)
+            if number is None
+        ]
 
     @property
     def name_parts(self) -> Sequence[NamePart]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
 
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, MissingImagesError
 from napari_activeloc.images.layout import Layout, first_problem, valid_axes
 from napari_activeloc.images.scan import holds_image
 from napari_activeloc.images.source import Header, StagePosition
@@ -109,10 +109,8 @@ class SourceSpec(BaseModel):
             raise self.moved_error()
         return best
 
-    def moved_error(self) -> ActiveLocError:
-        return ActiveLocError(
-            f"The images are no longer at {self.absolute}. Say where they are (in a script, pass images=)."
-        )
+    def moved_error(self) -> MissingImagesError:
+        return MissingImagesError(f"The images are no longer at {self.absolute}.")
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:

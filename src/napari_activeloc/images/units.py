@@ -50,6 +50,22 @@ def parse_length(text: str) -> float | None:
     return _parse_quantity(text, "micrometer", "a length such as 0.65 µm or 650 nm")
 
 
+def format_interval(seconds: float | None) -> str:
+    """In the largest unit that gives a whole number, for `parse_interval` to read back."""
+    if seconds is None:
+        return ""
+    unit = next((unit for unit in ("h", "min") if seconds % SECONDS[unit] == 0), "s")
+    return f"{seconds / SECONDS[unit]:.6g} {unit}"
+
+
+def format_length(micrometres: float | tuple[float, float] | None) -> str:
+    """One length, or a pixel's width and height if they differ."""
+    if micrometres is None:
+        return ""
+    sizes = micrometres if isinstance(micrometres, tuple) else (micrometres,)
+    return " × ".join(dict.fromkeys(f"{size:.5g}" for size in sizes)) + " µm"
+
+
 def in_units(value: float, unit: object, wanted: str) -> float | None:
     """By pint. None if the unit is unknown, or measures something else."""
     import pint

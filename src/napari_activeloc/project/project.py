@@ -517,6 +517,7 @@ class Project:
             families = self.tracks.families(view, portion(progress, 0, 0))
             annotated, mothers = exchange.with_lineage(annotated, families, entry.name)
         names = self.classes.names
+        options.setdefault("colours", {each.name: each.colour for each in self.classes})
         result = formats.write(
             path, format, self.frames, names, annotated, progress, mothers=mothers, **options
         )

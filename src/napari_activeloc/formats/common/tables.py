@@ -91,7 +91,7 @@ def read_table(
     aliases: Aliases | None = None,
     *,
     encoding: str | None = None,
-) -> Table:
+) -> TextTable:
     """The table under the first row that has the required columns.
 
     A column that is required or has aliases is known by the caller's name for it; any other by its title in
@@ -111,14 +111,14 @@ def find_table(
     suffices: Callable[[list[str]], bool],
     encoding: str | None = None,
     key_of: Callable[[str], str] = column_key,
-) -> Table:
+) -> TextTable:
     """The table whose header looks best. It may not suffice: the caller says what it lacks.
 
     Each delimiter is tried on each of the first rows. `key_of` reduces a title to what is compared.
     """
     text = _read_table_text(path, encoding)
     wanted = {name: [column_key(title) for title in (name, *others)] for name, others in names.items()}
-    best: tuple[tuple[bool, int, int], Table] | None = None
+    best: tuple[tuple[bool, int, int], TextTable] | None = None
     for delimiter in DELIMITERS:
         for line, cells in _first_records(text, delimiter):
             titles = [_unescape_cell(cell) for cell in cells[: MAX_COLUMNS + 1]]
@@ -128,7 +128,7 @@ def find_table(
             width = filled if len(names) < 2 else min(filled, 2)
             rank = suffices(columns), len(names.keys() & columns), width
             if best is None or rank > best[0]:
-                best = rank, Table(path, text, delimiter, columns, line, titles)
+                best = rank, TextTable(path, text, delimiter, columns, line, titles)
     if best is None:
         raise ActiveLocError(f"{path} is empty.")
     _, table = best
@@ -140,7 +140,7 @@ def find_table(
     return table
 
 
-def read_numbers(path: Path, columns: Sequence[str], least: int, encoding: str | None = None) -> Table:
+def read_numbers(path: Path, columns: Sequence[str], least: int, encoding: str | None = None) -> TextTable:
     """A table without a header, from its first row of at least so many cells that starts with numbers."""
     text = unicodedata.normalize("NFKC", _read_table_text(path, encoding))
     for delimiter in DELIMITERS + " ":
@@ -149,7 +149,7 @@ def read_numbers(path: Path, columns: Sequence[str], least: int, encoding: str |
             if len(cells) >= least and all(map(_PLAIN_NUMBER.fullmatch, cells[:2])):
                 extra = [f"column {number + 1}" for number in range(len(columns), len(cells))]
                 titles = [*columns[: len(cells)], *extra]
-                return Table(path, text, delimiter, titles, line - 1, titles)
+                return TextTable(path, text, delimiter, titles, line - 1, titles)
     raise ActiveLocError(f"{path} has no row of {least} or more numbers.")
 
 
@@ -200,7 +200,7 @@ def _is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
-class Table:
+class TextTable:
     """Iterating gives each row as a dict of trimmed text. Meanwhile `line` is that row's line in the file."""
 
     def __init__(
