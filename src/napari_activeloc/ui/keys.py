@@ -13,6 +13,7 @@ from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.ui.box_layers import BoxLayers
 from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
+from napari_activeloc.ui.widgets.key_help import HELP_KEY, KeyHelp
 
 _TEXT_FIELDS = (QLineEdit, QAbstractSpinBox, QTextEdit, QPlainTextEdit)
 
@@ -29,6 +30,7 @@ class KeyBindings:
         self._layers = layers
         self._gestures = gestures
         self._original_keymaps: list[tuple[Any, dict]] = []
+        self._help: KeyHelp | None = None
         self._just_left_field = controller.tasks.timer(lambda: None)
         """Active until the event in which a text field lost the focus is over."""
         self._application = cast(QApplication, QApplication.instance())
@@ -49,6 +51,7 @@ class KeyBindings:
             "Control-Z": editor.undo,
             "Control-Shift-Z": editor.redo,
             "Control-Y": editor.redo,
+            HELP_KEY: self._show_help,
         }
         classes = list(self._controller.project.classes)
         if len(classes) > 1:
@@ -70,6 +73,11 @@ class KeyBindings:
             owner.keymap.clear()
             owner.keymap.update(keymap)
         self._original_keymaps = []
+
+    def _show_help(self) -> None:
+        # Without an active window the sheet has no parent, and only this reference keeps it.
+        self._help = KeyHelp(QApplication.activeWindow())
+        self._help.show()
 
     def _on_focus(self, old: QWidget | None, new: QWidget | None) -> None:
         if isinstance(old, _TEXT_FIELDS):
