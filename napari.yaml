@@ -9,6 +9,12 @@ contributions:
     - id: napari-activeloc.synthetic_sample
       title: Generate dividing cells
       python_name: napari_activeloc.ui.contributions:synthetic_sample
+    - id: napari-activeloc.tissue_sample
+      title: Generate stained tissue
+      python_name: napari_activeloc.ui.contributions:tissue_sample
+    - id: napari-activeloc.stacks_sample
+      title: Generate z stacks of nuclei
+      python_name: napari_activeloc.ui.contributions:stacks_sample
     - id: napari-activeloc.cetres_sample
       title: Download the CeTReS frames
       python_name: napari_activeloc.ui.contributions:cetres_sample
@@ -16,7 +22,7 @@ contributions:
       title: Generate a tissue slide
       python_name: napari_activeloc.ui.contributions:slide_sample
     - id: napari-activeloc.read_slide
-      title: Open a slide at all its resolutions
+      title: Open a slide, or a microscope's own file
       python_name: napari_activeloc.ui.contributions:slide_reader
     - id: napari-activeloc.read_project
       title: Open an ActiveLoc project
@@ -40,6 +46,12 @@ contributions:
     - command: napari-activeloc.synthetic_sample
       key: synthetic
       display_name: Dividing cells (synthetic)
+    - command: napari-activeloc.tissue_sample
+      key: tissue
+      display_name: Mitoses in stained tissue (synthetic)
+    - command: napari-activeloc.stacks_sample
+      key: stacks
+      display_name: Nuclei in z stacks (synthetic)
     - command: napari-activeloc.cetres_sample
       key: cetres
       display_name: Dividing cells (CeTReS, 13 MB download)
@@ -48,8 +60,8 @@ contributions:
       display_name: Tissue slide (synthetic)
   readers:
     - command: napari-activeloc.read_slide
-      filename_patterns: ["*.svs", "*.ndpi", "*.scn", "*.bif", "*.qptiff", "*.ome.tif", "*.ome.tiff", "*.zarr"]
-      accepts_directories: true
+      filename_patterns:
+        ["*.svs", "*.ndpi", "*.scn", "*.bif", "*.qptiff", "*.ome.tif", "*.ome.tiff", "*.nd2", "*.czi", "*.lif"]
     - command: napari-activeloc.read_project
       filename_patterns: ["*.activeloc"]
     - command: napari-activeloc.read_video

@@ -26,7 +26,7 @@ def test_moved_images_can_be_pointed_out(host, trained, folder, tmp_path):
     trained.close()
     moved = folder.rename(tmp_path / "moved")
     host.open(trained)
-    assert "Choose them here" in host.said[-1]
+    assert "Choose the images here" in host.said[-1]
     host.dock.opener.open(moved)
     host.settle()
     host.dock.opener.start()

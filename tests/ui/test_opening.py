@@ -51,6 +51,8 @@ def test_a_hyperstack_from_naparis_reader_keeps_its_calibration(user, tmp_path):
         path := tmp_path / "s.tif", stack, imagej=True, metadata={"axes": "TZYX", "finterval": 60}
     )
     user.viewer.open(path, plugin="napari")
+    user.wait(lambda: user.opener.chosen)
+    user.choose(user.panel.start_page.images.z_mode, "planes")
     user.start()
     user.viewer.dims.current_step = (2, 1, 0, 0)
     user.pause(50)

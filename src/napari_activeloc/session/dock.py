@@ -10,11 +10,13 @@ from psygnal import Signal
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.images import describe_missing_channels
 from napari_activeloc.project import Project
 from napari_activeloc.session.closing import close_in_background
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.opening import ProjectOpener
+from napari_activeloc.session.recent import RecentProjects
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup, TaskStatus
 from napari_activeloc.session.wording import counted
 
@@ -37,6 +39,7 @@ class DockController:
         self.tasks.failed.connect(self.messages.problem)
         self.opener = ProjectOpener(self.tasks, self.messages, prepare_view)
         self.opener.opened.connect(self._on_opened)
+        self.recent = RecentProjects(self.tasks)
         self.project: Project | None = None
         self.controller: ProjectController | None = None
         """None also while the open project's images are being changed."""
@@ -99,11 +102,14 @@ class DockController:
         self.close_project()
         logger.info("Opened %s", project.path)
         self.project = project
+        self.recent.add(project.path)
         self.messages.clear()
         self._start(project, layers)
         if lost := project.images.lost():
             images = counted(len(lost), "annotated image is", "annotated images are")
             self.messages.problem(f"{images} missing or changed. The boxes are kept: see Settings.")
+        elif missing := project.frames.missing_channels:
+            self.messages.problem(describe_missing_channels(missing))
 
     def _start(self, project: Project, layers: list[Any]) -> None:
         self.controller = ProjectController(project, self.scheduler, self.messages)

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from PIL import Image
 from psygnal import Signal
 
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, MissingImagesError, UnreadableImageError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.images import Frames, Layout, open_frames, reopen_frames
+from napari_activeloc.images import (
+    Frames,
+    Layout,
+    describe,
+    describe_missing_channels,
+    describe_passed_over,
+    open_frames,
+    thumbnail,
+)
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, default_path, unused_path
 from napari_activeloc.session.closing import wait_until_closed
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.scheduler import TaskGroup
 from napari_activeloc.settings import Settings
-from napari_activeloc.store.database import Database, is_database
+from napari_activeloc.store.database import is_database
+
+_PICTURE_SIDE = 450
+"""A few times what is shown, so that scaling it down averages the noise."""
 
 
 class ChosenImages(NamedTuple):
@@ -31,7 +42,18 @@ class ChosenImages(NamedTuple):
     layers: list[Any]
     """The view's layers that already show them."""
     frames: Frames
+    layout: Layout
+    """What was asked for, or stated by the layers. That of the frames also holds what was guessed."""
     default_project: Path
+
+
+class Preview(NamedTuple):
+    """What the first page shows of the chosen images."""
+
+    picture: Image.Image | None
+    understood: str
+    remarks: str
+    """On files that are missing, unreadable or passed over."""
 
 
 ImageFinder = Callable[[Layout, Progress], ChosenImages]
@@ -42,7 +64,7 @@ def images_of_files(
 ) -> ChosenImages:
     with open_frames(images, layout, progress) as frames:
         assert frames.root is not None
-        return ChosenImages(images, layers or [], frames, default_path(frames.root))
+        return ChosenImages(images, layers or [], frames, layout, default_path(frames.root))
 
 
 class ProjectOpener:
@@ -57,12 +79,19 @@ class ProjectOpener:
         """`prepare_view` is slow work that the view needs done before it shows a project."""
         self.runner = tasks.runner()
         self.chosen: ChosenImages | None = None
+        self.preview = Preview(None, "", "")
+        self.model: Path | None = None
+        """A model file, or another project, that a new project starts from."""
         self.settings = Settings()
         self.is_opening_project = False
         self._messages = messages
         self._prepare_view = prepare_view
         self._finder: ImageFinder | None = None
-        self._layout = Layout()
+        self._corrections: dict[str, Any] = {}
+        """The fields of `Layout` that the user has set."""
+        self._working_corrections = self._corrections
+        self._waiting_class_names: str | None = None
+        """Set if Start was pressed while the images were still being opened."""
         self._new_path: Path | None = None
         """The file that the user has named for a new project of these images."""
         self._awaiting_images: Path | None = None
@@ -84,12 +113,18 @@ class ProjectOpener:
     def hint(self) -> str:
         if self.chosen is None or self.path is None:
             return "Open your images here, or drag them into napari."
-        return "Press Start to go on where you left off." if self.path.exists() else "Press Start."
+        if self.path.exists():
+            return "Press Start to go on where you left off."
+        if self.chosen.frames.uses_playback_time:
+            return "If this video is a time-lapse, type the real time between its frames. Then press Start."
+        return "Check that your images were understood, and press Start."
 
     def forget(self) -> None:
         self.chosen = None
         self._finder = None
         self._new_path = None
+        self._waiting_class_names = None
+        self._working_corrections = {}
         self.changed.emit()
 
     def cancel(self) -> None:
@@ -107,10 +142,13 @@ class ProjectOpener:
         self.forget()
         self._finder = finder
         self.settings = self.settings.changed(channels=None)
-        self._find_images(Layout())
+        self._find_images({})
 
     def change_layout(self, **changes: Any) -> None:
-        self._find_images(self._layout.model_copy(update=changes))
+        kept = dict(self._corrections)
+        if "axes" in changes or "names" in changes:  # there may be no planes any more
+            kept.pop("z", None)
+        self._find_images(kept | changes)
 
     def change_settings(self, **changes: Any) -> None:
         try:
@@ -124,77 +162,123 @@ class ProjectOpener:
         self.changed.emit()
 
     def start(self, class_names: str = "") -> None:
-        """The names are separated by commas or semicolons."""
+        """The names are separated by commas or semicolons. A correction that is under way is waited for."""
+        if self.runner.busy:
+            self._waiting_class_names = None if self.is_opening_project else class_names
+            return
         chosen = self.chosen
         path = self.path
-        if chosen is None or path is None or self.runner.busy:
+        if chosen is None or path is None:
             return
         names = [name.strip() for name in class_names.replace(";", ",").split(",") if name.strip()]
         settings = self.settings.model_dump()
         settings["parameters"] = self.settings.parameters.get(self.settings.detectors[0], {})
-        layout = self._layout
-        ordered = chosen.frames.layout.ordered
+        model = self.model
 
         def open_or_create(progress: Progress) -> Project:
             if path.exists():
                 return _open(path, chosen.images, progress)
-            return Project.create(
-                path,
-                chosen.images,
-                ordered=ordered,
-                layout=layout,
-                classes=names,
-                progress=progress,
-                **settings,
-            )
+            if model is not None:
+                wait_until_closed(model)
+            try:
+                return Project.create(
+                    path,
+                    chosen.images,
+                    layout=chosen.layout,
+                    classes=names,
+                    start_from=model,
+                    progress=progress,
+                    **settings,
+                )
+            except MissingImagesError as error:
+                raise ActiveLocError(
+                    f"The project whose model you chose cannot be opened. {error.cause} "
+                    "Open it with its images, and save its model under Settings."
+                ) from error
 
         self._open_project(open_or_create, path, chosen.layers)
 
     def _on_stopped(self) -> None:
+        """The choices go back to the last ones that worked."""
         self.is_opening_project = False
+        self._waiting_class_names = None
+        self._corrections = self._working_corrections
+        self.changed.emit()
 
-    def _find_images(self, layout: Layout) -> None:
+    def _find_images(self, corrections: dict[str, Any]) -> None:
         finder = self._finder
         assert finder is not None
 
-        def find(progress: Progress) -> ChosenImages:
-            chosen = finder(layout, progress)
-            with chosen.frames:
-                _ = chosen.frames.channel_names  # read from the files here, and remembered
-            return chosen
+        def find(progress: Progress) -> tuple[ChosenImages, Preview]:
+            chosen = _find_whole_stacks(finder, Layout.model_validate(corrections), progress)
+            return chosen, _preview_of(chosen.frames)
 
-        def done(chosen: ChosenImages) -> None:
-            self._layout = layout
-            self.chosen = chosen
+        def done(result: tuple[ChosenImages, Preview]) -> None:
+            self.chosen, self.preview = result
+            self._working_corrections = corrections
+            class_names = self._waiting_class_names
+            self._waiting_class_names = None
             self.changed.emit()
+            if class_names is not None:
+                self.start(class_names)
 
         self.is_opening_project = False
+        self._corrections = corrections
         self.runner.run(find, done, "Opening")
 
     def _open_project(
-        self, open_it: Callable[[Progress], Project | ActiveLocError], path: Path, layers: list[Any]
+        self, open_it: Callable[[Progress], Project | str], path: Path, layers: list[Any]
     ) -> None:
-        def work(progress: Progress) -> Project | ActiveLocError:
+        def work(progress: Progress) -> Project | str:
             self._prepare_view()
             wait_until_closed(path)
             return open_it(progress)
 
-        def done(result: Project | ActiveLocError) -> None:
+        def done(result: Project | str) -> None:
             self.is_opening_project = False
             if isinstance(result, Project):
                 self._awaiting_images = None
+                self.model = None
                 self.opened.emit(result, layers)
             else:
                 self._awaiting_images = path
                 self._new_path = None
-                self._messages.problem(f"{result} Choose them here, then press Start.")
+                self._messages.problem(f"{result} Choose the images here, then press Start.")
                 self.changed.emit()
 
         self.is_opening_project = True
         self.runner.run(work, done, "Opening", discard=_close_if_project)
 
 
-def _close_if_project(result: Project | ActiveLocError) -> None:
+def _find_whole_stacks(finder: ImageFinder, layout: Layout, progress: Progress) -> ChosenImages:
+    """A z stack is one frame, unless the user says otherwise: by planes, an object counts many times."""
+    chosen = finder(layout, progress)
+    if chosen.frames.grid_shape.z == 1 or "z" in layout.model_fields_set:
+        return chosen
+    whole = finder(layout.model_copy(update={"z": "volume"}), progress)
+    # An array's project is named after its frames, and one that was begun on planes is still to be resumed.
+    return (
+        whole._replace(default_project=chosen.default_project) if chosen.default_project.exists() else whole
+    )
+
+
+def _preview_of(frames: Frames) -> Preview:
+    with frames:
+        try:
+            picture = thumbnail(frames, 0, _PICTURE_SIDE)
+            unreadable = ""
+        except UnreadableImageError as error:
+            picture = None
+            unreadable = str(error)
+        remarks = [
+            unreadable,
+            describe_missing_channels(frames.missing_channels),
+            describe_passed_over(frames.passed_over),
+        ]
+        return Preview(picture, describe(frames), "\n".join(filter(None, remarks)))
+
+
+def _close_if_project(result: Project | str) -> None:
     if isinstance(result, Project):
         result.close()
 
@@ -204,15 +288,11 @@ def _open(path: Path, images: Any, progress: Progress) -> Project:
         return Project.open(path, images, progress=progress)
 
 
-def _open_unless_images_are_missing(path: Path, progress: Progress) -> Project | ActiveLocError:
+def _open_unless_images_are_missing(path: Path, progress: Progress) -> Project | str:
     """If the file is sound and only its images cannot be opened, the reason is returned."""
     try:
         return _open(path, None, progress)
-    except ActiveLocError:
-        with closing(Database(path, read_only=True)) as database:
-            source_spec = database.setting("images")
-        try:
-            reopen_frames(source_spec, path.parent, None, progress).close()
-        except ActiveLocError as error:
-            return error
-        raise
+    except MissingImagesError as error:
+        return error.cause
+    except UnreadableImageError as error:
+        return str(error)

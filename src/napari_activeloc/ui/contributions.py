@@ -15,11 +15,12 @@ from napari.utils.notifications import show_info, show_warning
 from napari_activeloc import formats, sample
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import silent
-from napari_activeloc.images import Frames, Layout, is_zarr, lazy_stack, open_frames
+from napari_activeloc.images import Frames, Layout, LazyStack, lazy_stack, open_frames
 from napari_activeloc.project.places import data_folder
 from napari_activeloc.ui.conventions import CLEAR, IMAGES, ORDERED, RIGHT, ROLE, to_napari
 from napari_activeloc.ui.image_layers import layer_data
 from napari_activeloc.ui.launch import panel_of
+from napari_activeloc.ui.layer_marks import reader_of_layer
 from napari_activeloc.ui.sources import images_of_layers
 from napari_activeloc.ui.widgets.panel import Panel
 
@@ -31,6 +32,18 @@ _SAMPLE_SLIDE_SHAPE = (4096, 6144)
 
 def synthetic_sample() -> LayerData:
     return [(sample.synthetic_timelapse().images, {"name": sample.SYNTHETIC_NAME}, "image")]
+
+
+def tissue_sample() -> LayerData:
+    tissue = sample.synthetic_tissue()
+    options = _calibrated({"y": tissue.pixel_um, "x": tissue.pixel_um})
+    return [(tissue.images, {"name": "Stained tissue (synthetic)", "rgb": True, **options}, "image")]
+
+
+def stacks_sample() -> LayerData:
+    stacks = sample.synthetic_stacks()
+    options = _calibrated({"z": stacks.z_step_um, "y": stacks.pixel_um, "x": stacks.pixel_um})
+    return [(stacks.images, {"name": "Nuclei in z stacks (synthetic)", **options}, "image")]
 
 
 def cetres_sample() -> LayerData:
@@ -58,23 +71,36 @@ def video_reader(path: str | list[str]) -> Reader | None:
 
 
 def slide_reader(path: str | list[str]) -> Reader | None:
-    return _read_images if isinstance(path, str) and (Path(path).is_file() or is_zarr(Path(path))) else None
+    """Also for vendors' files. It takes no folders: napari would then ask which reader to use for each."""
+    return _read_images if isinstance(path, str) else None
 
 
 def boxes_reader(path: str | list[str]) -> Reader | None:
-    return _read_boxes if isinstance(path, str) else None
+    """Many programs write JSON and XML, so the content decides."""
+    return _read_boxes if isinstance(path, str) and not formats.is_other_document(Path(path)) else None
 
 
 def write_boxes(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    """The plugin's own layer stands for the whole project. Any other is taken as drawn on the top image."""
+    """The plugin's own layer stands for the whole project. Any other is drawn on the top visible image."""
     panel = _working_panel() if ROLE in attributes["metadata"] else None
     if panel is not None and panel.dock.project is not None:
         result = panel.dock.project.export(path)
     else:
-        result = _write_shapes(path, data, attributes)
+        result = _write_shapes(path, attributes["name"])
     if result.left_out:
         show_warning(f"{len(result.left_out)} unchecked or unreadable frame(s) were left out.")
+    if result.notes:
+        show_info(" ".join(result.notes))
     return [path]
+
+
+def _calibrated(steps_um: dict[str, float]) -> dict[str, Any]:
+    """A layer's options, for unrelated fields with these further axes."""
+    return {
+        "axis_labels": ("field", *steps_um),
+        "scale": (1, *steps_um.values()),
+        "units": ("pixel", *["µm"] * len(steps_um)),
+    }
 
 
 def _read_project(path: str) -> LayerData:
@@ -96,6 +122,8 @@ def _read_boxes(path: str) -> LayerData:
         found = formats.read(path, frames)
     if left_out := found.unmatched + found.skipped:
         show_warning(f"{len(left_out)} left out: {'; '.join(left_out[:10])}")
+    if found.notes:
+        show_info(" ".join(found.notes))
     shapes = []
     labels = []
     for frame, boxes in found.boxes.items():
@@ -112,25 +140,33 @@ def _read_boxes(path: str) -> LayerData:
         "face_color": CLEAR,
         "scale": layer.scale,
         "translate": layer.translate,
+        "rotate": layer.rotate,
+        "shear": layer.shear,
+        "affine": layer.affine.affine_matrix,
+        "units": layer.units,
     }
     return [(shapes, options, "shapes")]
 
 
 def _index_in_layer(layer: Image, frames: Frames, frame: int) -> list[int]:
     """Along the layer's axes before y and x."""
-    if frames.shape and IMAGES not in layer.metadata:
+    pixels = layer.data[0] if layer.multiscale else layer.data
+    if isinstance(pixels, LazyStack):
+        return list(pixels.sliders.index_of(frame))
+    if frames.shape:
         position = frames.position(frame)
         return [position.get(axis, 0) for axis in (frames.layout.axes or "T")[: layer.ndim - 2]]
     return [frame] if layer.ndim > 2 else []
 
 
-def _write_shapes(path: str, data: Any, attributes: dict[str, Any]) -> formats.Exported:
-    _, frames = _top_image()
-    labels = attributes["features"].get("label")
+def _write_shapes(path: str, name: str) -> formats.Exported:
+    """napari gives a writer no layer, but only the layer knows where its shapes lie over the image."""
+    layers = _viewer().layers
+    if name not in layers:
+        raise ActiveLocError(f"Add {name} to the viewer, over its image, before saving it as boxes.")
+    image, frames = _top_image()
     with frames:
-        found = formats.from_shapes(
-            data, frames, attributes["shape_type"], None if labels is None else list(labels)
-        )
+        found = reader_of_layer(layers[name], image, frames, None)(None, silent)
         checked = frozenset(found.classes)
         annotated = [formats.FrameBoxes(frame, boxes, checked) for frame, boxes in found.boxes.items()]
         return formats.write(path, None, frames, found.classes, annotated)
@@ -159,6 +195,6 @@ def _working_panel() -> Panel | None:
 
 def _top_image() -> tuple[Image, Frames]:
     for layer in reversed(_viewer().layers):
-        if isinstance(layer, Image):
+        if isinstance(layer, Image) and layer.visible and ROLE not in layer.metadata:
             return layer, images_of_layers([layer], Layout(), silent).frames
-    raise ActiveLocError("Open the images that these boxes belong to first.")
+    raise ActiveLocError("Open the images that these boxes belong to, and make them visible.")

@@ -13,7 +13,7 @@ from napari.layers import Image
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats import safe_name
-from napari_activeloc.images import Channels, Frames, Layout, open_frames
+from napari_activeloc.images import Channels, Frames, Layout, layout_of_layer, open_frames
 from napari_activeloc.project.places import SUFFIX, data_folder, default_path
 from napari_activeloc.session.opening import ChosenImages, images_of_files
 from napari_activeloc.ui.conventions import IMAGES, ORDERED
@@ -39,18 +39,24 @@ def images_of_layers(layers: list[Image], layout: Layout, progress: Progress) ->
     first = layers[0]
     if first.metadata.get(ORDERED) and layout.ordered is None:
         layout = layout.model_copy(update={"ordered": True})
+    stated = layout_of_layer(first, layout)
+    # The axes of a layer that shows many files, or that the plugin made, are not those of any one file.
+    calibrated = stated.model_copy(update={"axes": layout.axes})
     if files := first.metadata.get(IMAGES):
-        return images_of_files(files, layout, progress, layers)
+        return images_of_files(files, calibrated, progress, layers)
     if first.source.path and first.source.reader_plugin == "napari" and len(layers) == 1:
         with suppress(ActiveLocError):
-            chosen = images_of_files(Path(first.source.path), layout, progress, layers)
+            path = Path(first.source.path)
+            chosen = images_of_files(path, stated if path.is_file() else calibrated, progress, layers)
             if _shows_same_pixels(first, chosen.frames):
                 return chosen
     images: Any = first.data
     if len(layers) > 1:
         images = Channels([each.data for each in layers], [each.name for each in layers])
-    with open_frames(images, layout, progress) as frames:
-        return ChosenImages(images, layers, frames, _project_of_array(first, frames))
+        if stated.axes and not layout.axes:
+            stated = stated.model_copy(update={"axes": stated.axes + "C"})
+    with open_frames(images, stated, progress) as frames:
+        return ChosenImages(images, layers, frames, stated, _project_of_array(first, frames))
 
 
 def _project_of_array(layer: Image, frames: Frames) -> Path:

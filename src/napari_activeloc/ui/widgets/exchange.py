@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from napari.layers import Points, Shapes
+from napari.layers import Labels, Points, Shapes
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QLayout, QMessageBox, QSpinBox, QWidget
+from qtpy.QtWidgets import QDialog, QLayout, QLineEdit, QMessageBox, QSpinBox, QWidget
 
 from napari_activeloc import formats
-from napari_activeloc.boxes import DEFAULT_LABEL
-from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.exchange import BoxImport, ExchangeReport, LayerReader, export_boxes
+from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.conventions import ROLE
+from napari_activeloc.ui.layer_marks import reader_of_layer
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.file_dialogs import file_to_open, file_to_save, folder_to_open
 from napari_activeloc.ui.widgets.parts import (
@@ -23,8 +24,10 @@ from napari_activeloc.ui.widgets.parts import (
     checkbox,
     column,
     form,
+    holder,
     paragraph,
     row,
+    tooltip,
     with_properties,
 )
 
@@ -33,6 +36,11 @@ _TREATMENTS = {
     "complete": "All the objects: the frames are done",
     "predictions": "Another model's predictions, to review",
 }
+_UNITS = ("pixels", "µm", "nm", "mm")
+_PICTURE_FORMATS = {"auto": "JPEG and PNG as they are, others as PNG", "png": "PNG", "jpeg": "JPEG"}
+_COCO_KINDS = {False: "one file", True: "a training set, with pictures"}
+_LARGEST_POINT = 10_000
+_DIALOG_WIDTH = 420
 _MOST_LINES = 5000
 
 
@@ -47,7 +55,7 @@ class ImportDialog(QDialog):
         self.treat_as = Choice(_TREATMENTS, lambda _: None)
         self.treat_as.setMinimumContentsLength(34)
         self.point_size = with_properties(
-            QSpinBox, minimum=0, maximum=10_000, suffix=" px", specialValueText="there are no points"
+            QSpinBox, minimum=0, maximum=_LARGEST_POINT, suffix=" px", specialValueText="there are no points"
         )
         if path is None:
             sources = self._source_buttons()
@@ -59,65 +67,64 @@ class ImportDialog(QDialog):
 
     def import_file(self, path: Path | None) -> None:
         if path is not None:
-            self._import(lambda: path)
+            self._import(path)
 
     def import_layer(self) -> None:
-        layer = self._layers.value
-        adapter = self._adapter
-        label = self._controller.state.label
         frames = self._controller.project.frames
-        size = self.point_size.value() or None
-        label_column = next((name for name in ("label", "class") if name in layer.features), None)
-        labels = None if label_column is None else list(layer.features[label_column])
-
-        def in_frames(vertex: np.ndarray) -> list[float]:
-            """The frame's number, then y and x in the image's pixels."""
-            world = [*adapter.viewer.dims.point[: -layer.ndim], *layer.data_to_world(vertex)]
-            frame = adapter.frame_at(world)
-            return [-1 if frame is None else frame, *adapter.image.world_to_data(world)[-2:]]
-
-        if isinstance(layer, Points):
-            points = [in_frames(point) for point in layer.data]
-            self._import(lambda: formats.from_points(points, frames, size, labels, label))
-        else:
-            shapes = [list(map(in_frames, shape)) for shape in layer.data]
-            kinds = layer.shape_type
-            self._import(lambda: formats.from_shapes(shapes, frames, kinds, labels, label))
+        sliders = self._adapter.viewer.dims.point
+        label = self._controller.state.label
+        self._import(reader_of_layer(self.layer.value, self._adapter.image, frames, label, sliders))
 
     def _source_buttons(self) -> QLayout:
         layers = [
             layer
             for layer in self._adapter.viewer.layers
-            if isinstance(layer, Shapes | Points) and ROLE not in layer.metadata
+            if isinstance(layer, Shapes | Points | Labels) and ROLE not in layer.metadata
         ]
-        self._layers = Choice({layer: layer.name for layer in layers}, lambda _: None)
-        from_layer = button("From this layer", self.import_layer)
+        self.layer = Choice({layer: layer.name for layer in layers}, lambda _: None)
+        from_layer = button("From this layer", self.import_layer, "A Shapes, Points or Labels layer.")
         from_layer.setEnabled(bool(layers))
         from_file = button("From a file…", lambda: self.import_file(file_to_open(self, "Import boxes")))
         from_folder = button("From a folder…", lambda: self.import_file(folder_to_open(self, "Import boxes")))
-        return column(row(from_file, from_folder), row(self._layers, from_layer))
+        return column(row(from_file, from_folder), row(self.layer, from_layer))
 
-    def _import(self, source: Callable[[], Path | formats.Imported]) -> None:
-        controller = self._controller
+    def _import(self, source: Path | LayerReader) -> None:
         parent = self.parentWidget()
-        treat_as = self.treat_as.value
-        size = self.point_size.value() or None
-        label = controller.state.label if controller.state.label != DEFAULT_LABEL else None
 
-        def work(progress: Progress) -> formats.Imported:
-            return controller.project.import_boxes(
-                source(), treat_as, point_size=size, label=label, progress=progress
-            )
+        def ask(box_import: BoxImport, question: formats.OptionNeededError) -> None:
+            OptionDialog(parent, box_import, question).open()
 
-        def done(found: formats.Imported) -> None:
-            summary = f"Imported {sum(map(len, found.boxes.values()))} boxes in {len(found.boxes)} frames."
-            advice = "" if treat_as == "predictions" else " Search can list the likeliest mistakes in them."
-            controller.messages.info(summary + advice)
-            lines = [f"No image matches {name}" for name in found.unmatched] + found.skipped
-            _list_left_out(parent, f"{summary} {len(lines)} name(s) or mark(s) were left out.", lines)
-
-        controller.commands.start("Importing", work, done, writes=True)
+        box_import = BoxImport(self._controller, source, self.treat_as.value, ask, partial(_report, parent))
+        box_import.run(point_size=self.point_size.value() or None)
         self.accept()
+
+
+class OptionDialog(QDialog):
+    """Asks for the one thing that a file does not say, and imports it again."""
+
+    def __init__(
+        self, parent: QWidget | None, box_import: BoxImport, question: formats.OptionNeededError
+    ) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Import boxes")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.field: Any
+        if question.option == "unit":
+            title = "Unit"
+            self.field = Choice({unit: unit for unit in _UNITS}, lambda _: None)
+            answer = self.field.currentText
+        elif question.option == "point_size":
+            title = "Box size for points"
+            self.field = with_properties(QSpinBox, minimum=1, maximum=_LARGEST_POINT, value=20, suffix=" px")
+            answer = self.field.value
+        else:
+            title = "Encoding"
+            self.field = with_properties(QLineEdit, placeholderText="such as windows-1252")
+            answer = self.field.text
+        self.accepted.connect(lambda: box_import.run(**{question.option: answer()}))
+        self.go_on = button("Import", self.accept)
+        self.go_on.setDefault(True)
+        _lay_out(self, paragraph(str(question)), form({title: self.field}), self.go_on)
 
 
 class ExportDialog(QDialog):
@@ -130,48 +137,62 @@ class ExportDialog(QDialog):
         self._project = controller.project
         self._note = paragraph()
         titles = {name: each.title for name, each in formats.FORMATS.items() if each.writable}
-        self.format = Choice(titles, self._explain)
+        self.format = Choice(titles, lambda _: self._show_options())
+        self.as_training_set = Choice(_COCO_KINDS, lambda _: self._show_options())
+        self._kind_row = holder(form({"Write": self.as_training_set}))
+        defaults = formats.TrainingOptions()
+        percent = round(100 * defaults.validation)
+        self.validation = with_properties(QSpinBox, maximum=90, value=percent, suffix=" %")
+        self.validation.setToolTip(tooltip("The share of the frames that a trainer is tested on."))
+        self.step = with_properties(QSpinBox, minimum=1, maximum=100_000, value=defaults.step)
+        self.step.setToolTip(tooltip("With 5, every fifth frame of a movie is taken."))
+        self.pictures = Choice(_PICTURE_FORMATS, lambda _: None)
+        self.training_options = holder(
+            form({"For validation": self.validation, "Frame step": self.step, "Pictures": self.pictures})
+        )
         self.predictions = checkbox(
             "Add the detector's boxes for unchecked frames, marked as predicted", lambda _: None
         )
         self.save = button("Export…", self._choose_place)
-        _lay_out(self, form({"Format": self.format}), self._note, self.predictions, self.save)
-        self._explain(self.format.value)
+        options = (self._kind_row, self.training_options, self._note, self.predictions)
+        _lay_out(self, form({"Format": self.format}), *options, self.save)
+        self._show_options()
 
     def export(self, path: Path) -> None:
-        name = self.format.value
-        with_predictions = self.predictions.isChecked()
-        parent = self.parentWidget()
-
-        def work(progress: Progress) -> formats.Exported:
-            if with_predictions:
-                self._controller.predict_if_possible(portion(progress, 0, 0.8))
-                progress = portion(progress, 0.8, 1)
-            return self._project.export(path, name, with_predictions, progress)
-
-        def done(result: formats.Exported) -> None:
-            summary = f"Exported {result.boxes} boxes in {result.frames} frames to {result.path}."
-            self._controller.messages.info(summary)
-            lines = [f"{frame}: {cause}" for frame, cause in result.left_out.items()]
-            _list_left_out(
-                parent, f"{summary} {len(lines)} unfinished or unreadable frame(s) were left out.", lines
-            )
-
-        self._controller.commands.start("Exporting", work, done)
+        options = {}
+        if self._is_training_set:
+            options = {
+                "validation": self.validation.value() / 100,
+                "step": self.step.value(),
+                "pictures": self.pictures.value,
+            }
+        show = partial(_report, self.parentWidget())
+        export_boxes(self._controller, path, self.format.value, self.predictions.isChecked(), show, **options)
         self.accept()
 
-    def _explain(self, name: str) -> None:
-        if formats.FORMATS[name].training:
-            self._note.setText("Only finished frames are exported.")
+    @property
+    def _format(self) -> formats.Format:
+        return formats.FORMATS[self.format.value]
+
+    @property
+    def _is_training_set(self) -> bool:
+        return self._format.pictures and (self._format.folder or self.as_training_set.value)
+
+    def _show_options(self) -> None:
+        self._kind_row.setVisible(self._format.pictures and not self._format.folder)
+        self.training_options.setVisible(self._is_training_set)
+        if self._format.training:
+            self._note.setText("Only what you have checked is exported.")
         else:
             self._note.setText("Your boxes are exported from all frames.")
+        self.adjustSize()
 
     def _choose_place(self) -> None:
         name = self.format.value
-        if formats.wants_folder(name, self._project.frames):
+        if self._is_training_set or formats.wants_folder(name, self._project.frames):
             path = file_to_save(self, "Name the new folder", self._project.path, f"-{name}")
         else:
-            path = file_to_save(self, "Export boxes", self._project.path, formats.FORMATS[name].suffix)
+            path = file_to_save(self, "Export boxes", self._project.path, self._format.suffix)
         if path is not None:
             self.export(path)
 
@@ -180,12 +201,19 @@ def _lay_out(dialog: QDialog, *items: QWidget | QLayout) -> None:
     layout = column(*items)
     layout.setContentsMargins(10, 10, 10, 10)
     dialog.setLayout(layout)
+    dialog.setMinimumWidth(_DIALOG_WIDTH)
 
 
-def _list_left_out(parent: QWidget | None, summary: str, lines: list[str]) -> None:
-    if lines:
-        box = QMessageBox(QMessageBox.Icon.Information, "Left out", summary, parent=parent)
+def _report(parent: QWidget | None, report: ExchangeReport) -> None:
+    """Only if there is more to say than the summary, which the dock shows."""
+    sentences = list(report.notes)
+    if report.left_out:
+        count = counted(len(report.left_out), "frame or mark was", "frames or marks were")
+        sentences.append(f"{count} left out: see the details.")
+    if sentences:
+        text = "\n\n".join([report.summary, *sentences])
+        box = QMessageBox(QMessageBox.Icon.Information, "ActiveLoc", text, parent=parent)
         box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setDetailedText("\n".join(lines[:_MOST_LINES]))
+        box.setDetailedText("\n".join(report.left_out[:_MOST_LINES]))
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         box.show()

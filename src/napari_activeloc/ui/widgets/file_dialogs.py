@@ -8,6 +8,8 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_activeloc.project.places import unused_path
 
+MODEL_FILES = "ActiveLoc models and projects (*.safetensors *.activeloc)"
+
 
 def file_to_open(parent: QWidget, title: str, kinds: str = "") -> Path | None:
     name, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)

@@ -8,16 +8,16 @@ from typing import Any
 
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.detectors.lsvm import LatentSVM
+from napari_activeloc.images import describe_missing_channels, describe_passed_over
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.comparison import DetectorComparison
-from napari_activeloc.ui.widgets.file_dialogs import file_to_open, folder_to_open
+from napari_activeloc.ui.widgets.file_dialogs import MODEL_FILES, file_to_open, folder_to_open
 from napari_activeloc.ui.widgets.layout_form import LayoutForm
 from napari_activeloc.ui.widgets.method_form import MethodForm
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.part_model import PartModelTools
 from napari_activeloc.ui.widgets.parts import button, column, holder, paragraph, row
 
-MODEL_FILES = "ActiveLoc models and projects (*.safetensors *.activeloc)"
 _PROBLEMS_LISTED = 5
 
 
@@ -49,6 +49,11 @@ class SettingsPage(ProjectPage):
             partial(self.save_file, "Save the model", "-model.safetensors", project.export_model),
             "For sharing. It holds no pixels or file names.",
         )
+        frames = project.frames
+        remarks = [
+            describe_missing_channels(frames.missing_channels),
+            describe_passed_over(frames.passed_over),
+        ]
         self.images = LayoutForm(self._change_layout, lambda chosen: controller.configure(channels=chosen))
         self.images.show_frames(project.frames, project.settings.channels)
         self.save_pixels = button(
@@ -76,6 +81,7 @@ class SettingsPage(ProjectPage):
                 partial(controller.replace_models, "Learning", project.retrain),
             ),
             paragraph("Images", bold=True),
+            *map(paragraph, filter(None, remarks)),
             self.images,
             self.save_pixels,
             self._relinking,

@@ -8,16 +8,16 @@ from typing import Any
 
 from napari import Viewer
 from napari.layers import Image
-from qtpy.QtWidgets import QLineEdit
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel, QLineEdit, QSizePolicy
 
 from napari_activeloc.project.places import SUFFIX
 from napari_activeloc.session.dock import DockController
 from napari_activeloc.session.opening import ChosenImages
-from napari_activeloc.session.wording import counted
 from napari_activeloc.ui import sources
 from napari_activeloc.ui.connections import Connections
 from napari_activeloc.ui.conventions import ROLE
-from napari_activeloc.ui.widgets.file_dialogs import file_to_open, file_to_save, folder_to_open
+from napari_activeloc.ui.widgets.file_dialogs import MODEL_FILES, file_to_open, file_to_save, folder_to_open
 from napari_activeloc.ui.widgets.layout_form import LayoutForm
 from napari_activeloc.ui.widgets.method_form import MethodForm
 from napari_activeloc.ui.widgets.page import Page
@@ -30,10 +30,15 @@ from napari_activeloc.ui.widgets.parts import (
     holder,
     main_button,
     paragraph,
+    pixmap,
     row,
     tooltip,
     with_properties,
 )
+
+_PICTURE_SIZE = (150, 110)
+_RECENT_SHOWN = 5
+_ANOTHER_MODEL = "another"
 
 
 class StartPage(Page):
@@ -43,7 +48,7 @@ class StartPage(Page):
         super().__init__(dock.tasks)
         self._viewer = viewer
         self._opener = dock.opener
-        self._shown: ChosenImages | None = None
+        self._recent = dock.recent
         self._starts_at_once = False
         self.layer = Choice({}, self._choose_layer, "An image layer that is open in napari.")
         open_folder = button("Open a folder…", lambda: self.open(folder_to_open(self, "A folder of images")))
@@ -52,7 +57,16 @@ class StartPage(Page):
             lambda: self.open(file_to_open(self, "A stack, a video or a project")),
             "A TIFF stack, a video, or a saved project.",
         )
-        self._about = paragraph()
+        self._recent_list = column()
+        self.recent = holder(column(paragraph("Recent projects", bold=True), self._recent_list))
+        self.picture = QLabel()
+        self._name = paragraph(bold=True)
+        self.understood = paragraph()
+        self.remarks = paragraph()
+        about = column(self._name, self.understood)
+        about.setAlignment(Qt.AlignmentFlag.AlignTop)
+        heading = row(self.picture, about)
+        heading.setStretch(1, 1)
         self.images = LayoutForm(
             self._opener.change_layout, lambda chosen: self._opener.change_settings(channels=chosen)
         )
@@ -60,23 +74,34 @@ class StartPage(Page):
         self.classes.setToolTip(
             tooltip("What you will box. Separate several kinds with commas. You can add more later.")
         )
+        self.model = Choice(
+            {}, self._choose_model, "A model that you taught before proposes from the first frame on."
+        )
         self.method = MethodForm(self._opener.change_settings, lambda: self._opener.settings)
+        self._method_fold = folded("Detector and method", self.method)
         self._for_new_project = holder(
             column(
                 self.images,
-                form({"Kinds of object": self.classes}),
-                folded("Detector and method", self.method),
+                form({"Kinds of object": self.classes, "Start from": self.model}),
+                self._method_fold,
             )
         )
         self.start = main_button("Start", self._start)
         self.saved_in = paragraph()
         self.other_file = button("Start a new project in another file…", self._choose_file)
         self._for_chosen_images = holder(
-            column(self._about, self._for_new_project, self.start, self.saved_in, self.other_file)
+            column(heading, self.remarks, self._for_new_project, self.start, self.saved_in, self.other_file)
         )
-        self.lay_out(form({"Image layer": self.layer}), row(open_folder, open_file), self._for_chosen_images)
+        self.lay_out(
+            form({"Image layer": self.layer}),
+            row(open_folder, open_file),
+            self._for_chosen_images,
+            self.recent,
+        )
         self._for_chosen_images.hide()
         self._opener.changed.connect(self._show_choice)
+        self._recent.changed.connect(self._show_recent)
+        self._show_recent()
         self._connections = Connections()
         self._connections.add(self._on_layers, viewer.layers.events.inserted, viewer.layers.events.removed)
 
@@ -122,21 +147,60 @@ class StartPage(Page):
         self._opener.choose(partial(sources.images_of_layers, sources.channels_of(layer, self.layer.values)))
 
     def _start(self) -> None:
-        self._opener.start(self.classes.text())
+        if self.images.apply_typing():
+            self._opener.start(self.classes.text())
+
+    def _show_recent(self) -> None:
+        while (item := self._recent_list.takeAt(0)) and (old := item.widget()):
+            old.hide()
+            old.deleteLater()
+        for path in self._recent.paths[:_RECENT_SHOWN]:
+            entry = button(_title_of(path).replace("&", "&&"), partial(self.open, path), str(path))
+            # A long name must not widen the dock.
+            entry.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            entry.setStyleSheet("text-align: left")
+            self._recent_list.addWidget(entry)
+        self.recent.setVisible(bool(self._recent.paths))
+        self._show_models()
+
+    def _show_models(self) -> None:
+        model = self._opener.model
+        paths = [*self._recent.paths, *([model] if model else [])]
+        titles = {path: f"the model of {_title_of(path)}" for path in paths}
+        self.model.offer({None: "nothing: I will teach it", **titles, _ANOTHER_MODEL: "another model…"})
+        self.model.choose(model)
+        self._method_fold.setVisible(model is None)  # a model brings its own
+
+    def _choose_model(self, model: Any) -> None:
+        if model == _ANOTHER_MODEL:
+            model = file_to_open(self, "Start from a model", MODEL_FILES) or self._opener.model
+        self._opener.model = model
+        self._show_models()
+
+    def _show_preview(self, chosen: ChosenImages) -> None:
+        picture, understood, remarks = self._opener.preview
+        root = chosen.frames.root
+        self._name.setText(_breakable(root.name if root else chosen.layers[0].name))
+        self.understood.setText(understood)
+        self.remarks.setText(remarks)
+        self.remarks.setVisible(bool(remarks))
+        self.picture.setVisible(picture is not None)
+        if picture is not None:
+            fitting = (Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation)
+            self.picture.setPixmap(pixmap(picture).scaled(*_PICTURE_SIZE, *fitting))
 
     def _show_choice(self) -> None:
         chosen = self._opener.chosen
         path = self._opener.path
         self._for_chosen_images.setVisible(chosen is not None)
         if chosen is None or path is None:
+            self.images.clear_typing()
             return
-        if chosen is not self._shown:
-            self._shown = chosen
-            frames = chosen.frames
-            name = frames.root.name if frames.root else chosen.layers[0].name
-            self._about.setText(f"{name}: {counted(len(frames), 'frame')}")
-            self.images.show_frames(frames, self._opener.settings.channels)
+        self._show_preview(chosen)
+        self._show_models()
+        self.images.show_frames(chosen.frames, self._opener.settings.channels)
         self._for_new_project.setVisible(not path.exists())
+        self.understood.setVisible(not path.exists())  # a project has its own reading of the images
         verb = "is" if path.exists() else "will be"
         self.saved_in.setText(f"Your work {verb} saved as you go, in:\n{_breakable(str(path))}")
         if self._starts_at_once:
@@ -146,6 +210,11 @@ class StartPage(Page):
     def _choose_file(self) -> None:
         if path := file_to_save(self, "A new project file", self._opener.path or Path(), SUFFIX):
             self._opener.use_new_file(path)
+
+
+def _title_of(path: Path) -> str:
+    """With its folder, since many experiments call their images alike."""
+    return f"{path.stem} (in {path.parent.name})"
 
 
 def _breakable(words: str) -> str:
