@@ -1,4 +1,4 @@
-"""Several classes, counts, audits, links and events.
+"""Several classes, counts, links and events.
 
 python benchmarks/results.py FOLDER    (which holds the data sets mitosis, nuclei, blood and pets)
 """
@@ -13,52 +13,23 @@ from scipy.optimize import linear_sum_assignment
 
 from napari_activeloc.boxes import as_edges, edges_of, match
 from napari_activeloc.formats import read_table
-from napari_activeloc.measure.counts import by_frame
-from napari_activeloc.measure.intervals import Sample
 from napari_activeloc.sample import INTERPHASE, MITOTIC, synthetic_timelapse
 from napari_activeloc.simulate import correct, evaluate, scratch_project
 
 FOLDER = Path(sys.argv[1])
-AUDITED = 10
-
-
-def counted(project, truth, labels):
-    """The estimated and the true counts, as (frame, class), of the frames that were not checked."""
-    project.predict()
-    rows = {f: row for f, row in by_frame(project.counts.table()).items() if project.state(f) != "checked"}
-    estimated = [[row[label].count for label in labels] for row in rows.values()]
-    true = [
-        [sum(box.label == label and not box.unsure for box in truth[f]) for label in labels] for f in rows
-    ]
-    return np.array(estimated), np.array(true)
-
-
-def coverage(estimated, true, whole=None):
-    """Of 200 audits, for the first class's total or its share of `whole`."""
-    rng, part, covered = np.random.default_rng(0), np.eye(true.shape[1])[0], 0
-    for _ in range(200):
-        order = rng.permutation(len(true))
-        sample = Sample(0 * part, estimated[order], true[order[:AUDITED]])
-        interval = sample.total(part) if whole is None else sample.ratio(part, whole)
-        covered += interval.low <= true[:, 0].sum() / (1 if whole is None else true.sum()) <= interval.high
-    return int(covered)
 
 
 def counts():
-    row("set", "true count of the other frames", "estimate", "error", "audits that cover")
+    row("set", "true total", "estimate", "error")
     for name in ("nuclei", "blood", "mitosis"):
         data = DataSet(FOLDER / name)
         with data.project() as project:
             for _ in range(16):
-                correct(project, frame := project.next_frame(), data.truth[frame])
-            estimated, true = counted(project, data.truth, data.labels)
-        row(
-            name,
-            true.sum(),
-            round(estimated.sum()),
-            f"{estimated.sum() / true.sum() - 1:+.1%}",
-            coverage(estimated, true),
-        )
+                frame = project.next_frame()
+                correct(project, frame, data.truth[frame])
+            total = project.counts.total()
+        true = sum(not box.unsure for boxes in data.truth.values() for box in boxes)
+        row(name, true, f"{total:.0f}", f"{total.value / true - 1:+.1%}")
 
 
 def classes():
@@ -84,7 +55,8 @@ def sample():
     with scratch_project(movie.images, classes=labels) as project:
         for _ in range(16):
             correct(project, frame := project.next_frame(), movie.boxes[frame])
-        estimated, true = counted(project, movie.boxes, labels)
+        project.predict()
+        index = project.counts.results().index
         events = project.tracks.events(MITOTIC)
     found = sum(
         any(
@@ -95,14 +67,10 @@ def sample():
         )
         for d in movie.divisions
     )
-    row("true index", "estimate", "audits that cover", "divisions", "events", "divisions found")
-    indices = (float(table[:, 0].sum() / table.sum()) for table in (true, estimated))
+    labels = [box.label for boxes in movie.boxes for box in boxes]
+    row("true index", "estimate", "divisions", "events", "divisions found")
     row(
-        *(f"{index:.4f}" for index in indices),
-        coverage(estimated, true, np.ones(2)),
-        len(movie.divisions),
-        len(events),
-        found,
+        f"{labels.count(MITOTIC) / len(labels):.4f}", f"{index:.4f}", len(movie.divisions), len(events), found
     )
 
 

@@ -18,7 +18,7 @@ from napari_activeloc.formats import read_table
 from napari_activeloc.images import open_frames
 from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.report import plots
-from napari_activeloc.simulate import Stage, correct, simulate
+from napari_activeloc.simulate import LearningPoint, correct, simulate
 
 STOPS = (2, 4, 8, 16)
 REST = 35
@@ -101,7 +101,7 @@ def estimates(sets):
         for seed in range(3):
             with data.project(query=query, seed=seed) as project:
                 stages += simulate(project, data.truth, [16], 100)
-        return Stage(*np.mean(stages, 0).tolist())
+        return LearningPoint(*np.mean(stages, 0).tolist())
 
     row("set", "spaced", "costliest", "rest", "best threshold", "predicted s", "real s", "looking s")
     for data in sets:

@@ -1,72 +1,123 @@
-"""`activeloc count` and `report`."""
+"""`activeloc count` and `report`, and the options that `detect` shares with them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
 from napari_activeloc.cli.terminal import EXISTING, NEW, echo_list, exit_if_unreadable, progress_bar
+from napari_activeloc.measure import wording
+from napari_activeloc.measure.comparison import Repeats
+from napari_activeloc.measure.results import Results, write_counts
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import unused_path
-from napari_activeloc.report import write_report
+from napari_activeloc.report import save_overlay, save_results, write_report
 
-_conditions = click.option(
-    "--conditions", type=EXISTING, help="A table of `well` and `condition`. It is kept in the project."
+results_option = click.option(
+    "--results",
+    type=NEW,
+    help="A folder for the report, the tables of wells and conditions, and the figures.",
 )
-_predict = click.option(
+_predict_option = click.option(
     "--predict/--no-predict",
     default=True,
     help="Whether to detect in the unchecked frames first. Default: yes.",
 )
+_DESIGN_OPTIONS = [
+    click.option(
+        "--conditions", type=EXISTING, help="A table of `well` and `condition`. It is kept in the project."
+    ),
+    click.option("--encoding", help="Of that table, if it is not UTF-8: such as windows-1252."),
+    click.option("--control", help="The condition to compare the others with. It is kept in the project."),
+    click.option(
+        "--repeats",
+        type=click.Choice(get_args(Repeats)),
+        help="What the tests take as repeats. Default: wells.",
+    ),
+]
+
+
+def design_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that `set_design` takes."""
+    for option in reversed(_DESIGN_OPTIONS):
+        command = option(command)
+    return command
+
+
+def set_design(
+    project: Project,
+    conditions: Path | None,
+    encoding: str | None,
+    control: str | None,
+    repeats: Repeats | None,
+) -> None:
+    if conditions:
+        echo_list("well(s) have no image", project.counts.wells.read_conditions(conditions, encoding))
+    if control or repeats:
+        project.counts.set_control(control or project.counts.control, repeats)
+
+
+def echo_results(results: Results) -> None:
+    for summary in results.conditions:
+        values = ", ".join(f"{title} {wording.shown(value)}" for title, value in summary.values.items())
+        click.echo(f"{summary.condition}: {values}")
+    click.echo("\n".join([*wording.answer(results), wording.basis(results)]))
+    unfamiliar = dict.fromkeys(row.image for row in results.table if row.unfamiliar)
+    echo_list("frame(s) look unlike the rest, and should be checked", list(unfamiliar))
 
 
 @contextmanager
-def _counted(path: Path, conditions: Path | None, predict: bool) -> Iterator[Project]:
-    with Project.open(path, read_only=conditions is None) as project:
-        if conditions:
-            echo_list("well(s) have no image", project.counts.wells.read_conditions(conditions))
-        if predict and len(project.checked_frames()) < len(project):
+def _opened_for_counting(path: Path, predict: bool, design: dict[str, Any]) -> Iterator[Project]:
+    with Project.open(path, read_only=not any(design.values())) as project:
+        set_design(project, **design)
+        if predict:
             with progress_bar("Detecting") as progress:
-                if project.has_model(progress):
-                    project.predict(progress)
+                project.counts.predict_rest(progress)
         yield project
         exit_if_unreadable(cause for _, cause in project.images.unreadable())
 
 
 @click.command()
 @click.argument("project", type=EXISTING)
-@click.option(
-    "--out", type=NEW, required=True, help="The table to write, with a row for each frame and class."
-)
+@click.option("--out", type=NEW, help="The table to write, with a row for each frame and class.")
+@results_option
 @click.option("--events", type=NEW, help="Also write a table with a row for each event, such as a division.")
-@_conditions
-@_predict
+@design_options
+@_predict_option
 def count_command(
-    project: Path, out: Path, events: Path | None, conditions: Path | None, predict: bool
+    project: Path, out: Path | None, results: Path | None, events: Path | None, predict: bool, **design: Any
 ) -> None:
-    """Count the objects in each frame."""
-    with _counted(project, conditions, predict) as opened:
-        opened.counts.export(out)
+    """Count the objects in each frame, well and condition."""
+    with _opened_for_counting(project, predict, design) as opened:
+        counted = save_results(opened, results) if results else opened.counts.results()
+        if out:
+            write_counts(out, counted.table)
         if events:
             opened.tracks.export_events(events)
-        for row in opened.counts.summary():
-            parts = [f"{mean:.1f} {label} per frame" for label, mean in row.per_frame.items()]
-            click.echo(
-                f"{row.condition}: " + ", ".join(parts + ([f"index {row.index:.3f}"] if row.index else []))
-            )
+        echo_results(counted)
 
 
 @click.command()
 @click.argument("project", type=EXISTING)
 @click.option("--out", type=NEW, help="Default: beside the project, under a name that is free.")
-@_conditions
-@_predict
-def report_command(project: Path, out: Path | None, conditions: Path | None, predict: bool) -> None:
-    """Write one HTML page with counts, intervals, plots, examples and methods."""
+@click.option(
+    "--overlay", type=NEW, help="Also write a .png of one frame, or an .mp4, with the boxes drawn on."
+)
+@click.option("--frame", type=click.IntRange(0), default=0, help="The frame of the overlay, from 0.")
+@design_options
+@_predict_option
+def report_command(
+    project: Path, out: Path | None, overlay: Path | None, frame: int, predict: bool, **design: Any
+) -> None:
+    """Write one HTML page with the answer, figures, examples and methods."""
     out = out or unused_path(project.with_suffix(".html"))
-    with _counted(project, conditions, predict) as opened:
+    with _opened_for_counting(project, predict, design) as opened:
         write_report(opened, out)
         click.echo(f"Wrote {out}.")
+        if overlay:
+            save_overlay(opened, overlay, frame)
+            click.echo(f"Wrote {overlay}.")

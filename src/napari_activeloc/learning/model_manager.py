@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from napari_activeloc.learning.background import BackgroundLearning
 from napari_activeloc.learning.class_trainer import ClassTrainer, Wait
 from napari_activeloc.learning.effort import measured_costs
 from napari_activeloc.learning.marks import WorkReader
+from napari_activeloc.learning.plan import Step
 from napari_activeloc.learning.trainer import Trainer
 from napari_activeloc.settings import MODEL_SETTINGS
 from napari_activeloc.store.project_store import ProjectStore
@@ -142,6 +143,12 @@ class ModelManager:
             if is_training:
                 notice = notice or detector_class(name).download_notice(settings.detector_settings(name))
         return DetectorStatus(proposing, is_training, notice)
+
+    def steps(self, class_id: int, detector_name: str) -> Sequence[Step]:
+        """Those behind one detector's last finished model. It never waits."""
+        trainers = self._class_trainers()[1][class_id].trainers
+        latest = next((each.latest for each in trainers if each.detector_name == detector_name), None)
+        return latest.steps if latest else ()
 
     def costs(self) -> Costs:
         if self._store.settings.cost == "measured":

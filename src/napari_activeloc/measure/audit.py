@@ -2,94 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+import logging
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from napari_activeloc.boxes import Edges, as_edges
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress, silent
-from napari_activeloc.images import FrameKey
-from napari_activeloc.measure.counts import Count, Counts, by_frame
-from napari_activeloc.measure.intervals import Interval, Sample
+from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.core.regions import NOWHERE
+from napari_activeloc.measure.audit_plan import NOTE, AuditPlan
+from napari_activeloc.measure.audit_result import USUAL_PRECISION, AuditResult, audit_result, units_needed
+from napari_activeloc.measure.counts import Counts
+from napari_activeloc.measure.estimate import Estimate
+from napari_activeloc.measure.estimator import draw_order
+from napari_activeloc.measure.tally import PREDICTED, Unit, open_cells
 from napari_activeloc.store.project_store import ProjectStore
 
-_NOTE = "audit"
-
-
-@dataclass(frozen=True)
-class AuditResult:
-    audited: int
-    totals: dict[str, Interval]
-    index: Interval | None
-    frames_needed: int
-    """More, for the index or else every total to be within the wanted share."""
+logger = logging.getLogger(__name__)
 
 
 class Audit:
     """The order of the frames and their predicted counts are fixed at the start, so learning may go on."""
 
     def __init__(self, store: ProjectStore, counts: Counts) -> None:
-        self._store, self._counts = store, counts
+        self._store = store
+        self._counts = counts
 
     def start(self, seed: int | None = None, progress: Progress = silent) -> None:
-        """Draw an order for the unchecked frames. Predict first: good predictions narrow the intervals."""
+        """Detect in what is unchecked, and draw an order for it. It takes the place of any earlier audit."""
         self._store.database.require_writable()
-        rows, kinds = by_frame(self._counts.table(progress)), self._store.annotations.classes()
-        waiting = [f for f, row in rows.items() if not _is_checked(row) and f not in self._store.unreadable]
-        rng = np.random.default_rng([self._store.settings.seed, len(waiting)] if seed is None else seed)
-        drawn = [
-            [*self._store.frames.key(frame), [rows[frame][kind.name].count or 0 for kind in kinds]]
-            for frame in rng.permutation(waiting).tolist()
-        ]
+        self._counts.predict_rest(portion(progress, 0, 0.8))
+        estimate = self._counts.estimate_for_audit(portion(progress, 0.8, 1))
+        order = self._draw(estimate, seed)
+        estimators = list(estimate.estimators.values())
+        plan = AuditPlan(
+            [estimate.tally.units[row] for row in order.tolist()],
+            np.column_stack([each.predicted[order] for each in estimators]),
+            np.column_stack([each.scales[order] for each in estimators]),
+            estimators[0].is_unfamiliar[order],
+            [each.prior for each in estimators],
+            self._counts.object_side(),
+            bool((estimate.tally.status[order] >= PREDICTED).all()),
+        )
         with self._store.history.edit("start an audit"):
-            self._store.annotations.set_note(_NOTE, {"classes": [kind.id for kind in kinds], "drawn": drawn})
+            plan.save(self._store)
+        logger.info("Started an audit of %d frames or regions.", len(order))
+
+    def discard(self) -> None:
+        """Let the counts follow the latest model again. What was checked stays checked."""
+        with self._store.history.edit("discard the audit"):
+            self._store.annotations.set_note(NOTE, None)
+
+    def forecast(
+        self, within: float = USUAL_PRECISION, progress: Progress = silent, wait: bool = True
+    ) -> int:
+        """About how many frames or regions a new audit would take, going by the stored predictions."""
+        estimate = self._counts.estimate_for_audit(progress, wait)
+        return units_needed(estimate, self._draw(estimate, None), within)
 
     def next_frame(self, skip: Collection[int] = ()) -> int | None:
         """The frame to check next. Only an unbroken run from the start of the order counts."""
-        if (drawn := self._drawn()) is None:
-            raise ActiveLocError("No audit has been started since the classes or the images last changed.")
-        done = {*self._store.checked_frames(), *skip}
-        return next((z for frame in drawn for z in self._store.frames.planes(frame) if z not in done), None)
+        return next((frame for frame, _ in self._waiting() if frame not in skip), None)
 
-    def result(self, within: float = 0.1, table: Sequence[Count] | None = None) -> AuditResult | None:
-        """Totals over all frames. None without an audit. `table` saves making the counts again."""
-        if (drawn := self._drawn()) is None:
-            return None
-        rows = by_frame(self._counts.table(wait=False) if table is None else table)
-        labels = [kind.name for kind in self._store.annotations.classes()]
-        others = [frame for frame in rows if frame not in drawn and frame not in self._store.unreadable]
-        if not all(_is_checked(rows[frame]) for frame in others):
-            return None
+    def next_region(self, skip: Collection[tuple[int, Edges]] = ()) -> tuple[int, Edges] | None:
+        """The (frame, region) to check next. Of a small frame, the region is the whole."""
+        passed_over = {(frame, tuple(region)) for frame, region in skip}
+        waiting = ((frame, region or self._store.whole_frame(frame)) for frame, region in self._waiting())
+        return next((each for each in waiting if each not in passed_over), None)
 
-        def counted(frames: list[int]) -> np.ndarray:
-            return np.reshape(
-                [rows[frame][label].count or 0 for frame in frames for label in labels], (-1, len(labels))
-            )
+    def result(self, within: float = USUAL_PRECISION, progress: Progress = silent) -> AuditResult | None:
+        """Totals over all frames. None without an audit. It never waits for the detector."""
+        estimate = self._counts.audited_estimate(progress)
+        return None if estimate is None else audit_result(estimate, within)
 
-        audited = list(takewhile(lambda frame: _is_checked(rows[frame]), drawn))
-        sample = Sample(
-            counted(others).sum(0), np.reshape([*drawn.values()], (-1, len(labels))), counted(audited)
-        )
-        alone = np.eye(len(labels))
-        totals = {label: sample.total(mask) for label, mask in zip(labels, alone, strict=True)}
-        if (index := self._counts.index) is None:
-            return AuditResult(
-                len(audited), totals, None, max(sample.frames_needed(within, m) for m in alone)
-            )
-        part, whole = (np.isin(labels, side).astype(float) for side in index)
-        return AuditResult(
-            len(audited), totals, sample.ratio(part, whole), sample.frames_needed(within, part, whole)
-        )
+    def _draw(self, estimate: Estimate, seed: int | None) -> np.ndarray:
+        usual_seed = [self._store.settings.seed, len(self._store.open_frames())]
+        rng = np.random.default_rng(usual_seed if seed is None else seed)
+        order = draw_order(list(estimate.estimators.values()), rng)
+        return order[estimate.is_readable[order]]
 
-    def _drawn(self) -> dict[int, list[float]] | None:
-        note = self._store.annotations.note(_NOTE)
-        if not note or note["classes"] != [kind.id for kind in self._store.annotations.classes()]:
-            return None
-        found = ((self._store.frames.find(FrameKey(*key)), counts) for *key, counts in note["drawn"])
-        return {f: counts for f, counts in found if f is not None and f not in self._store.unreadable}
+    def _waiting(self) -> Iterator[Unit]:
+        """The unchecked units in order, with a z stack plane by plane."""
+        plan = AuditPlan.load(self._store)
+        if plan is None:
+            raise ActiveLocError("No audit has been started since the classes, or what counts, last changed.")
+        checked = set(self._store.checked_frames())
+        for frame, region in plan.units:
+            if region is None:
+                yield from (Unit(plane) for plane in self._store.frames.planes(frame) if plane not in checked)
+            elif frame not in checked and self._is_open(frame, region):
+                yield Unit(frame, region)
 
-
-def _is_checked(row: dict[str, Count]) -> bool:
-    return all(entry.status == "checked" for entry in row.values())
+    def _is_open(self, frame: int, region: Edges) -> bool:
+        checks = self._store.work(frame, NOWHERE)
+        area = self._counts.counting_area
+        labels = self._store.class_names().values()
+        return any(open_cells(as_edges(region), checks, label, area)[0] for label in labels)

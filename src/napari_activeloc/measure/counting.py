@@ -1,59 +1,62 @@
-"""Which boxes count: regions, image borders and z planes."""
+"""Which boxes count, and for how much: image borders, z planes, and classes that claim one object."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-from skimage.measure import points_in_poly
 
-from napari_activeloc.boxes import match
+from napari_activeloc.boxes import Detections, match
+from napari_activeloc.core.scan import Scan
+from napari_activeloc.inference.proposals import ClassPairs, rival_pairs
 
 _TOUCHING = 1.0
+"""In pixels. A box this near a border touches it."""
 _SAME_CELL = 0.3
 """Boxes in neighbouring z planes that overlap by more than this show one cell."""
-_AREA_SAMPLES = 500
+_PLANES_BACK = 2
+"""A cell may be missed in one plane."""
 
 
-class Weighted(NamedTuple):
-    """Boxes of one class. The user's weigh 1, and a candidate weighs the objects that it stands for."""
+def share_between_classes(scans: Mapping[str, Scan], overlapping: ClassPairs) -> dict[str, Scan]:
+    """Where classes that exclude each other claim one object, their probabilities add up to at most 1.
 
-    edges: np.ndarray
-    weights: np.ndarray
+    Giving the object to the likelier class would undercount a rare class, which seldom is the likelier.
+    """
+    if len(scans) < 2:
+        return dict(scans)
+    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
+    found = replace(Detections.concatenate([scan.found for scan in scans.values()]), classes=classes)
+    probabilities = np.concatenate([scan.probabilities for scan in scans.values()])
+    ours, theirs = rival_pairs(found, list(scans), overlapping)
+    claims = np.zeros((len(found), len(scans)))
+    np.maximum.at(claims, (ours, classes[theirs]), probabilities[theirs])
+    shared = probabilities / np.maximum(probabilities + claims.sum(1), 1)
+    return {
+        label: scan._replace(found=replace(scan.found, probabilities=shared[classes == number]))
+        for number, (label, scan) in enumerate(scans.items())
+    }
 
 
-def once_each(planes: Sequence[Weighted]) -> Weighted:
-    """One box for each cell in a z stack: its surest. A cell may skip one plane."""
-    edges, weights = (part.copy() for part in planes[0])
-    latest, seen = edges.copy(), np.zeros(len(edges), int)
-    for z, plane in enumerate(planes[1:], 1):
-        recent = np.flatnonzero(seen >= z - 2)
-        partner = match(plane.edges, latest[recent], _SAME_CELL)
-        known, cells = partner >= 0, recent[partner[partner >= 0]]
-        latest[cells], seen[cells] = plane.edges[known], z
-        surer = plane.weights[known] > weights[cells]
-        edges[cells[surer]], weights[cells[surer]] = plane.edges[known][surer], plane.weights[known][surer]
-        edges, latest = (np.vstack([old, plane.edges[~known]]) for old in (edges, latest))
-        weights, seen = np.r_[weights, plane.weights[~known]], np.r_[seen, np.full((~known).sum(), z)]
-    return Weighted(edges, weights)
+def once_each(planes: Sequence[Detections]) -> np.ndarray:
+    """Rows, among all planes' boxes in order, of the best-scoring box of each cell in a z stack."""
+    boxes = Detections.concatenate(planes)
+    plane_of = np.repeat(np.arange(len(planes)), [len(plane) for plane in planes])
+    best = np.empty(0, int)
+    latest = np.empty(0, int)
+    for z in range(len(planes)):
+        rows = np.flatnonzero(plane_of == z)
+        recent = np.flatnonzero(plane_of[latest] >= z - _PLANES_BACK)
+        partners = match(boxes.edges[rows], boxes.edges[latest[recent]], _SAME_CELL)
+        continued = rows[partners >= 0]
+        cells = recent[partners[partners >= 0]]
+        latest[cells] = continued
+        best[cells] = np.where(boxes.scores[continued] > boxes.scores[best[cells]], continued, best[cells])
+        best = np.concatenate([best, rows[partners < 0]])
+        latest = np.concatenate([latest, rows[partners < 0]])
+    return best
 
 
 def clear_of_two_sides(edges: np.ndarray, width: int, height: int) -> np.ndarray:
     return (edges[:, 2] < width - _TOUCHING) & (edges[:, 3] < height - _TOUCHING)
-
-
-def within(points: np.ndarray, outlines: Sequence[np.ndarray]) -> np.ndarray:
-    """A point on an outline is inside on the left and top only, so regions that touch never share one."""
-    found = np.zeros(len(points), bool)
-    for outline in outlines:
-        found |= points_in_poly(points + np.array([1e-4, 1.3e-4]), outline)
-    return found
-
-
-def area_within(outlines: Sequence[np.ndarray], width: int, height: int) -> float:
-    """In pixels, of the part that is on the image. Overlaps count once."""
-    corners = np.vstack(outlines).clip(0, [width, height])
-    low, size = corners.min(0), np.ptp(corners, axis=0)
-    grid = (np.indices((_AREA_SAMPLES, _AREA_SAMPLES)).reshape(2, -1).T + 0.5) / _AREA_SAMPLES
-    return float(within(low + grid * size, outlines).mean() * size.prod())

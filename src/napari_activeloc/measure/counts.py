@@ -1,97 +1,74 @@
-"""Counts for each frame and class, and their summary for each condition."""
+"""`project.counts`: what is counted, and the counts."""
 
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from functools import lru_cache
-from operator import attrgetter
-from typing import Literal, NamedTuple
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_activeloc.boxes import centres
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.formats import write_table
-from napari_activeloc.images import FrameInfo
-from napari_activeloc.inference.proposals import one_class_each, unanswered
-from napari_activeloc.learning.predictions import Predictions, PredictionView
-from napari_activeloc.measure import counting
-from napari_activeloc.measure.counting import Weighted
-from napari_activeloc.measure.intervals import Interval, across
-from napari_activeloc.measure.wells import Wells
+from napari_activeloc.core.working_area import WorkingArea
+from napari_activeloc.learning.model_manager import ModelManager
+from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.measure.appearance import Appearances
+from napari_activeloc.measure.audit_plan import AuditPlan
+from napari_activeloc.measure.audit_result import USUAL_PRECISION, audit_result
+from napari_activeloc.measure.comparison import Contrast, Repeats, compare_conditions
+from napari_activeloc.measure.estimate import Estimate, Index, before_audit, under_audit
+from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior
+from napari_activeloc.measure.event_rates import event_rates, filmed_hours, is_division
+from napari_activeloc.measure.events import Event
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.results import Count, Results, count_table, write_counts
+from napari_activeloc.measure.summary import Summary, summarise_conditions, summarise_wells
+from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, TallyReader
+from napari_activeloc.measure.validation import Validation, validate
+from napari_activeloc.measure.wells import Well, Wells
 from napari_activeloc.store.project_store import ProjectStore
 
-Status = Literal["checked", "predicted", "outdated", "draft", "unseen"]
-_WEAKEST_FIRST: tuple[Status, ...] = ("unseen", "draft", "outdated", "predicted", "checked")
+EventFinder = Callable[[str, Progress, bool], Iterable[Event]]
+"""Takes a class, a progress callback, and whether to wait for outdated predictions."""
 
-
-@dataclass(frozen=True, slots=True)
-class Count:
-    """One class in one frame. A z stack has one row, under its first plane."""
-
-    frame: int
-    label: str
-    count: float | None
-    """Exact if checked, and an unbiased estimate if predicted. Otherwise None."""
-    status: Status
-    image: str
-    well: str
-    condition: str
-    time_s: float | None = None
-    per_mm2: float | None = None
-
-
-class Index(NamedTuple):
-    """The ratio of two sets of classes, such as mitotic over mitotic and interphase."""
-
-    part: list[str]
-    whole: list[str]
-
-    def of(self, totals: Mapping[str, float]) -> float | None:
-        whole = sum(totals[label] for label in self.whole)
-        return sum(totals[label] for label in self.part) / whole if whole else None
-
-
-@dataclass(frozen=True)
-class Summary:
-    """One condition. Its intervals are across its wells, over the frames in which every class is counted."""
-
-    condition: str
-    wells: int
-    checked_frames: int
-    predicted_frames: int
-    per_frame: dict[str, Interval]
-    index: Interval | None
-
-
-def by_frame(rows: Iterable[Count]) -> dict[int, dict[str, Count]]:
-    frames: dict[int, dict[str, Count]] = defaultdict(dict)
-    for row in rows:
-        frames[row.frame][row.label] = row
-    return dict(frames)
-
-
-def totals_of(row: Mapping[str, Count]) -> dict[str, float] | None:
-    """None unless every class is counted."""
-    totals = {label: entry.count for label, entry in row.items() if entry.count is not None}
-    return totals if len(totals) == len(row) else None
+_USUAL_CONTROL = re.compile(r"(?i)control|ctrl|dmso|vehicle|untreated|mock")
 
 
 class Counts:
-    """The regions, the index and the conditions are part of the user's work: stored, and undoable."""
+    """The regions, the index, the conditions and the control are the user's work: stored, and undoable.
 
-    def __init__(self, store: ProjectStore, predictions: Predictions) -> None:
-        self._store, self._predictions, self._notes = store, predictions, store.annotations
+    Counts come from the user's boxes and the stored predictions, which are first renewed if they are
+    outdated. With `wait=False` such frames are not counted. An audit brings its own predictions.
+    """
+
+    def __init__(
+        self,
+        store: ProjectStore,
+        model_manager: ModelManager,
+        predictions: Predictions,
+        object_side: Callable[[], float],
+        find_events: EventFinder,
+    ) -> None:
+        self._store = store
+        self._model_manager = model_manager
+        self._predictions = predictions
+        self._find_events = find_events
+        self._appearances = Appearances(store)
+        self.object_side = object_side
         self.wells = Wells(store)
+
+    # What is counted
 
     @property
     def regions(self) -> list[np.ndarray]:
-        return [np.array(outline, float) for outline in self._notes.note("regions") or []]
+        return [np.array(outline, float) for outline in self._store.annotations.note("regions") or []]
+
+    @property
+    def counting_area(self) -> WorkingArea:
+        return WorkingArea(tuple(tuple(map(tuple, region.tolist())) for region in self.regions))
 
     def set_regions(self, outlines: Iterable[ArrayLike]) -> None:
         """Count only objects whose centres are inside these (x, y) polygons, in every frame."""
@@ -101,128 +78,190 @@ class Counts:
             polygons = [np.empty(0)]
         if not all(p.ndim == 2 and p.shape[1] == 2 and len(p) > 2 and np.isfinite(p).all() for p in polygons):
             raise ActiveLocError("A region is a list of three or more (x, y) corners.")
-        with self._store.history.edit("set the counting regions"):
-            self._notes.set_note("regions", [polygon.tolist() for polygon in polygons])
+        self._set_note("regions", [polygon.tolist() for polygon in polygons], "set the counting regions")
 
     @property
     def index(self) -> Index | None:
         """Unless set: the classes named "mito…", or else the first class, over all. None with one class."""
-        names = {kind.id: kind.name for kind in self._notes.classes()}
-        chosen: list[list[int]] = self._notes.note("index") or [[], []]
+        names = self._store.class_names()
+        chosen: list[list[int]] = self._store.annotations.note("index") or [[], []]
         part, whole = ([names[id] for id in ids if id in names] for ids in chosen)
         if part and whole:
             return Index(part, whole)
         labels = list(names.values())
-        mitotic = [label for label in labels if label.casefold().startswith("mito")]
+        mitotic = [label for label in labels if is_division(label)]
         return Index(mitotic or labels[:1], labels) if len(labels) > 1 else None
 
     def set_index(self, part: Sequence[str], whole: Sequence[str]) -> None:
-        ids = [
-            [self._store.object_class(label).id for label in dict.fromkeys(side)] for side in (part, whole)
-        ]
-        with self._store.history.edit("set the index"):
-            self._notes.set_note("index", ids)
+        sides = [[side] if isinstance(side, str) else dict.fromkeys(side) for side in (part, whole)]
+        ids = [[self._store.object_class(label).id for label in side] for side in sides]
+        self._set_note("index", ids, "set the index")
+
+    @property
+    def control(self) -> str | None:
+        """Unless set: the one condition with a name such as "control" or "DMSO"."""
+        conditions = self.wells.conditions()
+        chosen = self._store.annotations.note("control")
+        if chosen in conditions:
+            return chosen
+        usual = [name for name in conditions if _USUAL_CONTROL.fullmatch(name)]
+        return usual[0] if len(usual) == 1 else None
+
+    @property
+    def repeats(self) -> Repeats:
+        return "plates" if self._store.annotations.note("repeats") == "plates" else "wells"
+
+    def set_control(self, condition: str | None, repeats: Repeats | None = None) -> None:
+        """Name what the other conditions are compared with, and whether a repeat is a well or a plate."""
+        if repeats not in (None, *get_args(Repeats)):
+            raise ActiveLocError(f'The repeats are "wells" or "plates", not {repeats!r}.')
+        name = None if condition is None else self.wells.condition_named(condition)
+        with self._store.history.edit("set the control"):
+            self._store.annotations.set_note("control", name)
+            self._store.annotations.set_note("repeats", repeats or self.repeats)
+
+    # The counts
+
+    def total(self, label: str | None = None, progress: Progress = silent, wait: bool = True) -> Interval:
+        """Of one class over all frames, with its 95% interval. Frames without predictions get them first."""
+        label = self._store.object_class(label).name
+        estimate = self.audited_estimate(portion(progress, 0, 0.1))
+        if estimate is None:
+            if wait:
+                self.predict_rest(portion(progress, 0.1, 0.8))
+            estimate = self._unaudited_estimate(portion(progress, 0.8, 1), wait)
+        return estimate.total([label], estimate.all_rows)
 
     def table(self, progress: Progress = silent, wait: bool = True) -> list[Count]:
-        """From the user's work and the stored predictions. Unsure boxes are not counted.
+        """A row for each frame and class. Unsure boxes are not counted."""
+        return count_table(self._estimate(progress, wait), self._store)
 
-        Outdated predictions are renewed first. Without `wait`, their rows say "outdated" and have no count.
-        """
-        predictions = self._predictions.view(wait, portion(progress, 0, 0.5))
-        progress = portion(progress, 0.5, 1)
-        frames, wells, regions = self._store.frames, self.wells.of_frames(), self.regions
-        labels = [kind.name for kind in self._notes.classes()]
-        touched = {*self._store.worked_frames(), *predictions.frames()}
-        ever_checked = {label for label in labels if self._store.checked_frames(label)}
-        area_px = lru_cache(None)(
-            lambda *size: counting.area_within(regions, *size) if regions else np.prod(size)
+    def summary(self, progress: Progress = silent, wait: bool = True) -> list[Summary]:
+        """A row for each condition."""
+        return self.results(progress, wait).conditions
+
+    def compare(self, progress: Progress = silent, wait: bool = True) -> list[Contrast]:
+        """Each value of each condition against the control's."""
+        if self.control is None:
+            conditions = ", ".join(self.wells.conditions())
+            raise ActiveLocError(f"Name the control first. The conditions are: {conditions:.300}.")
+        return self.results(progress, wait).contrasts
+
+    def results(
+        self, progress: Progress = silent, wait: bool = True, within: float = USUAL_PRECISION
+    ) -> Results:
+        """Everything at once. `within` is how exact the audit is to be."""
+        estimate = self._estimate(portion(progress, 0, 0.7), wait)
+        wells = summarise_wells(estimate, self._event_rates(estimate, portion(progress, 0.7, 1), wait))
+        control = self.control
+        plates = self.wells.plates() if self.repeats == "plates" else None
+        return Results(
+            count_table(estimate, self._store),
+            {label: estimate.total([label], estimate.all_rows) for label in estimate.tally.labels},
+            estimate.index_of(estimate.all_rows),
+            wells,
+            summarise_conditions(estimate, wells),
+            control,
+            self.repeats,
+            [] if control is None else compare_conditions(estimate, wells, control, plates),
+            audit_result(estimate, within),
         )
-        rows = []
-        for frame in (frame for frame in range(len(frames)) if frames.planes(frame).start == frame):
-            progress(frame / len(frames))
-            about, planes, info = (
-                (self._store.shown_name(frame), *wells[frame]),
-                frames.planes(frame),
-                None,
-            )
-            if touched.isdisjoint(planes):
-                rows += [Count(frame, label, None, "unseen", *about) for label in labels]
-                continue
-            with self._store.skipping_unreadable(frame):
-                info = frames.info(frame)
-            seen = [self._objects(plane, labels, predictions, ever_checked) for plane in planes]
-            for label in labels:
-                status = min((plane[label][0] for plane in seen), key=_WEAKEST_FIRST.index)
-                if status == "unseen" and any(plane[label][0] != "unseen" for plane in seen):
-                    status = "draft"
-                count = density = None
-                if status in ("checked", "predicted"):
-                    count = self._counted(
-                        counting.once_each([plane[label][1] for plane in seen]), regions, info
-                    )
-                    count = round(count) if status == "checked" else round(count, 2)
-                    if info and info.pixel_um and (area := area_px(info.width, info.height)):
-                        density = round(count / float(area * np.prod(info.pixel_um)) * 1e6, 2)
-                rows.append(
-                    Count(frame, label, count, status, *about, info.time_s if info else None, density)
-                )
-        return rows
-
-    def summary(self, rows: Sequence[Count] | None = None) -> list[Summary]:
-        """`rows` saves making the table again."""
-        index, conditions = self.index, defaultdict[str, dict[str, list]](lambda: defaultdict(list))
-        for row in by_frame(self.table() if rows is None else rows).values():
-            if (totals := totals_of(row)) is not None:
-                first, checked = next(iter(row.values())), all(e.status == "checked" for e in row.values())
-                conditions[first.condition][first.well].append((totals, checked))
-        summaries = []
-        for condition, wells in sorted(conditions.items()):
-            means = [
-                {label: float(np.mean([totals[label] for totals, _ in frames])) for label in frames[0][0]}
-                for frames in wells.values()
-            ]
-            ratios = [ratio for well in means if index and (ratio := index.of(well)) is not None]
-            checks = [checked for frames in wells.values() for _, checked in frames]
-            per_frame = {label: across([well[label] for well in means]) for label in means[0]}
-            counted = len(wells), sum(checks), len(checks) - sum(checks)
-            summaries.append(Summary(condition, *counted, per_frame, across(ratios) if ratios else None))
-        return summaries
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:
-        columns = [field.name for field in fields(Count)]
-        write_table(path, columns, map(attrgetter(*columns), self.table(progress)))
+        write_counts(path, self.table(progress))
 
-    def _objects(
-        self, frame: int, labels: Sequence[str], predictions: PredictionView, ever_checked: set[str]
-    ) -> dict[str, tuple[Status, Weighted]]:
-        work = self._store.work(frame)
-        is_predicted = predictions.is_predicted(frame)
-        is_outdated = is_predicted and predictions.is_outdated(frame)
-        scans = (
-            one_class_each(predictions.scans(frame), predictions.overlapping_classes) if is_predicted else {}
-        )
-        found = {}
-        for label in labels:
-            edges = work.objects(label)
-            weights = np.ones(len(edges))
-            status: Status = "draft" if work.has_marks(label) else "unseen"
-            if label in work.checked:
-                status = "checked"
-            elif is_outdated:
-                status = "outdated"
-            elif scan := scans.get(label):
-                # Every candidate counts by its probability. Those over the threshold alone would be too many.
-                status = "predicted"
-                scan = scan.take(unanswered(scan.found.edges, label, work, predictions.overlapping_classes))
-                edges = np.vstack([edges, scan.found.edges])
-                weights = np.r_[weights, scan.probabilities * (1 + scan.missed)]
-            elif is_predicted and label in ever_checked:  # it was looked for, and never met
-                status = "predicted"
-            found[label] = status, Weighted(edges, weights)
-        return found
+    def validate(self, progress: Progress = silent) -> dict[str, Validation]:
+        """By class: the detector's precision and recall on held-out frames, and its mistakes there."""
+        return validate(self._store, self._model_manager, progress)
 
-    def _counted(self, objects: Weighted, regions: list[np.ndarray], info: FrameInfo | None) -> float:
-        counts = counting.within(centres(objects.edges), regions) if regions else objects.weights >= 0
-        if info and self._store.settings.border == "two-sides":
-            counts &= counting.clear_of_two_sides(objects.edges, info.width, info.height)
-        return float(objects.weights[counts].sum())
+    def predict_rest(self, progress: Progress = silent) -> None:
+        """Detect in the unchecked frames, if there are any and there is a model."""
+        if not len(self._store.open_frames()):
+            return
+        if self._model_manager.snapshot(portion(progress, 0, 0.1)).models.models:
+            self._predictions.predict(portion(progress, 0.1, 1))
+
+    # For the audit
+
+    def audited_estimate(self, progress: Progress) -> Estimate | None:
+        """None unless an audit holds."""
+        plan = AuditPlan.load(self._store)
+        if plan is None:
+            return None
+        reader = TallyReader(self._store, None, self.counting_area)
+        tally = reader.read(plan.object_side, {unit.frame for unit in plan.units}, progress)
+        wells = self._wells_of(tally)
+        audited = under_audit(tally, wells, plan, self._is_readable(tally))
+        if audited is None:
+            return None
+        tally, estimators, order = audited
+        return self._assembled(tally, wells, estimators, order)
+
+    def estimate_for_audit(self, progress: Progress, wait: bool = True) -> Estimate:
+        """From the stored predictions whatever audit there is, with every large frame cut into regions."""
+        return self._unaudited_estimate(progress, wait, self._store.open_frames().tolist())
+
+    def _estimate(self, progress: Progress, wait: bool) -> Estimate:
+        audited = self.audited_estimate(portion(progress, 0, 0.1))
+        return audited or self._unaudited_estimate(portion(progress, 0.1, 1), wait)
+
+    def _unaudited_estimate(self, progress: Progress, wait: bool, also: Collection[int] = ()) -> Estimate:
+        view = self._predictions.view(wait, portion(progress, 0, 0.5))
+        reader = TallyReader(self._store, view, self.counting_area)
+        tally = reader.read(self.object_side(), also, portion(progress, 0.5, 0.7))
+        wells = self._wells_of(tally)
+        priors = self._priors(tally, portion(progress, 0.7, 0.7))
+        estimators = before_audit(tally, wells, priors, self._novelty(tally, portion(progress, 0.7, 1)))
+        return self._assembled(tally, wells, estimators, None)
+
+    def _assembled(
+        self, tally: Tally, wells: list[Well], estimators: dict[str, ClassEstimator], order: np.ndarray | None
+    ) -> Estimate:
+        index = self.index
+        is_share = False
+        if index is not None:
+            overlapping = self._model_manager.overlapping_classes()
+            is_share = set(index.part) <= set(index.whole)
+            index = index.each_object_once(overlapping)
+        return Estimate(tally, wells, estimators, index, is_share, self._is_readable(tally), order)
+
+    def _wells_of(self, tally: Tally) -> list[Well]:
+        wells = self.wells.of_frames()
+        return [wells[unit.frame] for unit in tally.units]
+
+    def _is_readable(self, tally: Tally) -> np.ndarray:
+        return np.array([unit.frame not in self._store.unreadable for unit in tally.units], bool)
+
+    def _priors(self, tally: Tally, progress: Progress) -> list[ErrorPrior]:
+        calibrations = {}
+        if (tally.status == PREDICTED).any():  # so the models are current, and there is nothing to wait for
+            calibrations = self._model_manager.snapshot(progress, wait=False).models.calibrations
+        priors = []
+        for column, label in enumerate(tally.labels):
+            counts = tally.known[tally.status[:, column] == CHECKED, column]
+            prior = ErrorPrior.fit(calibrations[label]) if label in calibrations else ErrorPrior()
+            priors.append(prior.knowing(counts))
+        return priors
+
+    def _novelty(self, tally: Tally, progress: Progress) -> np.ndarray:
+        """Of each unit: that of its frame."""
+        frames = np.array([unit.frame for unit in tally.units])
+        checked = np.unique(frames[(tally.status == CHECKED).any(1)]).tolist()
+        predicted = np.unique(frames[(tally.status == PREDICTED).any(1)]).tolist()
+        novelty = self._appearances.novelty(predicted, checked, progress)
+        return np.array([novelty.get(frame, 0.0) for frame in frames.tolist()])
+
+    def _event_rates(
+        self, estimate: Estimate, progress: Progress, wait: bool
+    ) -> dict[Well, dict[str, Interval]]:
+        """Of the class that the index is about, or of a lone class of dividing cells."""
+        labels = estimate.index.part if estimate.index else list(filter(is_division, estimate.tally.labels))
+        hours = filmed_hours(estimate, self._store.frames, labels[0]) if len(labels) == 1 else {}
+        if not hours:
+            return {}
+        events = self._find_events(labels[0], progress, wait)
+        return event_rates(events, labels[0], hours, self._store.frames, self.wells.of_frames())
+
+    def _set_note(self, name: str, value: object, description: str) -> None:
+        with self._store.history.edit(description):
+            self._store.annotations.set_note(name, value)

@@ -20,7 +20,7 @@ from napari_activeloc.boxes import (
 
 
 class Truth(NamedTuple):
-    """One class in one frame."""
+    """The bounds of one class's true boxes in one frame."""
 
     objects: np.ndarray
     unsure: np.ndarray
@@ -32,6 +32,8 @@ class Truth(NamedTuple):
 
 
 class Corrections(NamedTuple):
+    """The boxes that a user must delete and draw, to get from proposals to the true objects."""
+
     deleted: int
     drawn: int
     objects: int
@@ -56,7 +58,7 @@ class Corrections(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """Every candidate of many frames, best first."""
+    """A precision-recall curve: every candidate of many frames, best first."""
 
     scores: np.ndarray
     right: np.ndarray
@@ -65,21 +67,19 @@ class Curve(NamedTuple):
     @classmethod
     def of(cls, frames: Sequence[tuple[Detections, Truth]]) -> Curve:
         """As in PASCAL VOC: an object goes to its best-scoring box, and boxes on unsure ones are left out."""
-        scores, right = [], []
-        for found, truth in frames:
-            found, taken = found.best_first(), set()
-            rows, columns, overlaps = overlapping_pairs(found.bounds, stack_bounds(truth), SAME_OBJECT - 1e-9)
-            order = np.argsort(overlaps, kind="stable")
-            nearest = dict(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
-            for row, score in enumerate(found.scores.tolist()):
-                if (column := nearest.get(row, -1)) < len(truth.objects):
+        scores = []
+        right = []
+        for candidates, truth in frames:
+            found = candidates.best_first()
+            taken = set()
+            for score, nearest in zip(found.scores.tolist(), _nearest_truth(found, truth), strict=True):
+                if nearest < len(truth.objects):
                     scores.append(score)
-                    right.append(column >= 0 and column not in taken)
-                    taken.add(column)
+                    right.append(nearest >= 0 and nearest not in taken)
+                    taken.add(nearest)
         order = np.argsort(-np.array(scores), kind="stable")
-        return cls(
-            np.array(scores)[order], np.array(right, bool)[order], sum(len(t.objects) for _, t in frames)
-        )
+        objects = sum(len(truth.objects) for _, truth in frames)
+        return cls(np.array(scores)[order], np.array(right, bool)[order], objects)
 
     @property
     def recall(self) -> np.ndarray:
@@ -92,10 +92,19 @@ class Curve(NamedTuple):
     @property
     def average_precision(self) -> float:
         """VOC2007's mean over eleven levels of recall."""
-        precision, recall = self.precision, self.recall
+        precision = self.precision
+        recall = self.recall
         return float(np.mean([precision[recall >= tenth / 10].max(initial=0) for tenth in range(11)]))
 
     def least_work(self, delete_s: float, draw_s: float) -> float:
         """The work left at the threshold that is best in hindsight."""
         saved = np.cumsum(np.where(self.right, draw_s, -delete_s)).max(initial=0)
         return (draw_s * self.objects - saved) / (draw_s * max(self.objects, 1))
+
+
+def _nearest_truth(found: Detections, truth: Truth) -> list[int]:
+    """For each candidate, the row that it overlaps most among the objects and then the unsure, or -1."""
+    rows, columns, overlaps = overlapping_pairs(found.bounds, stack_bounds(truth), SAME_OBJECT - 1e-9)
+    order = np.argsort(overlaps, kind="stable")
+    nearest = dict(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
+    return [nearest.get(row, -1) for row in range(len(found))]

@@ -1,27 +1,60 @@
-"""95% intervals: across wells, and for a total or a ratio from a random audit."""
+"""Values with 95% intervals, and the arithmetic on them."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
-FEWEST_AUDITED = 5
-_UNSEEN_ERROR = 0.5
-"""One imagined frame is off by this variance for each object, so a lucky sample is not taken at its word."""
+RULE_OF_THREE = -math.log(0.05)
+"""What was never met in n tries may still happen about 3 times in n."""
+_CLASS_CORRELATION = -0.5
+"""Between the errors of two classes, as one is taken for the other. A guess: nearer -1 widens an index."""
 
 
 class Interval(NamedTuple):
+    """A value and its 95% bounds. It has none only where there are no repeats to give them."""
+
     value: float
     low: float | None = None
     high: float | None = None
 
     def __format__(self, spec: str) -> str:
-        around = "" if self.low is None else f" ({self.low:{spec}} to {self.high:{spec}})"
-        return f"{self.value:{spec}}{around}"
+        if self.low is None:
+            return f"{self.value:{spec}}"
+        if self.high == math.inf:
+            return f"{self.value:{spec}} ({self.low:{spec}} or more)"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+    @property
+    def below(self) -> float:
+        """From the lower bound to the value."""
+        return 0.0 if self.low is None else self.value - self.low
+
+    @property
+    def above(self) -> float:
+        return 0.0 if self.high is None else self.high - self.value
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.below or self.above)
+
+    def is_within(self, share: float) -> bool:
+        """Whether both bounds are within this share of the value."""
+        return max(self.below, self.above) <= share * self.value
+
+    def scaled(self, factor: float) -> Interval:
+        return Interval(*(None if each is None else each * factor for each in self))  # type: ignore[arg-type]
+
+    def clipped(self, highest: float) -> Interval:
+        return Interval(*(None if each is None else min(each, highest) for each in self))  # type: ignore[arg-type]
+
+
+def student_quantile(degrees_of_freedom: float) -> float:
+    return float(stdtrit(degrees_of_freedom, 0.975))
 
 
 def across(values: Sequence[float]) -> Interval:
@@ -29,68 +62,48 @@ def across(values: Sequence[float]) -> Interval:
     mean = float(np.mean(values))
     if len(values) < 2:
         return Interval(mean)
-    half = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))
+    half = float(student_quantile(len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values)))
     return Interval(mean, max(mean - half, 0), mean + half)
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Counts by frame and class. The first rows of `predicted` were drawn at random, then `counted`.
+def widened(interval: Interval, other: Interval) -> Interval:
+    """The first, with the independent uncertainty of the second added."""
+    if other.is_exact:
+        return interval
+    low = interval.value - math.hypot(interval.below, other.below)
+    return Interval(interval.value, max(low, 0), interval.value + math.hypot(interval.above, other.above))
 
-    The estimate is the predictions' total plus their mean error in the sample, which is unbiased however
-    wrong they are (the difference estimator).
-    """
 
-    known: np.ndarray
-    """(class,) totals of the frames that were checked before the draw."""
-    predicted: np.ndarray
-    counted: np.ndarray
+def poisson(count: int) -> Interval:
+    """Garwood's exact interval for the expected number of events."""
+    low = float(gammaincinv(count, 0.025)) if count else 0.0
+    return Interval(count, low, float(gammaincinv(count + 1, 0.975)))
 
-    def total(self, classes: np.ndarray) -> Interval:
-        """`classes` is a mask of those to add up."""
-        value, certain = float(self._totals() @ classes), float((self.known + self.counted.sum(0)) @ classes)
-        if (half := self._half_width(classes, len(self.counted))) is None:
-            return Interval(value)
-        return Interval(value, max(value - half, certain), value + half)
 
-    def ratio(self, part: np.ndarray, whole: np.ndarray) -> Interval | None:
-        """By linearisation. None while the whole is 0."""
-        if not (below := float(self._totals() @ whole)):
-            return None
-        value = float(self._totals() @ part) / below
-        if (half := self._half_width((part - value * whole) / below, len(self.counted))) is None:
-            return Interval(value)
-        return Interval(
-            value, max(value - half, 0), min(value + half, 1 if (whole >= part).all() else np.inf)
-        )
+def ratio(above: Interval, below: Interval) -> Interval:
+    """Of two counts that are not both 0, from their own bounds (MOVER: Donner and Zou 2012)."""
+    if not below.value:
+        return Interval(math.inf, _lowest_ratio(above, below), math.inf)
+    inverse = _lowest_ratio(below, above)
+    value = above.value / below.value
+    if above.is_exact and below.is_exact:
+        return Interval(value, value, value)
+    highest = 1 / inverse if inverse else math.inf
+    return Interval(value, min(_lowest_ratio(above, below), value), max(highest, value))
 
-    def frames_needed(self, share: float, part: np.ndarray, whole: np.ndarray | None = None) -> int:
-        """How many more frames bring the interval of a total, or a ratio, within ±`share` of its value."""
-        done, frames, totals = len(self.counted), len(self.predicted), self._totals()
-        if done < min(FEWEST_AUDITED, frames):
-            return min(FEWEST_AUDITED, frames) - done
-        mix = part if whole is None else part - whole * (totals @ part) / max(totals @ whole, 1e-9)
-        enough = (
-            n for n in range(done, frames) if (self._half_width(mix, n) or 0) <= share * (totals @ part)
-        )
-        return next(enough, frames) - done
 
-    def _errors(self) -> np.ndarray:
-        return self.counted - self.predicted[: len(self.counted)]
+def share(part: Interval, rest: Interval) -> Interval:
+    """part / (part + rest), which stays between 0 and 1."""
+    odds = ratio(part, rest)
+    return Interval(*(1.0 if each == math.inf else (each or 0) / (1 + (each or 0)) for each in odds))
 
-    def _totals(self) -> np.ndarray:
-        rest = self.predicted[len(self.counted) :]
-        correction = len(rest) * self._errors().mean(0) if len(self.counted) else 0
-        return self.known + self.counted.sum(0) + np.maximum(rest.sum(0) + correction, 0)
 
-    def _half_width(self, mix: np.ndarray, size: int) -> float | None:
-        """For a weighted sum of the classes' totals, if the sample had this size."""
-        done, frames = len(self.counted), len(self.predicted)
-        if done == frames:
-            return 0.0
-        if done < FEWEST_AUDITED:
-            return None
-        errors = self._errors() @ mix
-        unseen = _UNSEEN_ERROR * (self.counted.mean(0) + 1) @ mix**2
-        variance = (np.square(errors - errors.mean()).sum() + unseen) / (done - 1)
-        return float(stdtrit(size - 1, 0.975) * frames * np.sqrt(variance / size * (1 - size / frames)))
+def _lowest_ratio(above: Interval, below: Interval) -> float:
+    """The smallest r for which `above - r * below` may be 0: a root of a quadratic in r."""
+    constant = above.value**2 - above.below**2
+    if constant <= 0 or below.above == math.inf:
+        return 0.0
+    linear = above.value * below.value - _CLASS_CORRELATION * above.below * below.above
+    square = below.value**2 - below.above**2
+    divisor = linear + math.sqrt(max(linear**2 - square * constant, 0))
+    return constant / divisor if divisor else math.inf

@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from napari_activeloc.core.errors import ActiveLocError
@@ -17,6 +17,8 @@ from napari_activeloc.store.project_store import ProjectStore
 
 NO_CONDITION = "(no condition)"
 _NOTE = "conditions"
+_TYPED_NOTE = "typed conditions"
+_PLATE_SHAPES = [(2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48)]
 _TITLES = {
     "well": ("well_id", "well_name", "folder", "file", "image", "sample"),
     "condition": ("treatment", "group", "compound"),
@@ -38,6 +40,17 @@ class WellLocation(NamedTuple):
     """Empty if the images have one plate, without a name."""
     row: int
     column: int
+
+
+def plate_shape(locations: Collection[WellLocation]) -> tuple[int, int]:
+    """(rows, columns) of the smallest usual plate that has these wells."""
+    rows = max(each.row for each in locations) + 1
+    columns = max(each.column for each in locations) + 1
+    return next((each for each in _PLATE_SHAPES if each[0] >= rows and each[1] >= columns), (rows, columns))
+
+
+def row_name(row: int) -> str:
+    return "A" * (row // 26) + chr(ord("A") + row % 26)
 
 
 class _ListedWell(NamedTuple):
@@ -70,28 +83,65 @@ class Wells:
         self._store = store
         self._known: tuple[Frames, list[_FieldOfView]] | None = None
 
-    def read_conditions(self, path: str | os.PathLike[str] | None) -> list[str]:
+    def read_conditions(self, path: str | os.PathLike[str] | None, encoding: str | None = None) -> list[str]:
         """Use a table with the columns `well`, `condition` and perhaps `plate`. None drops the table.
 
         A well is a plate's well, or whole words in the images' paths. Returns the wells that have no image.
         """
-        listed = [] if path is None else _read_listed_wells(path)
+        listed = [] if path is None else _read_listed_wells(path, encoding)
         found = set(_match_rows(self._fields(), listed))
         if path is not None and found <= {None}:
             example = self._store.frames.name(0)
             raise ActiveLocError(f"No well in {path} is part of an image's name, such as {example}.")
         with self._store.history.edit("set the conditions"):
             self._store.annotations.set_note(_NOTE, listed)
+            self._store.annotations.set_note(_TYPED_NOTE, None)
         return [f"{row.plate} {row.name}".strip() for row in listed if row not in found]
 
-    def of_frames(self) -> list[Well]:
-        """With `hide_names`, under numbers that do not follow the names' order."""
-        frames = self._store.frames
-        wells = self._of_fields()
+    def set_conditions(self, conditions: Mapping[str, str]) -> None:
+        """Give some wells, by name, their conditions. The others keep theirs, and an empty one means none."""
         if self._store.settings.hide_names:
-            names = _shuffled_numbers({well.name for well in wells})
-            conditions = _shuffled_numbers({well.condition for well in wells})
-            wells = [Well(f"well {names[w.name]}", f"condition {conditions[w.condition]}") for w in wells]
+            raise ActiveLocError("Conditions cannot be changed while their names are hidden.")
+        wells = self._of_fields()
+        names = {_well_words(well.name): well.name for well in wells} | {w.name: w.name for w in wells}
+        typed = dict(self._store.annotations.note(_TYPED_NOTE) or {})
+        # Wells that are each their own condition must not fix the spelling of what is typed.
+        spellings = {well.condition.lower(): well.condition for well in wells if well.condition != well.name}
+        for well, condition in conditions.items():
+            name = names.get(str(well)) or names.get(_well_words(str(well)))
+            if name is None:
+                raise ActiveLocError(f"There is no well {well!r}. One of the wells is {wells[0].name}.")
+            tidy = _tidy_condition(str(condition))
+            typed[name] = spellings.setdefault(tidy.lower(), tidy)
+        with self._store.history.edit("set the conditions"):
+            self._store.annotations.set_note(_TYPED_NOTE, typed)
+
+    def listed(self) -> list[Well]:
+        """Each well once."""
+        return list(dict.fromkeys(self._shown_fields()))
+
+    def conditions(self) -> list[str]:
+        return sorted({well.condition for well in self._shown_fields()})
+
+    def condition_named(self, name: str) -> str:
+        """As it is spelt here, whatever the letter case."""
+        conditions = self.conditions()
+        spellings = {each.casefold(): each for each in conditions} | {each: each for each in conditions}
+        tidy = _tidy_condition(str(name))
+        found = spellings.get(tidy) or spellings.get(tidy.casefold())
+        if found is None:
+            raise ActiveLocError(f"There is no condition {name!r}. There are: {', '.join(conditions):.300}.")
+        return found
+
+    def plates(self) -> dict[str, str]:
+        """The plate of each well, by `Well.name`."""
+        return {
+            well.name: field.plate for well, field in zip(self._shown_fields(), self._fields(), strict=True)
+        }
+
+    def of_frames(self) -> list[Well]:
+        frames = self._store.frames
+        wells = self._shown_fields()
         return [wells[frames.grid_index(frame).field] for frame in range(len(frames))]
 
     def locations(self) -> dict[str, WellLocation]:
@@ -110,15 +160,29 @@ class Wells:
             self._known = frames, _fields_of(frames)
         return self._known[1]
 
+    def _shown_fields(self) -> list[Well]:
+        """With `hide_names`, under numbers that do not follow the names' order."""
+        wells = self._of_fields()
+        if not self._store.settings.hide_names:
+            return wells
+        names = _shuffled_numbers({well.name for well in wells})
+        conditions = _shuffled_numbers({well.condition for well in wells})
+        return [Well(f"well {names[w.name]}", f"condition {conditions[w.condition]}") for w in wells]
+
     def _of_fields(self) -> list[Well]:
         fields = self._fields()
         listed = [_ListedWell(*row) for row in self._store.annotations.note(_NOTE) or []]
         is_lone = self._store.frames.shape is not None
         wells = [_well_without_table(field, is_lone) for field in fields]
-        if not listed:
-            return wells
-        rows = _match_rows(fields, listed)
-        return [_well_with_table(*each) for each in zip(fields, wells, rows, strict=True)]
+        if listed:
+            rows = _match_rows(fields, listed)
+            wells = [_well_with_table(*each) for each in zip(fields, wells, rows, strict=True)]
+        typed = self._store.annotations.note(_TYPED_NOTE) or {}
+        return [Well(well.name, typed.get(well.name, well.condition)) for well in wells]
+
+
+def _tidy_condition(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split()) or NO_CONDITION
 
 
 def _words(name: str) -> str:
@@ -134,14 +198,14 @@ def _well_words(name: str) -> str:
     return _words(well.name if well else name)
 
 
-def _read_listed_wells(path: str | os.PathLike[str]) -> list[_ListedWell]:
-    table = read_table(path, ["well", "condition"], _TITLES)
+def _read_listed_wells(path: str | os.PathLike[str], encoding: str | None) -> list[_ListedWell]:
+    table = read_table(path, ["well", "condition"], _TITLES, encoding=encoding)
     listed: dict[tuple[str, str], _ListedWell] = {}
     spellings: dict[str, str] = {}
     for row in table:
         if not _words(row["well"]).strip():
             raise table.error("the row names no well")
-        condition = " ".join(unicodedata.normalize("NFC", row["condition"]).split()) or NO_CONDITION
+        condition = _tidy_condition(row["condition"])
         well = _ListedWell(
             row["well"], spellings.setdefault(condition.lower(), condition), row.get("plate", "")
         )

@@ -73,9 +73,11 @@ class Project:
         self._editor = Editor(store, self.classes, self._extents)
         self.questions = Questions(store, self._model_manager, self._editor, self._predictions)
         self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
-        self.counts = Counts(store, self._predictions)
-        self.audit = Audit(store, self.counts)
         self.tracks = Tracks(store, self._predictions, self._tracker)
+        self.counts = Counts(
+            store, self._model_manager, self._predictions, self.object_side, self.tracks.events
+        )
+        self.audit = Audit(store, self.counts)
         self.images = Images(store, array if store.frames.root is None else None)
 
     @classmethod

@@ -1,5 +1,7 @@
-"""Results for people: plots, and one self-contained HTML page."""
+"""Results for people: one self-contained HTML page, figures, tables and overlays."""
 
-from napari_activeloc.report.page import write_report
+from napari_activeloc.report.experiment import open_experiment
+from napari_activeloc.report.overlay import save_overlay
+from napari_activeloc.report.page import save_results, write_report
 
-__all__ = ["write_report"]
+__all__ = ["open_experiment", "save_overlay", "save_results", "write_report"]

@@ -6,58 +6,92 @@ import base64
 import io
 import os
 import platform
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
 
+from napari_activeloc.boxes import Box, as_edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.core.regions import clipped_region, padded, whole_pixels
 from napari_activeloc.formats import atomic_file
 from napari_activeloc.images.crops import as_picture, crop
 from napari_activeloc.learning.query import evenly
-from napari_activeloc.measure.tracks import FrameBox
+from napari_activeloc.measure import wording
+from napari_activeloc.measure.results import Results
+from napari_activeloc.measure.validation import Validation
 from napari_activeloc.project import Project
 from napari_activeloc.report import plots
+from napari_activeloc.report.figures import figures_of
+from napari_activeloc.report.methods import methods_paragraph
 
 _EXAMPLES = 8
-_CROP = 96
+_CROP_SIDE = 96
+_CROP_SURROUNDINGS = 400
+"""In pixels. This much around a box is read, so that its contrast is about that of the frame."""
+_MOST_WELLS = 400
+"""A longer table is left to the file of wells."""
 _PACKAGES = ("napari-activeloc", "napari", "numpy", "scipy", "numba")
+
+
+class Example(NamedTuple):
+    """A small picture of one box."""
+
+    png: str
+    """In base 64."""
+    caption: str
 
 
 def write_report(project: Project, path: str | os.PathLike[str], progress: Progress = silent) -> None:
     """From the user's work and the stored predictions. The page loads nothing and runs no script."""
-    rows = project.counts.table(portion(progress, 0, 0.3))
-    summaries, lineage = (
-        project.counts.summary(rows),
-        project.tracks.lineage(True, portion(progress, 0.3, 0.7)),
-    )
-    colours = {kind.name: "#555555" if kind.colour == "#ffffff" else kind.colour for kind in project.classes}
-    frames, totals = Counter((row.label, row.status) for row in rows), Counter[tuple[str, str]]()
-    for row in rows:
-        totals[row.label, row.status] += row.count or 0  # type: ignore[assignment]
-    has_time = any(len(project.frames.sequence(event.first_frame)) > 1 for event in lineage.events)
+    results = project.counts.results(portion(progress, 0, 0.7))
+    _write_page(project, results, figures_of(project, results), path, portion(progress, 0.7, 1))
+
+
+def save_results(project: Project, folder: str | os.PathLike[str], progress: Progress = silent) -> Results:
+    """The report, all tables, and each figure as SVG and PDF. They replace those of an earlier run."""
+    folder = Path(folder).expanduser()
+    results = project.counts.results(portion(progress, 0, 0.7))
+    results.save_tables(folder)
+    figures = figures_of(project, results)
+    for name, figure in figures.items():
+        for suffix in ("svg", "pdf"):
+            plots.save(figure, folder / f"{name}.{suffix}")
+    _write_page(project, results, figures, folder / "report.html", portion(progress, 0.7, 1))
+    return results
+
+
+def _write_page(
+    project: Project,
+    results: Results,
+    figures: Mapping[str, Figure],
+    path: str | os.PathLike[str],
+    progress: Progress,
+) -> None:
+    has_predictions = any(row.status == "predicted" for row in results.table)
+    validations = project.counts.validate(progress) if has_predictions else {}
     settings = project.settings
     about: dict[str, Any] = {
         "title": "Counts" if settings.hide_names else project.path.stem,
         "today": date.today().isoformat(),
-        "labels": list(colours),
-        "frames": frames,
-        "totals": totals,
-        "index": project.counts.index,
-        "audit": project.audit.result(table=rows),
-        "summaries": summaries,
-        "events": Counter(event.label for event in lineage.events) if has_time else None,
-        "counts_plot": _embedded(plots.counts_over_frames(rows, colours)),
-        "index_plot": _embedded(plots.index_by_condition(summaries)) if len(summaries) > 1 else None,
-        "examples": {label: _examples(project, lineage.sightings, label) for label in colours},
-        "regions": len(project.counts.regions),
-        "layout": project.frames.layout,
+        "results": results,
+        "answer": wording.answer(results),
+        "basis": wording.basis(results),
+        "figures": {
+            name: base64.b64encode(plots.as_svg(figure)).decode() for name, figure in figures.items()
+        },
+        "wells": results.wells if 1 < len(results.wells) <= _MOST_WELLS else [],
+        "unfamiliar": [project.name(frame) for frame in results.unfamiliar_frames],
+        "validations": validations,
+        "examples": _examples(project, validations),
+        "methods": methods_paragraph(project, results, validations),
         "settings": settings,
         "parameters": settings.detector_settings().model_dump(),
         "versions": {"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
@@ -65,27 +99,37 @@ def write_report(project: Project, path: str | os.PathLike[str], progress: Progr
     }
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["as"] = format
+    environment.filters |= {"as": format, "shown": wording.shown, "p": wording.shown_p}
+    page = environment.from_string(template).render(about)
     with atomic_file(path) as temporary:
-        temporary.write_text(
-            environment.from_string(template).render(about), encoding="utf-8", errors="replace"
-        )
+        temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _embedded(figure: Figure) -> str:
-    figure.savefig(picture := io.BytesIO(), format="png")
-    return base64.b64encode(picture.getvalue()).decode()
+def _examples(project: Project, validations: Mapping[str, Validation]) -> dict[str, list[Example]]:
+    """By heading. They are evenly spread, not picked for looks."""
+    examples = {}
+    for label in project.classes.names:
+        frames = evenly(project.checked_frames(label), _EXAMPLES)
+        boxes = [(frame, box) for frame in frames for box in project.boxes(frame) if box.label == label]
+        examples[f"{label}, as checked"] = _pictures(project, [each for each in boxes if not each[1].unsure])
+        mistakes = validations[label].examples if label in validations else []
+        for kind, heading in (("missed", "missed by the detector"), ("wrong", "wrongly proposed")):
+            boxes = [(each.frame, each.box) for each in mistakes if each.kind == kind]
+            examples[f"{label}, {heading}"] = _pictures(project, boxes)
+    return {heading: pictures for heading, pictures in examples.items() if pictures}
 
 
-def _examples(project: Project, sightings: list[FrameBox], label: str) -> list[tuple[str, str]]:
-    """Evenly spread over the frames, not picked for looks."""
-    own, examples = [sighting for sighting in sightings if sighting.box.label == label], []
-    for frame, box in (own[n] for n in evenly(range(len(own)), _EXAMPLES)):
+def _pictures(project: Project, boxes: Sequence[tuple[int, Box]]) -> list[Example]:
+    examples = []
+    for frame, box in evenly(boxes, _EXAMPLES):
         with suppress(UnreadableImageError):
-            picture = crop(as_picture(project.image(frame)), box, _CROP).outlined(
-                project.classes[label].colour
-            )
-            picture.save(data := io.BytesIO(), "png")
-            caption = f"frame {frame}" + ", predicted" * (box.origin == "predicted")
-            examples.append((base64.b64encode(data.getvalue()).decode(), caption))
+            info = project.frames.info(frame)
+            reach = padded(box.edges, max(_CROP_SURROUNDINGS, box.width, box.height))
+            window = whole_pixels(clipped_region(reach, info.width, info.height))
+            image = project.image(frame, window)
+            picture = as_picture(image.max(0) if project.frames.layout.z == "volume" else image)
+            shifted = Box(*(as_edges(box.edges)[0] - window[:2] * 2).tolist())
+            data = io.BytesIO()
+            crop(picture, shifted, _CROP_SIDE).outlined(project.classes[box.label].colour).save(data, "png")
+            examples.append(Example(base64.b64encode(data.getvalue()).decode(), f"frame {frame}"))
     return examples

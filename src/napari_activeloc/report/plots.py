@@ -1,26 +1,29 @@
-"""Figures. Names from users pass through `plain`, so that none is read as a formula."""
+"""What all figures share, and those that judge a detector. Users' names pass through `plain`."""
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import atomic_file
-from napari_activeloc.measure.counts import Count, Summary
 from napari_activeloc.measure.evaluation import Curve
 
+SOFTWARE = "napari-activeloc"
+"""Written into each PNG, so that it may be replaced by a later one, and no other picture may."""
 _SUFFIXES = (".png", ".svg", ".pdf")
-_MOST_POINTS = 2000
+_EDITABLE_TEXT = {"svg.fonttype": "none", "pdf.fonttype": 42}
 
 
 def plain(name: str) -> str:
-    return " " + name.replace("$", r"\$")  # a legend skips names that start with an underscore
+    """Not read as a formula, nor skipped by a legend, as a name that starts with an underscore is."""
+    return " " + name.replace("$", r"\$")
 
 
 def new_axes(x_title: str, y_title: str, size: tuple[float, float] = (6.4, 3.2)) -> tuple[Figure, Axes]:
@@ -38,34 +41,15 @@ def check_name(path: str | os.PathLike[str]) -> None:
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     check_name(path)
-    with atomic_file(path) as temporary:
-        figure.savefig(temporary)
+    metadata = {"Software": SOFTWARE} if Path(path).suffix.lower() == ".png" else None
+    with atomic_file(path) as temporary, matplotlib.rc_context(_EDITABLE_TEXT):  # type: ignore[arg-type]
+        figure.savefig(temporary, metadata=metadata)
 
 
-def counts_over_frames(rows: Sequence[Count], colours: Mapping[str, str]) -> Figure:
-    figure, axes = new_axes("frame (filled: checked, hollow: predicted)", "objects")
-    for label, colour in colours.items():
-        for status, fill in (("predicted", "none"), ("checked", colour)):
-            points = [(row.frame, row.count) for row in rows if (row.label, row.status) == (label, status)]
-            frames, counts = np.array(points[:: len(points) // _MOST_POINTS + 1], float).reshape(-1, 2).T
-            name = plain(label) if status == "checked" else None
-            axes.plot(frames, counts, "o", markersize=4, markerfacecolor=fill, color=colour, label=name)
-    axes.set_ylim(bottom=0)
-    figure.legend(frameon=False, loc="outside right upper")
-    return figure
-
-
-def index_by_condition(summaries: Sequence[Summary]) -> Figure:
-    figure, axes = new_axes(
-        "index, with its 95% interval across wells", "", (6.4, 1.2 + 0.3 * min(len(summaries), 100))
-    )
-    for place, summary in enumerate(summaries):
-        if index := summary.index:
-            axes.plot(np.array(index[1:], float), [place] * 2, color="#0072b2")
-            axes.plot(index.value, place, "o", color="#0072b2")
-    axes.set_yticks(range(len(summaries)), [plain(summary.condition) for summary in summaries])
-    axes.set(xlim=(0, None), ylim=(len(summaries) - 0.5, -0.5))
-    return figure
+def as_svg(figure: Figure) -> bytes:
+    drawing = io.BytesIO()
+    figure.savefig(drawing, format="svg")
+    return drawing.getvalue()
 
 
 def precision_recall(curves: Mapping[str, Curve]) -> Figure:

@@ -2,12 +2,12 @@
 
 from napari_activeloc.simulate.compare import Comparison, compare_detectors
 from napari_activeloc.simulate.scoring import Evaluation, evaluate
-from napari_activeloc.simulate.user import Stage, correct, scratch_project, simulate
+from napari_activeloc.simulate.user import LearningPoint, correct, scratch_project, simulate
 
 __all__ = [
     "Comparison",
     "Evaluation",
-    "Stage",
+    "LearningPoint",
     "compare_detectors",
     "correct",
     "evaluate",

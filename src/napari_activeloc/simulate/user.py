@@ -8,19 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from napari_activeloc.boxes import Box, bounds_of, match
-from napari_activeloc.core.costs import EQUAL, STUDY
-from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.core.costs import EQUAL, STUDY, Costs
+from napari_activeloc.core.progress import Progress, silent, step_of
 from napari_activeloc.learning.query import evenly
 from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.project import Project
 from napari_activeloc.simulate.scoring import evaluate
 
 
-class Stage(NamedTuple):
-    """If training stopped here. Work is a share of the time to draw every box by hand."""
+class LearningPoint(NamedTuple):
+    """One point of a learning curve. Work is a share of the time to draw every box by hand."""
 
     frames: int
     work_left: float
@@ -35,6 +33,7 @@ class Stage(NamedTuple):
 
 @contextmanager
 def scratch_project(images: Any, **options: Any) -> Iterator[Project]:
+    """A project whose file is deleted afterwards."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Project.create(Path(folder) / "scratch.activeloc", images, **options) as project,
@@ -44,16 +43,17 @@ def scratch_project(images: Any, **options: Any) -> Iterator[Project]:
 
 def correct(project: Project, frame: int, truth: Sequence[Box]) -> Corrections:
     """Keep each proposal that overlaps a true box by more than half, draw the rest, and confirm."""
-    proposed, boxes, needed = project.propose(frame), [box for box in truth if box.unsure], []
+    proposals = project.propose(frame)
+    boxes = [box for box in truth if box.unsure]
+    corrections = []
     for label in project.classes.names:
-        shown, objects = (
-            [b for b in some if b.label == label and not b.unsure] for some in (proposed, truth)
-        )
+        shown = [box for box in proposals if box.label == label and not box.unsure]
+        objects = [box for box in truth if box.label == label and not box.unsure]
         partners = match(bounds_of(objects), bounds_of(shown)).tolist()
         boxes += [box if row < 0 else shown[row] for box, row in zip(objects, partners, strict=True)]
-        needed.append(Corrections.of(bounds_of(shown), Truth.of(truth, label)))
+        corrections.append(Corrections.of(bounds_of(shown), Truth.of(truth, label)))
     project.commit(frame, boxes)
-    return Corrections.total(needed)
+    return Corrections.total(corrections)
 
 
 def simulate(
@@ -62,45 +62,57 @@ def simulate(
     stops: Sequence[int],
     rest: int = 50,
     progress: Progress = silent,
-) -> list[Stage]:
+) -> list[LearningPoint]:
     """Check the frames that the project asks for, and measure after each number of them in `stops`.
 
     Only frames in `truth` take part. `rest` evenly spread ones stand for all that were not checked.
     """
-    delete_s, draw_s, _ = EQUAL if project.settings.cost == "equal" else STUDY
-    unknown = [frame for frame in range(len(project)) if frame not in truth]
-    objects = {frame: sum(not box.unsure for box in boxes) for frame, boxes in sorted(truth.items())}
-    left, spent_s, stages = dict(objects), 0.0, []
+    costs = EQUAL if project.settings.cost == "equal" else STUDY
+    unlabelled = [frame for frame in range(len(project)) if frame not in truth]
+    unchecked = dict(sorted(truth.items()))
     stops = sorted({min(stop, len(truth) - 1) for stop in stops})
-    for n, stop in enumerate(stops):
-        while len(objects) - len(left) < stop and (frame := project.next_frame(unknown)) is not None:
-            progress(n / len(stops))
-            spent_s += correct(project, frame, truth[frame]).seconds(delete_s, draw_s)
-            del left[frame]
+    spent_s = 0.0
+    points = []
+    for done, stop in enumerate(stops):
+        stage = step_of(progress, done, len(stops))
+        while len(truth) - len(unchecked) < stop:
+            stage(0)
+            frame = project.next_frame(unlabelled)
+            if frame is None:
+                break
+            spent_s += correct(project, frame, unchecked.pop(frame)).seconds(costs.delete_s, costs.draw_s)
         if not project.has_model():
             continue
-        sample = {frame: truth[frame] for frame in evenly(list(left), rest)}
-        scores, _ = evaluate(
-            project.models(),
-            project.frames,
-            sample,
-            portion(progress, n / len(stops), (n + 1) / len(stops)),
-            project.checked_work(),
+        sample = {frame: truth[frame] for frame in evenly(list(unchecked), rest)}
+        rest_work_left, best_rest_work_left = _work_left(project, sample, costs, stage)
+        real_s = rest_work_left * costs.draw_s * _count_objects(unchecked)
+        labelled_share = len(unchecked) / (len(unchecked) + len(unlabelled))
+        points.append(
+            LearningPoint(
+                frames=len(truth) - len(unchecked),
+                work_left=(spent_s + real_s) / (costs.draw_s * max(_count_objects(truth), 1)),
+                rest_work_left=rest_work_left,
+                best_rest_work_left=best_rest_work_left,
+                predicted_s=(project.outlook().correction_s or 0) * labelled_share,
+                real_s=real_s,
+            )
         )
-        in_sample = max(sum(objects[frame] for frame in sample), 1)
-        unlearned = in_sample - sum(score.corrections.objects for score in scores.values())
-        needed = Corrections.total(
-            [*(score.corrections for score in scores.values()), Corrections(0, unlearned, unlearned)]
-        )
-        least = (
-            np.sum([s.curve.least_work(delete_s, draw_s) * s.curve.objects for s in scores.values()])
-            + unlearned
-        )
-        rest_left = needed.work_left(delete_s, draw_s)
-        real_s = rest_left * draw_s * sum(left.values())
-        predicted_s = (project.outlook().correction_s or 0) * len(left) / (len(left) + len(unknown))
-        whole = (spent_s + real_s) / (draw_s * max(sum(objects.values()), 1))
-        stages.append(
-            Stage(len(objects) - len(left), whole, rest_left, float(least / in_sample), predicted_s, real_s)
-        )
-    return stages
+    return points
+
+
+def _count_objects(truth: Mapping[int, Sequence[Box]]) -> int:
+    return sum(not box.unsure for boxes in truth.values() for box in boxes)
+
+
+def _work_left(
+    project: Project, truth: Mapping[int, Sequence[Box]], costs: Costs, progress: Progress
+) -> tuple[float, float]:
+    """At the models' own thresholds, and at those that are best in hindsight."""
+    by_class, _ = evaluate(project.models(), project.frames, truth, progress, project.checked_work())
+    objects = max(_count_objects(truth), 1)
+    without_model = objects - sum(each.corrections.objects for each in by_class.values())
+    corrections = [each.corrections for each in by_class.values()]
+    total = Corrections.total([*corrections, Corrections(0, without_model, without_model)])
+    curves = [each.curve for each in by_class.values()]
+    least = sum(curve.least_work(costs.delete_s, costs.draw_s) * curve.objects for curve in curves)
+    return total.work_left(costs.delete_s, costs.draw_s), float(least + without_model) / objects

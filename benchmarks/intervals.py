@@ -1,0 +1,192 @@
+"""How often the intervals of counts hold the truth, and what an audit costs.
+
+python benchmarks/intervals.py record FOLDER OUT    (FOLDER holds data sets; this runs the forest on each)
+python benchmarks/intervals.py measure OUT          (this takes seconds, and needs no images)
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from common import DataSet, row, spread
+
+from napari_activeloc.boxes import Detections, as_edges
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.core.progress import silent
+from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.measure import appearance
+from napari_activeloc.measure.audit_plan import AuditPlan
+from napari_activeloc.measure.audit_result import units_needed
+from napari_activeloc.measure.comparison import Samples, compare_samples
+from napari_activeloc.measure.estimate import Estimate, before_audit, under_audit
+from napari_activeloc.measure.estimator import ErrorPrior, draw_order, expected_and_doubt
+from napari_activeloc.measure.evaluation import Corrections, Truth
+from napari_activeloc.measure.intervals import student_quantile
+from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, Unit
+from napari_activeloc.measure.wells import Well
+from napari_activeloc.settings import Settings
+from napari_activeloc.simulate import correct
+
+STOPS = (4, 16)
+MOST_FRAMES = 120
+AUDITS = 200
+WITHIN = 0.1
+
+
+def record(data, out):
+    """Each frame's truth and description, and at each stop its candidates and the held-out scores."""
+    frames = spread(list(data.truth), MOST_FRAMES)
+    label = data.labels[0]
+    stops = {}
+    with data.project(detector="hough", ordered=False) as project:
+        checked = []
+        while len(checked) < max(STOPS):
+            checked.append(project.next_frame([each for each in data.truth if each not in frames]))
+            correct(project, checked[-1], data.truth[checked[-1]])
+            if len(checked) in STOPS and project.has_model():
+                found = [project.detect(project.image(frame), silent) for frame in frames]
+                stops[len(checked)] = {
+                    "checked": [frames.index(frame) for frame in checked],
+                    "held_out": project.judge(label).held_out,
+                    "candidates": [[[*box.edges, box.score] for box in boxes] for boxes in found],
+                }
+        looks = [appearance.describe(np.atleast_3d(project.image(frame))).tolist() for frame in frames]
+    truth = [Truth.of(data.truth[frame], label).objects.tolist() for frame in frames]
+    (out / f"{data.name}.json").write_text(json.dumps({"truth": truth, "looks": looks, "stops": stops}))
+
+
+class Recording:
+    """One set after some frames were checked, as the estimator sees it."""
+
+    def __init__(self, recorded, stop):
+        state = recorded["stops"][str(stop)]
+        settings = Settings()
+        held_out = [HeldOutScores(*each) for each in state["held_out"]]
+        calibration = ScoreCalibration.fit(held_out, settings.threshold, STUDY, settings.fixed_threshold)
+        self.true = np.array([len(boxes) for boxes in recorded["truth"]], float)
+        self.is_checked = np.isin(np.arange(len(self.true)), state["checked"])
+        self.prior = ErrorPrior.fit(calibration).knowing(self.true[self.is_checked])
+        looks = np.array(recorded["looks"])
+        self.novelty = appearance.novelty(looks, looks[self.is_checked])
+        rows = []
+        for candidates, boxes in zip(state["candidates"], recorded["truth"], strict=True):
+            table = np.reshape(candidates, (-1, 5))
+            scan = calibration.calibrate(Detections(table[:, :4], table[:, 4]))
+            expected, doubt = expected_and_doubt(scan.probabilities, scan.missed)
+            shown = scan.found.edges[scan.found.scores >= scan.threshold]
+            corrections = Corrections.of(shown, Truth(as_edges(boxes), as_edges([])))
+            rows.append((expected.sum(), doubt.sum(), STUDY.look_s + corrections.seconds(*STUDY[:2])))
+        self.predicted, self.doubt, self.seconds = np.array(rows).T
+        self.wells = [Well("", "")] * len(self.true)
+        self.is_readable = np.ones(len(self.true), bool)
+
+    def spoil(self, rng):
+        """One unchecked frame in ten gets half again or more objects, which leave no trace in the others."""
+        spoiled = rng.choice(np.flatnonzero(~self.is_checked), len(self.true) // 10, replace=False)
+        extra = np.round(rng.uniform(0.5, 2, len(spoiled)) * self.true.mean())
+        self.true[spoiled] += extra
+        self.seconds[spoiled] += STUDY.draw_s * extra
+        return self
+
+    def tally(self, is_checked):
+        known = np.where(is_checked, self.true, 0)
+        columns = known, np.where(is_checked, known, self.predicted), self.doubt * ~is_checked
+        status = np.where(is_checked, CHECKED, PREDICTED)[:, None]
+        units = [Unit(frame) for frame in range(len(known))]
+        return Tally(units, ["object"], *(each[:, None] for each in columns), status, {})
+
+    def estimator(self):
+        return before_audit(self.tally(self.is_checked), self.wells, [self.prior], self.novelty)["object"]
+
+    def audit(self, rng):
+        """The interval when the audit asks for no more, the frames that it took, and its first forecast."""
+        first = self.estimator()
+        order = draw_order([first], rng)
+        columns = first.predicted[order, None], first.scales[order, None], first.is_unfamiliar[order]
+        plan = AuditPlan([Unit(frame) for frame in order.tolist()], *columns, [self.prior], None, True)
+        is_checked = self.is_checked.copy()
+        forecast = None
+        for done in range(len(order) + 1):
+            is_checked[order[:done]] = True
+            tally, estimators, _ = under_audit(self.tally(is_checked), self.wells, plan, self.is_readable)
+            estimate = Estimate(tally, self.wells, estimators, None, False, self.is_readable, order)
+            total = estimate.total(["object"], estimate.all_rows)
+            if forecast is None:
+                forecast = units_needed(estimate, order, WITHIN)
+            if total.is_within(WITHIN) and not units_needed(estimate, order, WITHIN):
+                break
+        return total, order[:done], forecast
+
+    def by_hand_s(self, rng):
+        """Drawing every box in random frames, until Student's interval for the total is as narrow."""
+        counts = rng.permutation(self.true)
+        for done in range(5, len(counts) + 1):
+            error = counts[:done].std(ddof=1) * np.sqrt((1 - done / len(counts)) / done)
+            if student_quantile(done - 1) * error <= WITHIN * counts[:done].mean() and counts[:done].any():
+                break
+        return done * STUDY.look_s + STUDY.draw_s * counts[:done].sum()
+
+
+def before_any_audit(recordings):
+    row("set", "frames", "checked", "true", "estimate", "error", "half width", "covers", "unfamiliar")
+    for name, recorded in recordings.items():
+        for stop in recorded["stops"]:
+            recording = Recording(recorded, stop)
+            estimator = recording.estimator()
+            total = estimator.total()
+            true = recording.true.sum()
+            cells = f"{total:.0f}", f"{total.value / true - 1:+.1%}", f"{total.above / total.value:.1%}"
+            covers = bool(total.low <= true <= total.high)
+            row(name, len(recording.true), stop, int(true), *cells, covers, estimator.is_unfamiliar.sum())
+
+
+def audits(recordings):
+    row("set", "checked", "cover", "frames", "first forecast", "time, against by hand")
+    rng = np.random.default_rng(0)
+    cases = {
+        (name, stop): Recording(each, stop) for name, each in recordings.items() for stop in each["stops"]
+    }
+    for name in {"blood", "nuclei"}.intersection(recordings):
+        cases[f"{name}, spoiled", "16"] = Recording(recordings[name], 16).spoil(rng)
+    for (name, stop), recording in cases.items():
+        totals, audited, forecasts = zip(*(recording.audit(rng) for _ in range(AUDITS)), strict=True)
+        true = recording.true.sum()
+        cover = np.mean([total.low - 1e-6 <= true <= total.high + 1e-6 for total in totals])
+        seconds = np.mean([recording.seconds[rows].sum() for rows in audited])
+        by_hand = np.mean([recording.by_hand_s(rng) for _ in range(AUDITS)])
+        lengths = round(np.median([len(rows) for rows in audited])), round(np.median(forecasts))
+        row(name, stop, f"{cover:.1%}", *lengths, seconds / by_hand)
+
+
+def plates(runs=2000):
+    """Wells differ by 25% around their condition's index, and each holds about 400 cells."""
+    row("wells", "control's index", "no difference is called significant", "a fivefold rise is covered")
+    rng = np.random.default_rng(0)
+
+    def indices(mean, wells):
+        cells = rng.poisson(400, wells)
+        return rng.binomial(cells, rng.gamma(16, mean / 16, wells)) / cells
+
+    for wells, mean in [(3, 0.03), (6, 0.03), (12, 0.03), (6, 0.005)]:
+        alike = [compare_samples(Samples(indices(mean, wells), indices(mean, wells))) for _ in range(runs)]
+        risen = [
+            compare_samples(Samples(indices(5 * mean, wells), indices(mean, wells))) for _ in range(runs)
+        ]
+        significant = np.mean([each.p_value is not None and each.p_value < 0.05 for each in alike])
+        covered = np.mean([bool(each.ratio) and each.ratio.low <= 5 <= each.ratio.high for each in risen])
+        row(wells, f"{mean:.1%}", f"{significant:.1%}", f"{covered:.1%}")
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[-1])
+    if sys.argv[1] == "record":
+        out.mkdir(exist_ok=True)
+        for about in sorted(Path(sys.argv[2]).glob("*/dataset.json")):
+            record(DataSet(about.parent), out)
+    else:
+        recordings = {path.stem: json.loads(path.read_text()) for path in sorted(out.glob("*.json"))}
+        before_any_audit(recordings)
+        audits(recordings)
+        plates()

@@ -1,0 +1,183 @@
+"""The estimators of all classes over one state of a project, and the index that follows from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_activeloc.inference.proposals import ClassPairs
+from napari_activeloc.measure import intervals
+from napari_activeloc.measure.appearance import UNFAMILIAR
+from napari_activeloc.measure.audit_plan import AuditPlan
+from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, rows_by
+from napari_activeloc.measure.wells import Well
+
+_MOST_STRAYS = 10
+"""An audit lapses once the user has checked more units beside its order than this, and than in it. The
+model has then learned so much that its present predictions serve better than the audit's. A guess."""
+_LOOK_AHEAD = 5
+"""A unit this far past the checked ones in the order is no stray: the user has passed over a few."""
+
+
+class Index(NamedTuple):
+    """The ratio of two sets of classes, such as mitotic over mitotic and interphase."""
+
+    part: list[str]
+    whole: list[str]
+
+    def of(self, totals: Mapping[str, float]) -> float | None:
+        whole = sum(totals[label] for label in self.whole)
+        return sum(totals[label] for label in self.part) / whole if whole else None
+
+    def each_object_once(self, overlapping: ClassPairs) -> Index:
+        """Where mitotic cells are boxed as cells too, "all" is the cells alone."""
+        others = [label for label in self.whole if label not in self.part]
+        nested = {label for label in self.part if any((label, other) in overlapping for other in others)}
+        return Index(self.part, [label for label in self.whole if label not in nested])
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Every number that the project gives comes from here. `rows` are rows of the tally's units."""
+
+    tally: Tally
+    wells: list[Well]
+    """Of each unit."""
+    estimators: dict[str, ClassEstimator]
+    index: Index | None
+    is_share: bool
+    """Whether each object of the index's part is in its whole."""
+    is_readable: np.ndarray
+    order: np.ndarray | None = None
+    """The rows in the audit's order. None without an audit."""
+
+    @cached_property
+    def all_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.is_readable | (self.tally.status == CHECKED).all(1))
+
+    @cached_property
+    def rows_of_frames(self) -> dict[int, np.ndarray]:
+        return rows_by([unit.frame for unit in self.tally.units])
+
+    @property
+    def audited(self) -> int:
+        audited = next(iter(self.estimators.values())).audited
+        return 0 if audited is None else len(audited)
+
+    def is_counted(self, label: str, rows: np.ndarray) -> np.ndarray:
+        return self.tally.status[rows, self.tally.labels.index(label)] >= PREDICTED
+
+    def total(self, labels: Sequence[str], rows: np.ndarray) -> Interval:
+        """It has no upper limit while any of the units is neither checked nor predicted."""
+        totals = [self._class_total(label, rows) for label in labels]
+        value = sum(each.value for each in totals)
+        below = math.hypot(*(each.below for each in totals))
+        return Interval(value, value - below, value + math.hypot(*(each.above for each in totals)))
+
+    def index_of(self, rows: np.ndarray) -> Interval | None:
+        """None without an index, or while its whole is less than one object."""
+        if self.index is None:
+            return None
+        part = self.total(self.index.part, rows)
+        whole = self.total(self.index.whole, rows)
+        if whole.value < 1:
+            return None
+        if set(self.index.part) <= set(self.index.whole):
+            rest = [label for label in self.index.whole if label not in self.index.part]
+            return intervals.share(part, self.total(rest, rows))
+        return intervals.ratio(part, whole).clipped(1 if self.is_share else math.inf)
+
+    def after_auditing(self, rows: np.ndarray) -> Estimate:
+        """A forecast. See `ClassEstimator.after_auditing`."""
+        estimators = {label: each.after_auditing(rows) for label, each in self.estimators.items()}
+        return replace(self, estimators=estimators, tally=_as_predicted(self.tally, self.all_rows))
+
+    def _class_total(self, label: str, rows: np.ndarray) -> Interval:
+        estimator = self.estimators[label]
+        is_counted = self.is_counted(label, rows)
+        total = estimator.total(rows[is_counted])
+        if is_counted.all():
+            return total
+        drafted = float(estimator.known[rows[~is_counted]].sum())
+        return Interval(total.value + drafted, total.value - total.below + drafted, math.inf)
+
+
+def before_audit(
+    tally: Tally, wells: Sequence[Well], priors: Sequence[ErrorPrior], novelty: np.ndarray
+) -> dict[str, ClassEstimator]:
+    """From the stored predictions. `novelty` is of each unit."""
+    estimators = {}
+    for column, (label, prior) in enumerate(zip(tally.labels, priors, strict=True)):
+        status = tally.status[:, column]
+        is_predicted = status >= PREDICTED
+        predicted = np.where(is_predicted, tally.predicted[:, column], tally.known[:, column])
+        is_inherited = not (status == CHECKED).any()
+        scales = prior.scales(
+            predicted, tally.doubt[:, column], np.where(is_predicted, novelty, 1), is_inherited
+        )
+        estimators[label] = ClassEstimator(
+            tally.known[:, column],
+            status == CHECKED,
+            predicted,
+            scales,
+            _condition_numbers(wells),
+            novelty >= UNFAMILIAR,
+            prior,
+        )
+    return estimators
+
+
+def under_audit(
+    tally: Tally, wells: Sequence[Well], plan: AuditPlan, is_readable: np.ndarray
+) -> tuple[Tally, dict[str, ClassEstimator], np.ndarray] | None:
+    """With the audit's predictions, and its order as rows. None if the audit no longer holds."""
+    row_of = {unit: row for row, unit in enumerate(tally.units)}
+    kept = [place for place, unit in enumerate(plan.units) if unit in row_of]
+    order = np.array([row_of[plan.units[place]] for place in kept], int)
+    is_checked = (tally.status == CHECKED).all(1)
+    if np.setdiff1d(np.flatnonzero(is_readable & ~is_checked), order).size:
+        return None
+    audited = order[np.logical_and.accumulate(is_checked[order])]
+    strays = is_checked[order[is_checked[order].sum() + _LOOK_AHEAD :]].sum()
+    if strays > max(_MOST_STRAYS, len(audited)):
+        return None
+
+    def at_rows(planned: np.ndarray, otherwise: float) -> np.ndarray:
+        values = np.full(len(tally.units), otherwise, planned.dtype)
+        values[order] = planned[kept]
+        return values
+
+    estimators = {
+        label: ClassEstimator(
+            tally.known[:, column],
+            tally.status[:, column] == CHECKED,
+            at_rows(plan.predicted[:, column], 0),
+            at_rows(plan.scales[:, column], 1),
+            _condition_numbers(wells),
+            at_rows(plan.is_unfamiliar, False),
+            plan.priors[column],
+            audited,
+        )
+        for column, label in enumerate(tally.labels)
+    }
+    if plan.has_predictions or len(audited):
+        tally = _as_predicted(tally, order)
+    return tally, estimators, order
+
+
+def _as_predicted(tally: Tally, rows: np.ndarray) -> Tally:
+    status = tally.status.copy()
+    status[rows] = status[rows].clip(min=PREDICTED)
+    return replace(tally, status=status)
+
+
+def _condition_numbers(wells: Sequence[Well]) -> np.ndarray:
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(well.condition, len(numbers)) for well in wells])

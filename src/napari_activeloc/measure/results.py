@@ -1,0 +1,201 @@
+"""All the counts of a project at one moment: by frame, well and condition, and against the control."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.formats import write_table
+from napari_activeloc.measure.audit_result import AuditResult
+from napari_activeloc.measure.comparison import Contrast, Repeats
+from napari_activeloc.measure.estimate import Estimate
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.summary import Summary, WellResult, by_condition
+from napari_activeloc.measure.tally import CHECKED, PREDICTED, WEAKEST_FIRST, Status
+from napari_activeloc.store.project_store import ProjectStore
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """One class in one frame. A z stack has one row, under its first plane."""
+
+    frame: int
+    label: str
+    count: float | None
+    """Exact if checked, and an estimate if predicted. Otherwise None."""
+    status: Status
+    image: str
+    well: str
+    condition: str
+    time_s: float | None = None
+    per_mm2: float | None = None
+    per_mm3: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """The count's 95% interval."""
+    index_percent: float | None = None
+    """Of the frame, and so the same in each of its rows."""
+    unfamiliar: bool = False
+    """Whether the frame looks unlike any that was checked, so that its estimate means little."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the window, the command line and the report all show."""
+
+    table: list[Count]
+    totals: dict[str, Interval]
+    index: Interval | None
+    """Of all frames together, as a share."""
+    wells: list[WellResult]
+    conditions: list[Summary]
+    control: str | None
+    repeats: Repeats
+    contrasts: list[Contrast]
+    audit: AuditResult | None
+
+    @property
+    def titles(self) -> list[str]:
+        """Of the values that wells have. The first is the main one: the index, if there is one."""
+        ordered = sorted(self.wells, key=lambda well: -len(well.values))
+        return list(dict.fromkeys(title for well in ordered for title in well.values))
+
+    @property
+    def unfamiliar_frames(self) -> list[int]:
+        return sorted({row.frame for row in self.table if row.unfamiliar})
+
+    @property
+    def uncounted_frames(self) -> list[int]:
+        return sorted({row.frame for row in self.table if row.count is None})
+
+    def save_tables(self, folder: PathLike) -> list[Path]:
+        """By frame, well and condition, the comparisons, and the wells in columns for Prism."""
+        folder = Path(folder).expanduser()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ActiveLocError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+        writers = {
+            "frames.csv": lambda path: write_counts(path, self.table),
+            "wells.csv": self._write_wells,
+            "conditions.csv": self._write_conditions,
+            "comparisons.csv": self._write_contrasts,
+            "wells-in-columns.csv": self._write_columns,
+        }
+        for name, write in writers.items():
+            write(folder / name)
+        return [folder / name for name in writers]
+
+    def _write_wells(self, path: Path) -> None:
+        names = ["well", "condition", "checked_frames", "predicted_frames"]
+        totals = [f"{label} total" for label in self.totals]
+        rows = (
+            [
+                *attrgetter(*names)(well),
+                *_cells(map(well.values.get, self.titles)),
+                *_cells(map(well.totals.get, self.totals)),
+            ]
+            for well in self.wells
+        )
+        write_table(path, [*names, *_bounded(self.titles + totals)], rows)
+
+    def _write_conditions(self, path: Path) -> None:
+        names = ["condition", "wells", "checked_frames", "predicted_frames"]
+        rows = (
+            [*attrgetter(*names)(each), *_cells(map(each.values.get, self.titles))]
+            for each in self.conditions
+        )
+        write_table(path, [*names, *_bounded(self.titles)], rows)
+
+    def _write_contrasts(self, path: Path) -> None:
+        before = ["title", "condition", "control", "repeats", "control_repeats"]
+        after = ["p_value", "adjusted_p_value", "note"]
+        rows = (
+            [*attrgetter(*before)(each), *_cells([each.ratio, each.difference]), *attrgetter(*after)(each)]
+            for each in self.contrasts
+        )
+        write_table(path, ["value", *before[1:], *_bounded(["ratio", "difference"]), *after], rows)
+
+    def _write_columns(self, path: Path) -> None:
+        conditions = dict(sorted(by_condition(self.wells).items()))
+        rows = []
+        for title in self.titles:
+            columns = [
+                [round(well.values[title].value, 4) for well in wells if title in well.values]
+                for wells in conditions.values()
+            ]
+            for place in range(max(map(len, columns))):
+                rows.append([title, *(column[place] if place < len(column) else None for column in columns)])
+        write_table(path, ["value", *conditions], rows)
+
+
+def write_counts(path: PathLike, table: Sequence[Count]) -> None:
+    columns = [field.name for field in fields(Count)]
+    write_table(path, columns, map(attrgetter(*columns), table))
+
+
+def by_frame(rows: Iterable[Count]) -> dict[int, dict[str, Count]]:
+    frames: dict[int, dict[str, Count]] = defaultdict(dict)
+    for row in rows:
+        frames[row.frame][row.label] = row
+    return dict(frames)
+
+
+def count_table(estimate: Estimate, store: ProjectStore) -> list[Count]:
+    return [row for frame in estimate.rows_of_frames for row in _frame_counts(estimate, store, frame)]
+
+
+def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterator[Count]:
+    rows = estimate.rows_of_frames[frame]
+    extent = estimate.tally.extents.get(frame)
+    statuses = dict(zip(estimate.tally.labels, estimate.tally.status[rows].min(0).tolist(), strict=True))
+    totals = {
+        label: estimate.estimators[label].total(rows)
+        for label, status in statuses.items()
+        if status >= PREDICTED
+    }
+    index = None
+    if estimate.index and totals.keys() >= {*estimate.index.part, *estimate.index.whole}:
+        values = {label: total.value for label, total in totals.items()}
+        if sum(values[label] for label in estimate.index.whole) >= 1:
+            index = min(estimate.index.of(values) or 0, 1 if estimate.is_share else np.inf)
+
+    for label, status in statuses.items():
+        about = (WEAKEST_FIRST[status], store.shown_name(frame), *estimate.wells[rows[0]])
+        time_s = extent.info.time_s if extent else None
+        if label not in totals:
+            yield Count(frame, label, None, *about, time_s)
+            continue
+        count, low, high = (round(each or 0, None if status == CHECKED else 2) for each in totals[label])
+        yield Count(
+            frame,
+            label,
+            count,
+            *about,
+            time_s,
+            per_mm2=round(count / extent.mm2, 2) if extent and extent.mm2 else None,
+            per_mm3=round(count / extent.mm3, 2) if extent and extent.mm3 else None,
+            low=low,
+            high=high,
+            index_percent=None if index is None else round(100 * index, 3),
+            unfamiliar=status == PREDICTED and bool(estimate.estimators[label].is_unfamiliar[rows].any()),
+        )
+
+
+def _bounded(titles: Iterable[str]) -> list[str]:
+    return [f"{title}{ending}" for title in titles for ending in ("", " low", " high")]
+
+
+def _cells(values: Iterable[Interval | None]) -> list[float | None]:
+    """A bound that does not exist, or is infinite, is an empty cell."""
+    numbers = [number for value in values for number in value or (None,) * 3]
+    return [round(number, 4) if number is not None and np.isfinite(number) else None for number in numbers]

@@ -1,0 +1,85 @@
+"""How the detector did on frames before it learned from them, with examples of its mistakes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from napari_activeloc.boxes import Box, as_edges, match, overlaps_any
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.learning.model_manager import ModelManager
+from napari_activeloc.learning.plan import Step
+from napari_activeloc.store.project_store import ProjectStore
+
+_RECENT_FRAMES = 10
+"""Earlier frames were tried on a much weaker model. More give steadier figures, and understate it more."""
+
+
+class Mistake(NamedTuple):
+    """A proposal that the user did not keep, or an object that was not proposed."""
+
+    frame: int
+    box: Box
+    kind: Literal["wrong", "missed"]
+
+
+class Validation(NamedTuple):
+    """One class's proposals in its latest held-out frames, at the present threshold."""
+
+    frames: int
+    right: int
+    wrong: int
+    missed: int
+    detectors: tuple[str, ...]
+    examples: list[Mistake]
+
+    @property
+    def precision(self) -> float | None:
+        return self.right / (self.right + self.wrong) if self.right + self.wrong else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.right / (self.right + self.missed) if self.right + self.missed else None
+
+
+def validate(store: ProjectStore, model_manager: ModelManager, progress: Progress) -> dict[str, Validation]:
+    """By class, for those that have a model."""
+    snapshot = model_manager.snapshot(progress)
+    validations = {}
+    for label, calibration in snapshot.models.calibrations.items():
+        ensemble = snapshot.models.models[label]
+        steps = model_manager.steps(snapshot.class_ids[label], ensemble.leader.detector_name)
+        validations[label] = Validation(
+            *_outcomes(calibration),
+            tuple(model.detector_name for model in ensemble.members),
+            list(_mistakes(store, label, steps, calibration.threshold)),
+        )
+    return validations
+
+
+def _outcomes(calibration: ScoreCalibration) -> tuple[int, int, int, int]:
+    """The numbers of frames, and of right, wrong and missed boxes."""
+    held_out = [each for each in calibration.held_out if each.complete][-_RECENT_FRAMES:]
+    right = sum(score >= calibration.threshold for each in held_out for score in each.objects)
+    wrong = sum(score >= calibration.threshold for each in held_out for score in each.wrong)
+    objects = sum(len(each.objects) + each.missed for each in held_out)
+    return len(held_out), right, wrong, objects - right
+
+
+def _mistakes(store: ProjectStore, label: str, steps: Sequence[Step], threshold: float) -> Iterator[Mistake]:
+    marks_of = {marks.part: marks for step in steps for marks in step.marks}
+    tried = [each for step in steps for each in step.held_out if each.scores.complete and each.part]
+    for held_out in tried[-_RECENT_FRAMES:]:
+        marks = marks_of.get(held_out.part) if held_out.part else None
+        frame = store.readable_frame(marks.frame_id) if marks and marks.complete else None
+        if marks is None or frame is None:
+            continue
+        found = held_out.detections()
+        shown = found.edges[found.scores >= threshold]
+        objects = as_edges([each[:4] for each in marks.objects])
+        unsure = as_edges([each[:4] for each in marks.unsure])
+        wrong = shown[(match(shown, objects) < 0) & ~overlaps_any(shown, unsure)]
+        missed = objects[match(objects, shown) < 0]
+        yield from (Mistake(frame, Box(*edges, label), "wrong") for edges in wrong.tolist())
+        yield from (Mistake(frame, Box(*edges, label), "missed") for edges in missed.tolist())

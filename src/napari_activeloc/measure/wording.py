@@ -1,0 +1,81 @@
+"""Results as sentences, the same in the window, on the command line and in the report."""
+
+from __future__ import annotations
+
+import math
+
+from napari_activeloc.measure.comparison import Contrast
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.results import Results
+from napari_activeloc.measure.summary import INDEX
+
+_MOST_CONTRASTS = 3
+"""More conditions than this are left to the table."""
+
+
+def shown(interval: Interval | None, decimals: int | None = None) -> str:
+    """To about three figures, and without bounds where it is exact."""
+    if interval is None:
+        return ""
+    if decimals is None:
+        size = abs(interval.value) or interval.above
+        decimals = min(max(2 - math.floor(math.log10(size)), 0), 5) if 0 < size < math.inf else 0
+    return format(interval.value if interval.is_exact else interval, f",.{decimals}f")
+
+
+def shown_p(p_value: float | None) -> str:
+    if p_value is None:
+        return ""
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
+def totals(results: Results) -> list[str]:
+    """A line for each class, and one for the index."""
+    lines = [f"{label}: {shown(total, 0)}" for label, total in results.totals.items()]
+    if results.index is not None:
+        lines.append(f"{INDEX}: {shown(results.index.scaled(100))}")
+    return lines
+
+
+def basis(results: Results) -> str:
+    """What the intervals rest on."""
+    if uncounted := len(results.uncounted_frames):
+        return f"{uncounted:,} of the frames {'is' if uncounted == 1 else 'are'} not counted yet."
+    if all(total.is_exact for total in results.totals.values()):
+        return "Every frame was checked, so the counts are exact."
+    if results.audit is not None:
+        return f"Brackets hold 95% intervals, from a random audit with {results.audit.audited} checked."
+    return "Brackets hold 95% intervals, from how the detector did on frames that it had not learned from."
+
+
+def answer(results: Results) -> list[str]:
+    """The main value against the control or, without one, over all frames."""
+    contrasts = [each for each in results.contrasts if each.title == results.titles[0]]
+    if not contrasts:
+        frames = len({row.frame for row in results.table})
+        counts = " and ".join(f"{shown(total, 0)} {label}" for label, total in results.totals.items())
+        sentence = f"The count in {frames:,} frame{'s' * (frames != 1)} is {counts}."
+        if results.index is not None:
+            sentence += f" The index is {shown(results.index.scaled(100))} percent."
+        return [sentence]
+    contrasts.sort(key=lambda each: 2 if each.p_value is None else each.p_value)
+    sentences = [_contrast(each, results) for each in contrasts[:_MOST_CONTRASTS]]
+    if len(contrasts) > _MOST_CONTRASTS:
+        sentences.append(f"These are the clearest of {len(contrasts)} comparisons.")
+    return sentences
+
+
+def _contrast(contrast: Contrast, results: Results) -> str:
+    means = {each.condition: each.values.get(contrast.title) for each in results.conditions}
+    subject = "The index (%)" if contrast.title == INDEX else f"The count of {contrast.title}"
+    sentence = f"{subject} is {shown(means[contrast.condition])} in {contrast.condition}"
+    sentence += f", against {shown(means[contrast.control])} in {contrast.control}"
+    repeats = f"{contrast.repeats} and {contrast.control_repeats} {results.repeats}"
+    if contrast.p_value is None:
+        return f"{sentence} ({repeats}: {contrast.note})."
+    if contrast.ratio is None:
+        size = f"a difference of {shown(contrast.difference)}"
+    else:
+        size = f"{shown(contrast.ratio, 2)} times as much"
+    adjusted = "" if contrast.adjusted_p_value == contrast.p_value else "adjusted "
+    return f"{sentence}: {size}, with {adjusted}{shown_p(contrast.adjusted_p_value)} over {repeats}."

@@ -1,0 +1,204 @@
+"""Counting and finishing: the results, and the audit that makes them exact enough."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from psygnal import Signal
+
+from napari_activeloc.core.progress import Progress, portion
+from napari_activeloc.measure import wording
+from napari_activeloc.measure.audit_result import USUAL_PRECISION
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.results import Count, Results, by_frame
+from napari_activeloc.measure.summary import INDEX
+from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.wording import counted
+
+Grouping = Literal["conditions", "wells", "frames"]
+
+_MOST_ROWS = 1000
+"""A longer table would take long to fill. The saved files have all rows."""
+
+
+class TextTable(NamedTuple):
+    """Results as cells."""
+
+    titles: list[str]
+    rows: list[list[str]]
+    frames: list[int]
+    """The frame of each row, if rows are frames."""
+
+
+class Counting:
+    """Keeps the results of one project, and runs its audit until they are as exact as the user asked."""
+
+    changed = Signal()
+
+    def __init__(self, controller: ProjectController) -> None:
+        self._controller = controller
+        self._project = controller.project
+        self._review = controller.frame_review
+        self._runner = controller.tasks.runner()
+        self.results: Results | None = None
+        self.within = USUAL_PRECISION
+        self._forecast: int | None = None
+        controller.results_changed.connect(self._follow_audit)
+
+    @property
+    def headline(self) -> str:
+        results = self.results
+        if results is None:
+            return "Counting…"
+        lines = wording.answer(results) if results.contrasts else wording.totals(results)
+        return "\n".join([*lines, wording.basis(results)])
+
+    @property
+    def has_audit(self) -> bool:
+        return self.results is not None and self.results.audit is not None
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether nothing more needs checking."""
+        results = self.results
+        if results is None:
+            return False
+        if results.audit is not None:
+            return not results.audit.frames_needed
+        return all(total.is_exact for total in results.totals.values())
+
+    @property
+    def audit_action(self) -> str:
+        """What `toggle_audit` would do."""
+        if self._review.is_auditing:
+            return "Pause"
+        return "Go on checking" if self.has_audit else "Check until it is that exact"
+
+    @property
+    def audit_status(self) -> str:
+        audit = self.results.audit if self.results else None
+        if audit is not None and audit.frames_needed:
+            return f"{audit.audited} checked at random. About {audit.frames_needed} more will do."
+        if self.is_finished:
+            return f"Done: the result is within ±{self.within:.0%}." if audit else ""
+        if self._forecast is not None:
+            return f"That takes about {counted(self._forecast, 'frame')}, drawn at random."
+        return "You check frames drawn at random, and the counts are corrected by them."
+
+    def refresh(self) -> None:
+        self._runner.run(partial(self._compute, self.within), self._take)
+
+    def set_within(self, share: float) -> None:
+        self.within = share
+        self.refresh()
+
+    def toggle_audit(self) -> None:
+        def toggle(_: object = None) -> None:
+            self._controller.activate(self._review)
+            self._review.set_auditing(not self._review.is_auditing)
+            self.refresh()
+
+        if self.has_audit:
+            toggle()
+        else:
+            start = partial(self._project.audit.start, None)
+            self._controller.commands.start("Preparing the audit", start, toggle)
+
+    def discard_audit(self) -> None:
+        self._controller.commands.edit(self._project.audit.discard)
+
+    def go_to_unfamiliar(self) -> None:
+        """To the next such frame after the one in view."""
+        frames = self.results.unfamiliar_frames if self.results else []
+        state = self._controller.state
+        if frames:
+            state.go_to(next((frame for frame in frames if frame > (state.frame or 0)), frames[0]))
+
+    def table(self, grouping: Grouping) -> TextTable:
+        results = self.results
+        if results is None:
+            return TextTable([], [], [])
+        if grouping == "frames":
+            return _frame_table(results)
+        if grouping == "wells":
+            names = ["well", "condition"]
+            groups = [([well.well, well.condition], well.values) for well in results.wells]
+        else:
+            names = ["condition", "wells"]
+            groups = [([each.condition, str(each.wells)], each.values) for each in results.conditions]
+        titles = results.titles
+        rows = [
+            [*cells, *(wording.shown(values.get(title)) for title in titles)]
+            for cells, values in groups[:_MOST_ROWS]
+        ]
+        return TextTable(names + titles, rows, [])
+
+    def counting_all(self, write: Callable[[Path, Progress], object]) -> Callable[[Path, Progress], None]:
+        """The same writer, after detecting in the frames that are not counted yet."""
+
+        def predict_and_write(path: Path, progress: Progress) -> None:
+            if self._project.audit.result() is None:
+                self._project.counts.predict_rest(portion(progress, 0, 0.8))
+            write(path, portion(progress, 0.8, 1))
+
+        return predict_and_write
+
+    def count_other_images(self, images: Path, folder: Path) -> None:
+        """Apply this project's model to another experiment, and save its results into the folder."""
+
+        def work(progress: Progress) -> Results:
+            from napari_activeloc.report import open_experiment, save_results  # matplotlib is slow to import
+
+            with open_experiment(self._project, images, folder, None, portion(progress, 0, 0.1)) as other:
+                other.predict(portion(progress, 0.1, 0.9))
+                return save_results(other, folder, portion(progress, 0.9, 1))
+
+        def done(results: Results) -> None:
+            self._controller.messages.info(f"{wording.answer(results)[0]} The results are in {folder}.")
+
+        self._controller.commands.start("Counting the other images", work, done)
+
+    def _compute(self, within: float, progress: Progress) -> tuple[Results, int | None]:
+        results = self._project.counts.results(portion(progress, 0, 0.6), wait=False, within=within)
+        if results.audit is not None or results.uncounted_frames:
+            return results, None
+        return results, self._project.audit.forecast(within, portion(progress, 0.6, 1), wait=False)
+
+    def _take(self, computed: tuple[Results, int | None]) -> None:
+        was_audited = self.has_audit
+        self.results, self._forecast = computed
+        if self._review.is_auditing and (self.is_finished or (was_audited and not self.has_audit)):
+            self._review.set_auditing(False)
+            if self.is_finished:
+                self._controller.messages.info("The counts are exact enough now. Save the results in Counts.")
+        self.changed.emit()
+
+    def _follow_audit(self) -> None:
+        """It must stop in time even while its page is out of view."""
+        if self._review.is_auditing:
+            self.refresh()
+
+
+def _frame_table(results: Results) -> TextTable:
+    frames = by_frame(results.table).items()
+    counted_frames = ((f, row) for f, row in frames if any(each.count is not None for each in row.values()))
+    shown = dict(islice(counted_frames, _MOST_ROWS))
+    has_index = any(row.index_percent is not None for row in results.table)
+    rows = []
+    for frame, row in shown.items():
+        cells = [str(frame), *map(_count_cell, row.values())]
+        if has_index:
+            index = next(iter(row.values())).index_percent
+            cells.append("" if index is None else f"{index:.1f}")
+        rows.append([*cells, ", ".join(dict.fromkeys(each.status for each in row.values()))])
+    return TextTable(["frame", *results.totals, *[INDEX] * has_index, "status"], rows, list(shown))
+
+
+def _count_cell(row: Count) -> str:
+    if row.count is None:
+        return ""
+    return wording.shown(Interval(row.count, row.low, row.high), 0 if row.status == "checked" else 1)

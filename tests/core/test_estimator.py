@@ -1,0 +1,144 @@
+"""The statistics behind counts, on numbers alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import scene
+from scipy import ndimage, stats
+
+from napari_activeloc.boxes import Detections, as_edges
+from napari_activeloc.core.scan import Scan
+from napari_activeloc.measure import appearance, intervals
+from napari_activeloc.measure.comparison import Samples, compare_samples
+from napari_activeloc.measure.counting import once_each, share_between_classes
+from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior, draw_order, error_scale
+from napari_activeloc.measure.intervals import Interval
+
+
+def square(x):
+    return [x, 0, x + 20, 20]
+
+
+def unaudited(predicted, conditions=None):
+    nothing = np.zeros(len(predicted))
+    conditions = nothing.astype(int) if conditions is None else conditions
+    scales = error_scale(predicted, predicted / 10)
+    prior = ErrorPrior(0.4, 0.4, 8)
+    return ClassEstimator(nothing, nothing > 0, predicted, scales, conditions, nothing > 0, prior)
+
+
+def audited(first, true, rows):
+    is_checked = np.isin(np.arange(len(true)), rows)
+    return replace(first, known=true * is_checked, is_checked=is_checked, audited=rows)
+
+
+def until_within(first, true, rng):
+    order = draw_order([first], rng)
+    totals = (audited(first, true, order[:count]).total() for count in range(5, len(order) + 1))
+    return next(total for total in totals if total.is_within(0.1))
+
+
+def colonies(rng):
+    return np.full(100, 9.0), 9.0 + 16 * (np.arange(100) < 10)
+
+
+def biased(rng):
+    true = rng.poisson(rng.gamma(3, 10, 150))
+    return 0.7 * rng.binomial(true, 0.9) + rng.poisson(1, 150), true
+
+
+def rare(rng):
+    true = rng.poisson(1.5, 60)
+    return rng.binomial(true, 0.5) + rng.random(60), true
+
+
+@pytest.mark.parametrize("errors", [colonies, biased, rare])
+def test_an_audit_that_stops_as_soon_as_it_looks_good_still_covers(errors):
+    rng = np.random.default_rng(0)
+    predicted, true = errors(rng)
+    totals = [until_within(unaudited(predicted), true, rng) for _ in range(100)]
+    assert sum(total.low <= true.sum() <= total.high for total in totals) >= 92
+
+
+def test_an_audit_draws_from_each_condition_and_corrects_each():
+    rng = np.random.default_rng(0)
+    conditions = np.repeat([0, 1], 100)
+    first = unaudited(np.full(200, 50.0), conditions)
+    true = rng.normal(np.where(conditions, 35, 50), 2)
+    order = draw_order([first], rng)
+    assert conditions[order[:10]].sum() == 5
+    estimator = audited(first, true, order[:60])
+    for rows in np.split(np.arange(200), 2):
+        total = estimator.total(rows)
+        assert total.low < true[rows].sum() < total.high
+    assert estimator.values[:100].mean() - estimator.values[100:].mean() > 10
+
+
+@given(*[st.floats(0, 1e4)] * 4)
+def test_a_share_and_its_bounds_stay_between_0_and_1(part, part_error, rest, rest_error):
+    def around(value, error):
+        return Interval(value, max(value - error, 0), value + error)
+
+    share = intervals.share(around(part, part_error), around(rest + 1, rest_error))
+    assert 0 <= share.low <= share.value + 1e-12
+    assert share.value <= share.high + 1e-12 <= 1 + 2e-12
+    assert share.value == pytest.approx(part / (part + rest + 1))
+
+
+def test_the_interval_across_wells_is_students():
+    values = [4.0, 6.5, 5.0, 7.0]
+    expected = stats.t.interval(0.95, 3, np.mean(values), stats.sem(values))
+    assert intervals.across(values)[1:] == pytest.approx(expected)
+    assert intervals.across([3.0]) == (3.0, None, None)
+
+
+def test_the_tests_are_welchs_and_the_paired_one_and_agree_with_the_ratio():
+    treated = np.array([5.1, 7.3, 6.2, 9.0])
+    control = np.array([2.0, 3.1, 2.2, 4.5])
+    welch = compare_samples(Samples(treated, control))
+    assert welch.p_value == pytest.approx(stats.ttest_ind(treated, control, equal_var=False).pvalue)
+    for bound in welch.ratio[1:]:
+        assert stats.ttest_ind(treated, bound * control, equal_var=False).pvalue == pytest.approx(0.05)
+    paired = compare_samples(Samples(treated, control, is_paired=True))
+    assert paired.p_value == pytest.approx(stats.ttest_rel(treated, control).pvalue)
+    assert compare_samples(Samples(treated, control, relative_bias=0.3)).p_value > welch.p_value
+
+
+def test_what_cannot_be_tested_says_so():
+    assert "too few" in compare_samples(Samples(np.array([3.0]), np.array([1.0, 2]))).note
+    assert compare_samples(Samples(np.full(3, 0.3), np.full(3, 0.1))).p_value is None
+    from_nothing = compare_samples(Samples(np.array([4.0, 5, 6]), np.zeros(3)))
+    assert (from_nothing.ratio, from_nothing.p_value < 0.05) == (None, True)
+
+
+def test_classes_share_an_object_unless_they_may_overlap():
+    def scan(probability):
+        scores = np.array([probability])
+        return Scan(Detections(as_edges(square(0)), scores, probabilities=scores), 0.3, 0)
+
+    def shared(scans, overlapping=()):
+        return [
+            each.probabilities[0] for each in share_between_classes(scans, frozenset(overlapping)).values()
+        ]
+
+    assert shared({"rare": scan(0.3), "common": scan(0.7)}) == pytest.approx([0.3, 0.7])
+    assert shared({"a": scan(0.6), "b": scan(0.9)}) == pytest.approx([0.4, 0.6])
+    assert shared({"a": scan(0.6), "b": scan(0.9)}, [("a", "b"), ("b", "a")]) == [0.6, 0.9]
+
+
+def test_a_cell_in_several_planes_counts_once():
+    planes = [[square(0)], [square(2), square(50)], [], [square(3)], [], [], [square(50)]]
+    assert once_each([Detections.certain(as_edges(plane)) for plane in planes]).tolist() == [0, 2, 4]
+
+
+def test_blank_blurred_and_stained_frames_are_unfamiliar():
+    images = [np.dstack([scene(seed, 6)[0]] * 3) for seed in range(8)]
+    blank = np.dstack([scene(9, 0)[0]] * 3)
+    blurred = ndimage.gaussian_filter(images[0], (4, 4, 0))
+    stained = images[0] * [1, 0.6, 0.9]
+    looks = np.array([appearance.describe(image) for image in [*images, blank, blurred, stained]])
+    is_unfamiliar = appearance.novelty(looks[3:], looks[:3]) >= appearance.UNFAMILIAR
+    assert is_unfamiliar.tolist() == [False] * 5 + [True] * 3
