@@ -157,6 +157,7 @@ def count_table(estimate: Estimate, store: ProjectStore) -> list[Count]:
 def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterator[Count]:
     rows = estimate.rows_of_frames[frame]
     extent = estimate.tally.extents.get(frame)
+    well = estimate.wells[int(rows[0])]
     statuses = dict(zip(estimate.tally.labels, estimate.tally.status[rows].min(0).tolist(), strict=True))
     totals = {
         label: estimate.estimators[label].total(rows)
@@ -170,7 +171,7 @@ def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterat
             index = min(estimate.index.of(values) or 0, 1 if estimate.is_share else np.inf)
 
     for label, status in statuses.items():
-        about = (WEAKEST_FIRST[status], store.shown_name(frame), *estimate.wells[rows[0]])
+        about = (WEAKEST_FIRST[status], store.shown_name(frame), well.name, well.condition)
         time_s = extent.info.time_s if extent else None
         if label not in totals:
             yield Count(frame, label, None, *about, time_s)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from napari_activeloc.boxes import Box, as_edges, match, overlaps_any
+from napari_activeloc.boxes import Box, as_bounds, box_of_bounds, match, overlaps_any
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.learning.model_manager import ModelManager
@@ -76,10 +76,10 @@ def _mistakes(store: ProjectStore, label: str, steps: Sequence[Step], threshold:
         if marks is None or frame is None:
             continue
         found = held_out.detections()
-        shown = found.edges[found.scores >= threshold]
-        objects = as_edges([each[:4] for each in marks.objects])
-        unsure = as_edges([each[:4] for each in marks.unsure])
+        shown = found.bounds[found.scores >= threshold]
+        objects = as_bounds(marks.objects)
+        unsure = as_bounds(marks.unsure)
         wrong = shown[(match(shown, objects) < 0) & ~overlaps_any(shown, unsure)]
         missed = objects[match(objects, shown) < 0]
-        yield from (Mistake(frame, Box(*edges, label), "wrong") for edges in wrong.tolist())
-        yield from (Mistake(frame, Box(*edges, label), "missed") for edges in missed.tolist())
+        yield from (Mistake(frame, box_of_bounds(bounds, label), "wrong") for bounds in wrong.tolist())
+        yield from (Mistake(frame, box_of_bounds(bounds, label), "missed") for bounds in missed.tolist())
