@@ -77,7 +77,7 @@ def part_within(shape: shapely.Geometry, window: Edges) -> shapely.Geometry:
 
 
 def has_area(shape: shapely.Geometry) -> bool:
-    return shape.area > _NEGLIGIBLE
+    return bool(shapely.area(shape) > _NEGLIGIBLE)
 
 
 def reaching_into(windows: np.ndarray, shape: shapely.Geometry) -> np.ndarray:

@@ -10,11 +10,11 @@ from functools import lru_cache, partial, reduce
 import numpy as np
 from cachetools import LRUCache
 
-from napari_activeloc.boxes import Box, Detections, Edges, as_edges, bounds_of
+from napari_activeloc.boxes import Box, Detections, Edges, areas, as_edges, bounds_of
 from napari_activeloc.core.compute import parallel_map, single_threaded_blas, thread_count
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
-from napari_activeloc.core.regions import boxes_centred_in
+from napari_activeloc.core.regions import boxes_centred_in, covers
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.images import Frames
@@ -29,8 +29,8 @@ from napari_activeloc.inference.stacks import clicked_slab, detect_in_stack
 from napari_activeloc.inference.tiling import Tile
 
 _CACHED_CANDIDATES = 400_000
-_MOST_TILES_AT_ONCE = 256
-"""About 400 megapixels. A search of more would take many minutes, and is lost if it is stopped."""
+_MOST_PIXELS_AT_ONCE = 400_000_000
+"""A search of more would take many minutes, and is lost if it is stopped."""
 _SMALL_FRAME = 3_000_000
 """In pixels. Several larger ones at once would take too much memory."""
 
@@ -216,7 +216,12 @@ class Predictor:
         pixels = self.pixels(frame)
         size = pixels.prepared_size(model.preparation)
         left, top, right, bottom = (round(edge * pixels.zoom(model.preparation)) for edge in region)
-        return model.tiling.tile_around((left, top, right, bottom), size)
+        tile = model.tiling.tile_around((left, top, right, bottom), size)
+        for field in pixels.fields(model.preparation):
+            if covers(tile.core, as_edges(field)):  # it must not look across a montage's seams
+                window = np.clip(tile.window, field[:2] * 2, field[2:] * 2)
+                return Tile(tile.core, tuple(window.tolist()))
+        return tile
 
     def _detect(
         self, model: Model, pixels: FramePixels, frame: int | None, tiles: Sequence[Tile], progress: Progress
@@ -257,7 +262,7 @@ def _detect_tile(model: Model, pixels: FramePixels, tile: Tile) -> Detections:
 
 
 def _tiles(model: Model, pixels: FramePixels, region: Edges | None) -> list[Tile]:
-    return model.tiling.tiles(pixels.prepared_size(model.preparation), _prepared(region, model, pixels))
+    return model.tiling.tiles_of_fields(pixels.fields(model.preparation), _prepared(region, model, pixels))
 
 
 def _prepared(region: Edges | None, model: Model, pixels: FramePixels) -> Edges | None:
@@ -267,7 +272,7 @@ def _prepared(region: Edges | None, model: Model, pixels: FramePixels) -> Edges 
 
 
 def _require_few(tiles: Sequence[Tile]) -> None:
-    if len(tiles) > _MOST_TILES_AT_ONCE:
+    if areas(as_edges([tile.core for tile in tiles])).sum() > _MOST_PIXELS_AT_ONCE:
         raise ActiveLocError(
             "This is too large to search at once. Give a smaller region, or let `predict` scan all of it."
         )

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -25,6 +26,7 @@ from napari_activeloc.inference.brightness import (
     sample_brightness,
 )
 from napari_activeloc.inference.depth_model import DepthModel
+from napari_activeloc.inference.montage import find_seams
 
 Window = tuple[int, int, int, int]
 
@@ -33,6 +35,8 @@ _WHOLE_PIXELS = 100_000_000
 _PATCHES, _PATCH_SIDE = 4, 256
 """Such a frame's levels come from a grid of this many patches each way."""
 _SAMPLED_SIDE = 2560
+_SAMPLED_SIDE_OF_SLIDE = 768
+"""Less, since a slide's pixels must be fetched and the first proposals wait for them."""
 _SAME_PIXEL_SIZE = 1.1
 """Detectors bear a smaller difference in scale, so it is not worth resampling."""
 _LARGEST_ZOOM = 8
@@ -128,7 +132,8 @@ class FramePixels:
         if region is None:
             x, y = centres(objects)[0]
             is_large = max(self.size) > _SAMPLED_SIDE
-            region = self._window_around(x, y, _SAMPLED_SIDE) if is_large else (0, 0, *self.size)
+            side = _SAMPLED_SIDE_OF_SLIDE if self._is_slide else _SAMPLED_SIDE
+            region = self._window_around(x, y, side) if is_large else (0, 0, *self.size)
         window = whole_pixels(region)
         parts = bands(self._sampled_planes(window))
         edges = objects[:, :4] - np.tile(window[:2], 2)
@@ -143,6 +148,21 @@ class FramePixels:
             for kept, sample in zip(before, samples, strict=True)
         ]
         return replace(preparation, brightness=tuple(after))
+
+    def fields(self, preparation: Preparation) -> list[Window]:
+        """The unrelated fields of a large montage, in the prepared image. Any other frame is one field."""
+        zoom = self.zoom(preparation)
+        xs, ys = (
+            [0, *(round(seam * zoom) for seam in seams), length]
+            for seams, length in zip(self._seams, self.prepared_size(preparation), strict=True)
+        )
+        return [(left, top, right, bottom) for top, bottom in pairwise(ys) for left, right in pairwise(xs)]
+
+    @cached_property
+    def _seams(self) -> tuple[list[int], list[int]]:
+        if self._is_slide or self.planes is not None or max(self.size) <= _SAMPLED_SIDE:
+            return [], []
+        return find_seams(self._stored((0, 0, *self.size)))
 
     def channel_mismatch(self, preparation: Preparation) -> str | None:
         """Why a model cannot be given this frame's channels, or None."""

@@ -59,6 +59,16 @@ class Tiling:
             for (top, bottom), (left, right) in product(rows, columns)
         ]
 
+    def tiles_of_fields(self, fields: Sequence[Window], region: Edges | None) -> list[Tile]:
+        """As `tiles`, for an image whose fields are each searched as an image of their own."""
+        tiles = []
+        for left, top, right, bottom in fields:
+            corner = np.array([left, top, left, top])
+            within = None if region is None else tuple(region - corner)
+            for tile in self.tiles((right - left, bottom - top), within):
+                tiles.append(Tile(*(tuple((corner + window).tolist()) for window in tile)))
+        return tiles
+
     def tile_around(self, core: Window, size: tuple[int, int]) -> Tile:
         margin = round(1.5 * self.largest) + 32
         left, top, right, bottom = core

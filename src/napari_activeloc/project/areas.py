@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import ArrayLike
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.working_area import Outline, WorkingArea, has_area, polygon_of
+from napari_activeloc.core.working_area import Outline, WorkingArea, has_area, part_within, polygon_of
 from napari_activeloc.project.checks import check_if_covered, uncheck
 from napari_activeloc.store.area_table import Area, Scope
 from napari_activeloc.store.project_store import ProjectStore, working_area
@@ -42,7 +42,7 @@ class Areas:
         if scope not in get_args(Scope):
             raise ActiveLocError(f"An area's scope is one of {', '.join(get_args(Scope))}, not {scope!r}.")
         corners = _corners(outline)
-        if not has_area(polygon_of(corners) & shapely.box(*self._store.whole_frame(frame))):
+        if not has_area(part_within(polygon_of(corners), self._store.whole_frame(frame))):
             raise ActiveLocError(f"The area encloses no part of frame {frame}.")
         with self._changing("ignore an area" if ignore else "add an area to work in", frame, scope):
             frame_id = self._store.frame_index.register(frame)
@@ -72,7 +72,9 @@ class Areas:
                     frame_id = store.frame_index.register(frame)
                     store.history.touch([frame_id])
                     whole = store.whole_frame(frame)
-                    opened = self.working(frame).within(whole) - working_area(old_areas).within(whole)
+                    opened = shapely.difference(
+                        self.working(frame).within(whole), working_area(old_areas).within(whole)
+                    )
                     if has_area(opened):
                         # A check from before the first area was of everything, and stands.
                         since = min(stored.edit for stored in old_areas)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import shapely
 
 from napari_activeloc.boxes import Edges, as_edges, centres
 from napari_activeloc.core.progress import Progress
@@ -49,7 +50,9 @@ class OpenRegions:
 
     def region_of(self, cell: np.ndarray) -> Edges:
         """The cell, cut down to what is open in it. A small frame stays whole."""
-        x_min, y_min, x_max, y_max = cell if self.is_whole else part_within(self._left, tuple(cell)).bounds
+        x_min, y_min, x_max, y_max = (
+            cell if self.is_whole else shapely.bounds(part_within(self._left, tuple(cell)))
+        )
         return whole_pixels((x_min, y_min, x_max, y_max))
 
     def following(self, last: Edges | None) -> np.ndarray:
@@ -82,7 +85,7 @@ class OpenRegions:
         step = self._object_side / _STEPS_ACROSS_OBJECT
         for cell in cells:
             progress(0)
-            window = self.region_of(cell)
+            window = whole_pixels(self.region_of(cell))
             yield cell, detail_share(self._pixels, self._preparation, window, step, self._has_pyramid)
 
     @cached_property

@@ -228,7 +228,7 @@ class CropReview(Review):
             reason = "A slide is too large to take in at once. Check it part by part in Annotate."
         elif state.is_drawing:
             reason = "Finish the shape first, or press Escape."
-        elif state.is_hidden or not state.seen.is_seen:
+        elif state.is_hidden or not (state.seen.has_shown((0, 0, *state.frame_size)) and state.seen.is_seen):
             state.view_requested.emit(None)
             reason = "Look at the whole image, then press the key again."
         else:

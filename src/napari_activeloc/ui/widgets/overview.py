@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import shapely
 from PIL import Image
 from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPixmap
@@ -131,11 +132,10 @@ class RegionPanel(QWidget):
         if state.checked_regions:
             whole = (0, 0, *state.frame_size)
             area = self._controller.project.areas.working(state.frame)
-            share = 1 - area.outside(as_edges(state.checked_regions), whole).area / (
-                area.within(whole).area or 1
-            )
+            left = shapely.area(area.outside(as_edges(state.checked_regions), whole))
+            share = 1 - left / (shapely.area(area.within(whole)) or 1)
             words = (
-                f"{counted(len(state.checked_regions), 'part')} checked: {100 * share:.2g}% of this frame."
+                f"{counted(len(state.checked_regions), 'part')} checked: {100 * share:.3g}% of this frame."
             )
         elif state.frame in self._controller.frame_review.checked:
             words = "All of this frame is checked."
