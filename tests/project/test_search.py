@@ -84,12 +84,12 @@ def test_a_slide_is_searched_part_by_part(offline, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_activeloc.inference.preparation._WHOLE_PIXELS", 1000)
     image, boxes = scene(0, count=80, shape=(64, 8000))
     with Project.create(tmp_path / "p", image, detector="hough") as project:
-        widths = []
-        read = project.frames.read
-        monkeypatch.setattr(
-            project.frames, "read", lambda *a: (pixels := read(*a), widths.append(pixels.shape[1]))[0]
-        )
         project.add(0, boxes[0])
+        widths = []
+        read = project.frames.read_plane
+        monkeypatch.setattr(
+            project.frames, "read_plane", lambda *a: (pixels := read(*a), widths.append(pixels.shape[1]))[0]
+        )
         page = project.questions.likeliest(4)
         assert [is_right(each, [boxes]) for each in page] == [True] * 4
         search = project.questions.search

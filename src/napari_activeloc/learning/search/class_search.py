@@ -16,7 +16,13 @@ from napari_activeloc.core.regions import centred_in
 from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.marks import Marks, WorkReader
-from napari_activeloc.learning.search.features import ONE_VIEW, CropDescriber, Projection, views_for
+from napari_activeloc.learning.search.features import (
+    ONE_VIEW,
+    CropDescriber,
+    Projection,
+    embed_views,
+    views_for,
+)
 from napari_activeloc.learning.search.pool import (
     SAME_BOX,
     Pool,
@@ -229,16 +235,21 @@ class ClassSearch:
         order = np.argsort(-priority[kept], kind="stable")
         order = order[is_wanted[kept][order] & ~pool.is_averaged[order]]
         chosen = order[: int(_AVERAGED_PER_STEP / self._describer.view_cost / (len(views) - 1))]
-        groups = rows_by_frame(pool.frames[chosen])
-        for done, (frame, members) in enumerate(groups.items()):
-            rows = chosen[members]
+        pool.is_averaged[chosen] = True
+        # The crops of all frames go together, since the network takes as long for one as for a full batch.
+        rows: list[int] = []
+        crops: list[np.ndarray] = []
+        for frame, members in rows_by_frame(pool.frames[chosen]).items():
+            progress(0)
             with self._store.skipping_unreadable(frame):
-                stage = step_of(progress, done, len(groups))
-                further = self._describer.describe(
-                    self._predictor.pixels(frame), pool.edges[rows], views[1:], stage
+                crops += list(
+                    self._describer.crops(self._predictor.pixels(frame), pool.edges[chosen[members]])
                 )
-                pool.features[rows] = (pool.features[rows] + (len(views) - 1) * further) / len(views)
-            pool.is_averaged[rows] = True
+                rows += chosen[members].tolist()
+        if rows:
+            further = embed_views(np.array(crops), views[1:], progress)
+            embeddings = pool.features[:, -further.shape[1] :]
+            embeddings[rows] = (embeddings[rows] + (len(views) - 1) * further) / len(views)
         return pool
 
     def _with_examples(self, pool: Pool, views: Sequence[int], progress: Progress) -> Pool:

@@ -65,6 +65,14 @@ def views_for(examples: Sequence[Lesson], progress: Progress) -> tuple[int, ...]
     return UPRIGHT_VIEWS if is_upright(examples, progress) else ROTATED_VIEWS
 
 
+def embed_views(crops: np.ndarray, views: Sequence[int], progress: Progress) -> np.ndarray:
+    """The last columns of the crops' features: the network's mean over these transforms."""
+    from napari_activeloc.detectors.pretrained.embedding import embed_crops
+
+    turned = np.array([transform_image(crop, view) for crop in crops for view in views])
+    return embed_crops(turned, progress).reshape(len(crops), len(views), -1).mean(1)
+
+
 @dataclass(frozen=True)
 class CropDescriber:
     """Turns boxes of one class into rows of features: their texture, then the network's embedding."""
@@ -106,7 +114,7 @@ class CropDescriber:
             placed = edges[rows] - np.tile(window[:2], 2)
             parts = [texture_features(image, placed)]
             if self.uses_network:
-                parts.append(self._embed(image, placed, views, portion(progress, 0, 0)))
+                parts.append(embed_views(self._cut(image, placed), views, portion(progress, 0, 0)))
             features[rows] = np.hstack(parts)
         return features
 
@@ -118,15 +126,18 @@ class CropDescriber:
         nothing = np.empty((0, 4))
         return Lesson("", lambda: image, edges[rows] - np.tile(window[:2], 2), nothing, nothing, False)
 
-    def _embed(
-        self, image: np.ndarray, edges: np.ndarray, views: Sequence[int], progress: Progress
-    ) -> np.ndarray:
-        from napari_activeloc.detectors.pretrained.embedding import embed_crops
+    def crops(self, pixels: FramePixels, edges: np.ndarray) -> np.ndarray:
+        """For `embed_views`, of boxes in the frame's pixels."""
+        crops = np.empty((len(edges), self.crop_side, self.crop_side, self.preparation.channels), np.uint8)
+        edges = edges * pixels.zoom(self.preparation)
+        for rows, window in self._windows(pixels, edges):
+            image = pixels.prepared(self.preparation, window)
+            crops[rows] = self._cut(image, edges[rows] - np.tile(window[:2], 2))
+        return crops
 
+    def _cut(self, image: np.ndarray, edges: np.ndarray) -> np.ndarray:
         side = self.crop_side
-        crops = cut_crops(image, boxes_around(centres(edges), self._extents(edges) * BOX_PIXELS / side), side)
-        turned = np.array([transform_image(crop, view) for crop in crops for view in views])
-        return embed_crops(turned, progress).reshape(len(edges), len(views), -1).mean(1)
+        return cut_crops(image, boxes_around(centres(edges), self._extents(edges) * BOX_PIXELS / side), side)
 
     def _extents(self, edges: np.ndarray) -> np.ndarray:
         """(n, 2) sizes of what the crops show."""
