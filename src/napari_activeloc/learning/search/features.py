@@ -36,7 +36,7 @@ _MOST_CONTEXT = 2
 """In box sides. A small object gets surroundings up to this, and only then is enlarged."""
 _WEIGHTS = {_SMALL_CROP: (2.5, 0.3), _LARGE_CROP: (1.0, 3.0)}
 """Of the texture and of the network's last stage, beside its other stages. In a large crop the shape of the
-whole tells most. Measured on H&E tissue and on photographs."""
+whole should tell most. The first pair was measured on H&E tissue, and the second is a guess."""
 _COMPONENTS = 160
 _PROJECTION_ROWS = 2000
 

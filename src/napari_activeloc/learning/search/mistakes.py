@@ -52,7 +52,7 @@ _SIZE_WEIGHT = 0.4
 _SAME_PLACE = 0.4
 _WEAKEST_MISSED = 0.1
 
-# Measured on a blood smear and a street video with mistakes put in. See benchmarks/mistakes.py.
+# These three are guesses. benchmarks/mistakes.py measures what they give.
 _CROP_WEIGHT = 8.0
 _DETECTOR_WEIGHT = 0.5
 _MISSED_PENALTY = 2.0
