@@ -163,3 +163,16 @@ def test_a_threshold_set_by_hand_applies_to_imported_predictions(blank):
     assert [(event.frames, event.status) for event in blank.tracks.events()] == [(3, "predicted")]
     blank.set_threshold(None)
     assert blank.predicted(1) == boxes[1]
+
+
+def test_guessed_numbers_can_be_left_free_so_that_frames_checked_out_of_order_link_up(blank):
+    for frame in (0, 56, 28, 14, 42, 7, 21, 35, 49):
+        proposed = [walker(frame, lane, 1000 * frame + lane + 1) for lane in range(3)]
+        blank.commit(frame, blank.tracks.without_guesses(frame, proposed))
+    assert sorted(spans(blank)) == [1, 2, 3]
+
+
+def test_one_object_with_a_made_up_number_in_each_frame_is_still_one_event(blank):
+    for frame in range(4):
+        blank.commit(frame, [walker(frame, 0, 1000 * frame + 1), walker(frame, 1, frame + 2)])
+    assert sorted(event.frames for event in blank.tracks.events()) == [1, 1, 1, 1, 4]

@@ -72,26 +72,6 @@ def test_counts_regions_audit_and_report(working, save_as, tmp_path):
     assert "1 drawn region" in report.read_text(encoding="utf-8")
 
 
-def test_events_jump_split_and_show_tracks(working):
-    user = working
-    for frame in range(6):
-        user.project.commit(frame, [Box(10 + frame, 10, 40 + frame, 40)] * (frame > 0))
-    user.open_tab(user.panel.settings)
-    user.panel.settings.images.ordered.click()
-    user.settle()
-    page = user.panel.events
-    user.open_tab(page)
-    page.show_tracks.click()
-    user.settle()
-    assert user.viewer.layers["Tracks"].data[0].tolist() == [1, 1, 24.5, 25.5]
-    user.push(page.table.viewport(), at=page.table.visualItemRect(page.table.item(0, 0)).center())
-    assert user.state.frame == 1
-    user.state.go_to(3)
-    user.push(page.split)
-    user.settle()
-    assert [[page.table.item(y, x).text() for x in (0, 1)] for y in range(2)] == [["1", "2"], ["3", "5"]]
-
-
 def test_comparing_switching_and_picturing_detectors(working, monkeypatch):
     monkeypatch.setattr("napari_activeloc.detectors.pretrained.Pretrained.unavailable", lambda: "Run pip.")
     user, page = working, working.panel.settings

@@ -34,7 +34,7 @@ class Families:
         for daughter, mother in notes.mothers(sequence).items():
             self._link_given(daughter, mother)
         dividing = np.array([notes.divides(label) for label in labels])[rows["kind"]]
-        if has_tracks and dividing.any():
+        if has_tracks:
             self.links.find_divisions(rows, dividing, is_made_up(rows, len(sequence)))
         self.links.correct(rows, notes.of_sequence(sequence).corrections)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,6 +57,17 @@ class Tracks(TrackEditor):
         view = self.view(frame, wait, progress)
         work = self._store.work(frame)
         return view.numbered(frame, work.boxes) + view.suggestions(frame, work)
+
+    def without_guesses(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
+        """The boxes without the numbers that only the tracker gave them.
+
+        A stored number is final. A user who confirms a frame far from the others has not said that its
+        objects are new ones, so they must stay free to be linked once the frames between are known.
+        """
+        if all(box.track is None for box in boxes) or not self._tracker.is_tracked(frame):
+            return list(boxes)
+        given = self._tracker.view(frame).given_tracks
+        return [box if box.track in given else replace(box, track=None) for box in boxes]
 
     def divides(self, label: str | None = None) -> bool:
         """Whether objects of this class can divide: as the user has said, or else as its name suggests."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -48,6 +49,8 @@ class ClickRules:
         self._queue: deque[_Click] = deque()
         self._alternatives: list[Box] = []
         """The box from the last click, then the next best ones."""
+        self.intercept: Callable[[float, float], bool] | None = None
+        """A review's own answer to left clicks. Where it gives True, the click does nothing else."""
         self._runner.failed.connect(self._forget_clicks)
         for signal in (events.work, events.settings, state.frame_changed):
             signal.connect(self._forget_alternatives)
@@ -68,7 +71,7 @@ class ClickRules:
 
     def left_click(self, x: float, y: float) -> None:
         """Keep the proposal there, or add the best box there. A second click swaps that for the next best."""
-        if self._state.frame is not None:
+        if self._state.frame is not None and not (self.intercept and self.intercept(x, y)):
             self._queue.append(_Click(self._state.frame, x, y, self._state.label))
             if len(self._queue) == 1:
                 self._answer_queue()

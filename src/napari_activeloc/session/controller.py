@@ -17,12 +17,14 @@ from napari_activeloc.session.commands import Commands
 from napari_activeloc.session.crop_lists import ListName
 from napari_activeloc.session.crop_review import CropReview
 from napari_activeloc.session.editing import BoxEditor
+from napari_activeloc.session.event_review import EventReview
 from napari_activeloc.session.frame_review import FrameReview
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.object_map import ObjectMap
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
 from napari_activeloc.session.state import AnnotationState
+from napari_activeloc.session.track_review import TrackReview
 from napari_activeloc.session.wording import counted
 from napari_activeloc.settings import QueryMode
 
@@ -51,7 +53,10 @@ class ProjectController:
         self.object_map = ObjectMap(self)
         self.frame_review = FrameReview(self)
         self.crop_review = CropReview(self)
+        self.track_review = TrackReview(self)
+        self.event_review = EventReview(self)
         self.reviews: list[Review] = [self.frame_review, self.crop_review]
+        self.reviews += [self.track_review, self.event_review]
         self._query = project.settings.query
         self._frame_query: QueryMode = "costliest"
         """The query mode to return to after single questions."""

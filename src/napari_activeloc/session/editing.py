@@ -122,8 +122,10 @@ class BoxEditor:
         return True
 
     def _store(self, frame: int, old: Box | None, new: Box | None) -> Box | None:
+        if new is not None and old is not None:
+            return self._project.replace(frame, *self._project.tracks.without_guesses(frame, [old, new]))
         if new is not None:
-            return self._project.add(frame, new) if old is None else self._project.replace(frame, old, new)
+            return self._project.add(frame, *self._project.tracks.without_guesses(frame, [new]))
         assert old is not None
         if old.origin == "drawn":  # taking back a box drawn by hand says nothing about what is there
             self._project.remove(frame, old)

@@ -182,6 +182,7 @@ class FrameReview(Review):
         state = self._state
         region = state.visible
         boxes = boxes_centred_in(state.boxes + state.proposals, region, state.frame_size)
+        boxes = self._project.tracks.without_guesses(frame, boxes)
         commit = partial(self._project.commit, frame, boxes, state.note_activity(), region=region)
         if not self._controller.commands.edit(commit):
             return False
@@ -332,7 +333,11 @@ class FrameReview(Review):
         if upcoming is not None and upcoming.frame == frame:
             self._upcoming = None
             if upcoming.proposals is not None and not self._is_first_model():
-                self._offer_first(upcoming.proposals)
+                if len(self._project.frames.sequence(frame)) == 1:
+                    self._offer_first(upcoming.proposals)
+                else:  # the frame that was just confirmed has a say in these boxes and their tracks
+                    self._state.offer(upcoming.proposals, provisional=True)
+                    self._propose_soon.start(0)
                 return
         stored = self._project.predicted(frame, wait=False)
         if stored:

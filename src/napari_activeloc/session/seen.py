@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from psygnal import Signal
 
 from napari_activeloc.boxes import Box, Edges, as_edges, edges_of, intersection, match
 from napari_activeloc.core.regions import common_regions, covered_share
@@ -18,6 +19,9 @@ _SHOWN_SHARE = 0.98
 
 class SeenTracker:
     """Keeps what is on screen, and since when nothing in it has been new to the user."""
+
+    drawn = Signal()
+    """The view has shown a part of the frame, with every box."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
@@ -59,6 +63,7 @@ class SeenTracker:
             self._steady = next(iter(common_regions([visible], [self._steady])))
         self._on_screen = visible
         self._changed = as_edges([])
+        self.drawn.emit()
 
 
 def _mostly_within(region: Edges, other: Edges | None) -> bool:

@@ -341,9 +341,10 @@ def unused_numbers(time: int, length: int, taken: set[int]) -> Iterator[int]:
 
 
 def is_made_up(rows: np.ndarray, length: int) -> np.ndarray:
-    """Which rows have a number that `unused_numbers` gives to a track that starts at about their time."""
+    """Which rows are of a track that is seen at about the time that its number was made up for."""
     named_after = (rows["track"] - 1) // NUMBERS_A_FRAME
-    return (named_after > 0) & (np.abs(named_after % length - rows["time"]) <= _LONGEST_EXTENSION)
+    is_near = (named_after > 0) & (np.abs(named_after % length - rows["time"]) <= _LONGEST_EXTENSION)
+    return np.isin(rows["track"], rows["track"][is_near])
 
 
 def _is_hidden(rows: np.ndarray, stretches: Sequence[Hidden]) -> np.ndarray:

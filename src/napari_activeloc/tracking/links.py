@@ -79,11 +79,11 @@ class Links:
         self.budded[daughter] = True
 
     def find_divisions(self, rows: np.ndarray, dividing: np.ndarray, made_up: np.ndarray) -> None:
-        """Link each track that starts beside an object of a dividing class. The masks are by row.
+        """Link each track that starts beside an earlier object. The masks are by row.
 
-        It is a second daughter if the two lie on either side of their mother. If the object has no successor
-        yet, it simply follows, since a division's boxes change too much to be sure of one number. But a
-        number that is not `made_up` is the user's word that this is another object.
+        It is a second daughter if that object is `dividing`, and the two lie on either side of her. If the
+        object has no successor yet, it simply follows, since frames that were checked out of order may have
+        given one object two numbers. But a number that is not `made_up` says that this is another object.
         """
         times = rows["time"].copy()
         places = centres(rows["edges"])
@@ -91,7 +91,7 @@ class Links:
         successors = np.full(len(rows), NOTHING)
         successors[self.previous[self.previous != NOTHING]] = np.flatnonzero(self.previous != NOTHING)
         has_divided = np.isin(np.arange(len(rows)), self.previous[self.budded])
-        candidates = np.flatnonzero(dividing)
+        candidates = np.flatnonzero(dividing | (successors == NOTHING))
         candidate_times = times[candidates]
         starts = np.flatnonzero(self.previous == NOTHING)
         for row in starts.tolist():
@@ -102,7 +102,7 @@ class Links:
             distances = np.hypot(*((places[row] - places[mothers]) * 2 / (sizes[row] + sizes[mothers])).T)
             midpoints = (places[row] + places[sisters]) / 2
             off_centre = np.hypot(*((midpoints - places[mothers]) / sizes[mothers]).T)
-            straddles = (times[sisters] == times[row]) & (off_centre < _OFF_CENTRE)
+            straddles = dividing[mothers] & (times[sisters] == times[row]) & (off_centre < _OFF_CENTRE)
             fits = (distances < _REACH) & ~has_divided[mothers] & (is_alone | straddles)
             if fits.any():
                 mother = mothers[fits][distances[fits].argmin()]

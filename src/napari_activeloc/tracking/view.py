@@ -89,6 +89,12 @@ class TrackView:
         return self.sequence.start + self.sequence.step * rows["time"]
 
     @cached_property
+    def given_tracks(self) -> set[int]:
+        """The numbers that are stored. All others are the tracker's guess."""
+        rows = self.filled.rows
+        return set(np.unique(rows["track"][rows["numbered"] > 0]).tolist())
+
+    @cached_property
     def crossings(self) -> np.ndarray:
         """For each row, the doubt that comes of its lying on another box."""
         return crossing_doubts(self.filled.rows)

@@ -15,9 +15,11 @@ from napari_activeloc.formats import STRAY_CLICK
 from napari_activeloc.learning.region_grid import region_size
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.editing import BoxChange
+from napari_activeloc.session.sequence_review import SequenceReview
 from napari_activeloc.ui.connections import Connections
 from napari_activeloc.ui.conventions import ASKED, PROPOSED, UNSURE
 from napari_activeloc.ui.shapes_sync import ShapesSync, StyledBox
+from napari_activeloc.ui.track_marker import track_colour
 from napari_activeloc.ui.viewer_adapter import TRANSFORMS, ViewerAdapter
 
 BOXES = "Your boxes"
@@ -184,10 +186,25 @@ class BoxLayers:
 
     def _styled_box(self, box: Box, colours: dict[str, str]) -> StyledBox:
         colour = UNSURE if box.unsure else colours.get(box.label, UNSURE)
-        return StyledBox(box, colour, None, self._edge_width(min(box.width, box.height)))
+        width = self._edge_width(min(box.width, box.height))
+        if self._is_marked(box):
+            return StyledBox(box, ASKED, self._track_tint(box, colours), 1.5 * width)
+        return StyledBox(box, colour, self._track_tint(box, colours), width)
 
     def _styled_proposal(self, box: Box, colours: dict[str, str]) -> StyledBox:
         width = self._edge_width(min(box.width, box.height))
         if box == self._state.highlight:
             return StyledBox(box, ASKED, None, 2 * width)
-        return StyledBox(box, PROPOSED, colours.get(box.label) if len(colours) > 1 else None, width)
+        tint = self._track_tint(box, colours) or (colours.get(box.label) if len(colours) > 1 else None)
+        if self._is_marked(box):
+            return StyledBox(box, ASKED, tint, 1.5 * width)
+        return StyledBox(box, PROPOSED, tint, width)
+
+    def _is_marked(self, box: Box) -> bool:
+        review = self._controller.review
+        return isinstance(review, SequenceReview) and review.is_marked(box)
+
+    def _track_tint(self, box: Box, colours: dict[str, str]) -> str | None:
+        """With several classes the tint tells the class, except while tracks are reviewed."""
+        is_free = len(colours) == 1 or self._controller.review is self._controller.track_review
+        return track_colour(box.track) if is_free and box.track is not None else None

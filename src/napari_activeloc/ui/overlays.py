@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 
-from napari_activeloc.boxes import Edges
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.measure.tracks import Lineage
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.conventions import CLEAR, ROLE, from_napari, to_napari
+from napari_activeloc.ui.conventions import ASKED, CLEAR, ROLE, from_napari, to_napari
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
 CONFIDENCE = "Confidence"
 PARTS = "Parts"
 TRACKS = "Tracks"
+MARKED = "Selected"
 REGIONS = "Counting regions"
 DENSITY = "Density"
 _MAP_STYLES: dict[str, dict[str, Any]] = {
@@ -90,6 +91,15 @@ class Overlays:
         ]
         graph = {daughter: [mother] for daughter, mother in lineage.mothers.items()}
         self.add("tracks", np.array(rows), TRACKS, graph=graph, tail_length=10, tail_width=3)
+
+    def mark(self, box: Box | None, caption: str) -> None:
+        """Write the caption above this box, or nowhere."""
+        layer = self.shown(MARKED)
+        if layer is None and box is not None:
+            layer = self._add("points", None, MARKED, ndim=2, size=0, border_width=0)
+        if layer is not None:
+            layer.data = np.empty((0, 2)) if box is None else to_napari([box.edges[:2]])
+            layer.text = {"string": {"constant": caption}, "color": ASKED, "anchor": "upper_left", "size": 12}
 
     def draw_regions(self) -> None:
         """Select a layer in which every shape is a counting region."""

@@ -18,6 +18,7 @@ from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.keys import KeyBindings
 from napari_activeloc.ui.overlays import Overlays
 from napari_activeloc.ui.region_layers import DOTS, RegionLayers
+from napari_activeloc.ui.track_marker import TrackMarker
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
 _FAINT = 0.1
@@ -41,6 +42,7 @@ class ProjectView:
         self.adapter = ViewerAdapter(viewer, project.frames, layers, project.images.source)
         self.layers = BoxLayers(controller, self.adapter)
         self.overlays = Overlays(controller, self.adapter)
+        self._marker = TrackMarker(controller, self.overlays)
         self.gestures = Gestures(controller, self.adapter, self.layers)
         self.regions = RegionLayers(controller, self.overlays, self.gestures)
         self._keys = KeyBindings(controller, self.adapter, self.layers, self.gestures)

@@ -1,126 +1,136 @@
-"""The page of events, such as divisions, with tracks and corrections to their links."""
+"""The list of events, such as divisions."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 
-from napari_activeloc.measure.tracks import Event, Lineage
+from qtpy.QtWidgets import QWidget
+
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.measure.events import Event, time_unit
+from napari_activeloc.report import plots
+from napari_activeloc.report.event_plot import event_plot
+from napari_activeloc.session.event_review import ORDERS
 from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.overlays import TRACKS
 from napari_activeloc.ui.project_view import ProjectView
-from napari_activeloc.ui.widgets.outdated import OutdatedNotice
-from napari_activeloc.ui.widgets.page import ProjectPage
-from napari_activeloc.ui.widgets.parts import Choice, Table, button, checkbox, paragraph, row
+from napari_activeloc.ui.widgets.filmstrip import Filmstrip
+from napari_activeloc.ui.widgets.parts import Choice, Table, button, checkbox, column, folded, paragraph, row
+
+SaveFile = Callable[[str, str, Callable[[Path, Progress], object]], None]
 
 _MOST_ROWS = 2000
 """A longer table would take long to fill. The saved file has all rows."""
 
 
-class EventsPage(ProjectPage):
-    """A table of one class's events."""
+class EventList(QWidget):
+    """A table of one class's events, and the filmstrip of the current one."""
 
-    title = "Events"
-    hint = "Click an event to see it. Split or join those that were linked wrongly."
-
-    def __init__(self, view: ProjectView) -> None:
-        super().__init__(view)
-        self._tracks = self._project.tracks
-        self._runner = view.controller.tasks.runner()
-        self._events: list[Event] = []
-        self.shown_class = Choice({}, lambda _: self.refresh())
-        self.show_tracks = checkbox("Show tracks", lambda _: self.refresh())
+    def __init__(self, view: ProjectView, save_file: SaveFile) -> None:
+        super().__init__()
+        self._view = view
+        self._controller = view.controller
+        self._tracks = view.controller.project.tracks
+        self._save_file = save_file
+        review = self._review = view.controller.event_review
+        self.shown_class = Choice({}, review.choose_class)
+        self.divides = checkbox(
+            "Can divide", self._set_divides, "Two daughters then count with their mother."
+        )
+        self.show_tracks = checkbox("Show paths", lambda _: self._show_paths())
         self.headline = paragraph()
-        self.outdated = OutdatedNotice(view.controller)
-        self.table = Table(260)
-        self.table.cellClicked.connect(self._go_to_row)
+        self.table = Table(130)
+        self.table.cellClicked.connect(self._on_click)
+        if header := self.table.horizontalHeader():
+            header.sectionClicked.connect(lambda index: review.sort_by(list(ORDERS)[index]))
+        self.filmstrip = Filmstrip(review, view.controller.state)
         self.split = button(
-            "Split",
-            partial(self._correct, 1, self._split),
-            "The selected event ends before the frame in view, and another starts there.",
+            "Split", review.split, "The event ends before this frame, and another starts here."
         )
         self.join = button(
-            "Join",
-            partial(self._correct, 2, self._tracks.join),
-            "Select two events with Ctrl held. The later one continues the earlier.",
+            "Join", self._join, "Select two events with Ctrl held. The later continues the earlier."
         )
-        self.unlink = button(
-            "Delete links",
-            partial(self._correct, 1, self._tracks.unlink),
-            "Each box of the selected event stands alone. To remove a box, right-click it.",
+        self.unlink = button("Delete links", review.unlink, "Each box of the event stands alone.")
+        self.save_plot = button("Save plot…", self._save_plot, "Events over time, and their durations.")
+        self.setLayout(
+            column(
+                row(self.shown_class, self.divides, self.show_tracks),
+                self.headline,
+                self.table,
+                self.filmstrip,
+                row(
+                    button("Accept", review.accept, "Its boxes become yours. Key: Y"),
+                    button(
+                        "Reject", review.reject, "It is no such event, and the detector learns that. Key: N"
+                    ),
+                    button("Start here", review.move_start, "It starts in the frame in view. Key: ["),
+                    button("End here", review.move_end, "It ends in the frame in view. Key: ]"),
+                ),
+                row(button("Save events…", self._save_table), self.save_plot),
+                folded("Mend links", row(self.split, self.join, self.unlink)),
+            )
         )
-        self.lay_out(
-            row(self.shown_class, self.show_tracks),
-            self.headline,
-            self.outdated,
-            self.table,
-            row(self.split, self.join, self.unlink),
-            button("Save events…", self._save),
-        )
-        view.controller.results_changed.connect(self.refresh_soon)
+        review.listed.connect(self._fill)
+        review.changed.connect(self._follow_current)
 
-    def refresh(self) -> None:
-        index = self._project.counts.index
-        is_first_time = self.shown_class.value is None
-        self.shown_class.offer({name: name for name in self._project.classes.names})
-        if is_first_time and index:
-            self.shown_class.choose(index.part[0])
-        self._runner.run(lambda progress: self._tracks.lineage(progress=progress, wait=False), self._show)
-        self.outdated.refresh()
+    def _fill(self) -> None:
+        review = self._review
+        self.shown_class.offer({name: name for name in self._controller.project.classes.names})
+        self.shown_class.choose(review.label)
+        self.divides.setChecked(self._tracks.divides(review.label))
+        waiting = sum(event.is_predicted for event in review.events)
+        self.headline.setText(f"{counted(len(review.events), 'event')}, {waiting} still to review.")
+        self.table.fill(list(ORDERS), [_cells(event) for event in review.events[:_MOST_ROWS]])
+        self._follow_current()
+        self._show_paths()
 
-    def _show(self, lineage: Lineage) -> None:
-        self._events = [event for event in lineage.events if event.label == self.shown_class.value]
-        self.headline.setText(self._headline())
-        rows = [_cells(event) for event in self._events[:_MOST_ROWS]]
-        self.table.fill(["first", "last", "duration", "x, y", "status"], rows)
-        if self.show_tracks.isChecked():
-            self._view.overlays.show_tracks(lineage)
+    def _follow_current(self) -> None:
+        current = self._review.row
+        if current >= 0 and current not in self.table.selected_rows():
+            self.table.selectRow(current)
+
+    def _on_click(self, row: int, column: int) -> None:
+        if self.table.selected_rows() == [row]:
+            self._review.show(self._review.events[row])
+
+    def _show_paths(self) -> None:
+        if self.show_tracks.isChecked() and self._review.lineage is not None:
+            self._view.overlays.show_tracks(self._review.lineage)
         else:
             self._view.overlays.remove(TRACKS)
 
-    def _headline(self) -> str:
-        project = self._project
-        if len(project.frames.sequence(self._state.frame or 0)) == 1:
-            return "Nothing is linked. If these images are a time series, say so in Settings."
-        words = (
-            f"{len(self._events)} events. Each object counts once, and two daughters count with their mother."
-        )
-        unseen = len(project) - len({*project.checked_frames(), *project.predicted_frames()})
-        if unseen:
-            words += f" {unseen} frames have no boxes yet: first detect in the remaining frames."
-        return words
+    def _set_divides(self, divides: bool) -> None:
+        self._controller.commands.edit(lambda: self._tracks.set_divides(self._review.label, divides))
 
-    def _go_to_row(self, row: int, column: int) -> None:
-        self._state.go_to(*self._events[row].sightings[0])
-
-    def _correct(self, needed: int, change: Callable[..., None]) -> None:
-        """Pass this many selected events to the change."""
-        selected = [self._events[row] for row in self.table.selected_rows()]
-        if len(selected) == needed:
-            self._controller.commands.edit(lambda: change(*selected))
-        elif needed == 1:
-            self._controller.messages.problem("Select one row first.")
+    def _join(self) -> None:
+        selected = [self._review.events[row] for row in self.table.selected_rows()]
+        if len(selected) == 2:
+            self._controller.commands.edit(lambda: self._tracks.join(*selected))
         else:
             self._controller.messages.problem("Select two rows first, with Ctrl held.")
 
-    def _split(self, event: Event) -> None:
-        self._tracks.split(event, self._state.frame or 0)
-
-    def _save(self) -> None:
-        label = self.shown_class.value
-        self.save_file(
+    def _save_table(self) -> None:
+        label = self._review.label
+        self._save_file(
             "Save events",
             "-events.csv",
             lambda path, progress: self._tracks.export_events(path, label, progress),
         )
 
+    def _save_plot(self) -> None:
+        label = self._review.label
+        self._save_file(
+            "Save plot",
+            "-events.png",
+            lambda path, progress: plots.save(event_plot(self._tracks.events(label, progress)), path),
+        )
+
 
 def _cells(event: Event) -> list[str]:
-    duration = counted(event.frames, "frame") if event.duration_s is None else f"{event.duration_s:g} s"
-    return [
-        str(event.first_frame),
-        str(event.last_frame),
-        duration,
-        f"{event.x:.0f}, {event.y:.0f}",
-        event.status,
-    ]
+    start = f"frame {event.first_frame}"
+    if event.start_s is not None:
+        unit, seconds = time_unit(event.start_s or 2)
+        start = f"{event.start_s / seconds:.4g} {unit}"
+    notes = ["daughters"] * event.daughters_seen + ["cut off"] * event.cut_off
+    return [event.id, start, event.duration, event.status, ", ".join(notes)]

@@ -23,7 +23,6 @@ from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
 from napari_activeloc.ui.shapes_sync import compile_drawing_code
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
 from napari_activeloc.ui.widgets.counts import CountsPage
-from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
@@ -40,6 +39,7 @@ from napari_activeloc.ui.widgets.parts import (
 from napari_activeloc.ui.widgets.search import SearchPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
+from napari_activeloc.ui.widgets.tracks import TracksPage
 
 _WIDTH = 385
 _STATUS_EVERY_MS = 100
@@ -136,9 +136,9 @@ class Panel(QWidget):
         self.annotate = AnnotatePage(view)
         self.search = SearchPage(view)
         self.counts = CountsPage(view)
-        self.events = EventsPage(view)
+        self.tracks = TracksPage(view)
         self.settings = SettingsPage(view, self._change_images)
-        return [self.annotate, self.search, self.counts, self.events, self.settings]
+        return [self.annotate, self.search, self.counts, self.tracks, self.settings]
 
     def _show_start_page(self) -> None:
         self.dock.opener.forget()

@@ -1,0 +1,161 @@
+"""Reviewing events, such as divisions, one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from psygnal import Signal
+
+from napari_activeloc.boxes import Box
+from napari_activeloc.measure.tracks import Event, Lineage
+from napari_activeloc.session.filmstrip import shots_of_event
+from napari_activeloc.session.sequence_review import NOT_A_SEQUENCE, SequenceReview
+
+if TYPE_CHECKING:
+    from napari_activeloc.session.controller import ProjectController
+
+ORDERS: dict[str, Callable[[Event], Any]] = {
+    "event": lambda event: event.first_frame,
+    "start": lambda event: (event.start_s or 0, event.first_frame),
+    "duration": lambda event: (event.duration_s or 0, event.frames),
+    "status": lambda event: event.status,
+    "notes": lambda event: (event.daughters_seen, event.cut_off),
+}
+"""By the title of its column, what the list can be sorted on."""
+
+
+class EventReview(SequenceReview):
+    """The events of one class. Accepting or rejecting one goes on to the next unreviewed one."""
+
+    listed = Signal()
+
+    def __init__(self, controller: ProjectController) -> None:
+        super().__init__(controller)
+        self.lineage: Lineage | None = None
+        self.events: list[Event] = []
+        self.current: Event | None = None
+        self._label: str | None = None
+        self._order = "event"
+        self._is_reversed = False
+        self._goes_on_from: int | None = None
+        """The row after which to look for the next event, once the list is renewed."""
+        self._listing = controller.tasks.runner()
+
+    @property
+    def label(self) -> str:
+        """As chosen. Until then, the class that the index counts, or else the first that divides."""
+        names = self._project.classes.names
+        index = self._project.counts.index
+        wanted = [self._label, *(index.part if index else []), *filter(self._tracks.divides, names), *names]
+        return next(name for name in wanted if name is not None and name in names)
+
+    @property
+    def row(self) -> int:
+        """That of the current event, or -1."""
+        return next((row for row, event in enumerate(self.events) if event is self.current), -1)
+
+    @property
+    def hint(self) -> str:
+        if not self.is_in_sequence:
+            return NOT_A_SEQUENCE
+        if self.current is None:
+            return "Click an event to see it, or press G for the first one to review."
+        return "Press Y to accept this event or N to reject it. [ and ] move its start and end to this frame."
+
+    @property
+    def keys(self) -> Mapping[str, Callable[[], object]]:
+        return {"Y": self.accept, "N": self.reject, "[": self.move_start, "]": self.move_end, "G": self.go_on}
+
+    def is_marked(self, box: Box) -> bool:
+        return self.current is not None and (self._state.frame, box) in self.current.sightings
+
+    @property
+    def caption(self) -> str:
+        return self.current.id if self.current else ""
+
+    def stop(self) -> None:
+        self._listing.cancel()
+        super().stop()
+
+    def renew(self) -> None:
+        super().renew()
+        if self.is_active:
+            self._listing.run(partial(self._tracks.lineage, True, wait=False), self._take_lineage, "Linking")
+
+    def choose_class(self, label: str) -> None:
+        self._label = label
+        self._list()
+
+    def sort_by(self, column: str) -> None:
+        """Again for the reverse order."""
+        self._is_reversed = column == self._order and not self._is_reversed
+        self._order = column
+        self._list()
+
+    def show(self, event: Event) -> None:
+        self._set_current(event)
+        self._state.go_to(*event.sightings[0])
+
+    def go_on(self) -> None:
+        self._go_on_from(self.row + 1)
+
+    def accept(self) -> None:
+        self._edit(self._tracks.accept_event, goes_on=True)
+
+    def reject(self) -> None:
+        self._edit(self._tracks.reject_event, goes_on=True)
+
+    def move_start(self) -> None:
+        self._edit(lambda event: self._tracks.move_event(event, self._state.frame or 0, event.last_frame))
+
+    def move_end(self) -> None:
+        self._edit(lambda event: self._tracks.move_event(event, event.first_frame, self._state.frame or 0))
+
+    def split(self) -> None:
+        self._edit(lambda event: self._tracks.split(event, self._state.frame or 0))
+
+    def unlink(self) -> None:
+        self._edit(self._tracks.unlink)
+
+    def _edit(self, change: Callable[[Event], object], goes_on: bool = False) -> None:
+        event = self.current
+        if self._listing.busy or self._cutting.busy:
+            self._controller.messages.info("The event was not there yet. Look at it, and try again.")
+        elif event is None:
+            self._controller.messages.problem("Click an event first.")
+        else:
+            row = self.row
+            if self._controller.commands.edit(lambda: change(event)) and goes_on:
+                self._goes_on_from = row
+
+    def _go_on_from(self, row: int) -> None:
+        waiting = [event for event in self.events[row:] + self.events[:row] if event.is_predicted]
+        if waiting:
+            self.show(waiting[0])
+        else:
+            self._controller.messages.info("Every event has been reviewed.")
+
+    def _take_lineage(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+        self._list()
+        if self._goes_on_from is not None:
+            self._go_on_from(self._goes_on_from)
+            self._goes_on_from = None
+
+    def _list(self) -> None:
+        label = self.label
+        events = [event for event in (self.lineage.events if self.lineage else []) if event.label == label]
+        self.events = sorted(events, key=ORDERS[self._order], reverse=self._is_reversed)
+        # The current event is the one that still has some of its boxes.
+        known = {(frame, box.edges) for frame, box in (self.current.sightings if self.current else [])}
+        same = (each for each in events if any((frame, box.edges) in known for frame, box in each.sightings))
+        self._set_current(next(same, None))
+        self.listed.emit()
+
+    def _set_current(self, event: Event | None) -> None:
+        self.current = event
+        self._show_stills(shots_of_event(self._project, event) if event else [])
+        self._state.boxes_changed.emit()
+        self.changed.emit()

@@ -1,0 +1,110 @@
+"""A sequence's tracks against time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QRectF, Qt
+from qtpy.QtGui import QColor, QPainter
+from qtpy.QtWidgets import QScrollArea, QWidget
+
+from napari_activeloc.session.state import AnnotationState
+from napari_activeloc.session.track_review import TrackReview
+from napari_activeloc.tracking.view import Track
+from napari_activeloc.ui.conventions import WRONG
+from napari_activeloc.ui.track_marker import track_colour
+from napari_activeloc.ui.widgets.parts import NO_FOCUS, tooltip
+
+ROW_HEIGHT = 14
+_HEIGHT = 140
+
+
+class Timeline(QScrollArea):
+    """One row for each track. A click selects the track and goes to that frame."""
+
+    def __init__(self, review: TrackReview, state: AnnotationState) -> None:
+        super().__init__()
+        self._review = review
+        self._selected: int | None = None
+        self.rows = _Rows(review, state)
+        self.setWidget(self.rows)
+        self.setWidgetResizable(True)
+        self.setFocusPolicy(NO_FOCUS)
+        self.setFixedHeight(_HEIGHT)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        review.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        tracks = self.rows.tracks
+        self.rows.setMinimumHeight(ROW_HEIGHT * len(tracks))
+        if self._selected != self._review.selected:
+            self._selected = self._review.selected
+            for row in (row for row, track in enumerate(tracks) if track.number == self._selected):
+                self.ensureVisible(0, row * ROW_HEIGHT, 0, 2 * ROW_HEIGHT)
+        self.rows.update()
+
+
+class _Rows(QWidget):
+    """Paints only the rows that are in view, and at most one mark for each pixel across."""
+
+    def __init__(self, review: TrackReview, state: AnnotationState) -> None:
+        super().__init__()
+        self._review = review
+        self._state = state
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setToolTip(
+            tooltip(
+                "Each bar is a track. White marks are your boxes, and a red line below is a doubtful stretch."
+            )
+        )
+
+    @property
+    def tracks(self) -> list[Track]:
+        return self._review.view.tracks if self._review.view else []
+
+    @property
+    def _sequence(self) -> range:
+        return self._review.view.sequence if self._review.view else range(1)
+
+    def paintEvent(self, event: Any) -> None:
+        review = self._review
+        first = event.rect().top() // ROW_HEIGHT
+        with QPainter(self) as painter:
+            painter.fillRect(event.rect(), QColor(128, 128, 128, 36))
+            if review.watched is not None:
+                watched = np.arange(review.watched[0], review.watched[1] + 1, self._sequence.step)
+                self._paint_frames(painter, watched, 0, self.height(), QColor(128, 128, 128, 70))
+            for row, track in enumerate(self.tracks[first : event.rect().bottom() // ROW_HEIGHT + 1], first):
+                top = row * ROW_HEIGHT
+                if track.number in (review.selected, review.partner):
+                    shade = QColor(255, 255, 255, 90 if track.number == review.selected else 40)
+                    painter.fillRect(QRectF(0, top, self.width(), ROW_HEIGHT), shade)
+                self._paint_frames(painter, track.frames, top + 2, 7, QColor(track_colour(track.number)))
+                self._paint_frames(painter, track.keyframes, top + 2, 4, QColor("white"))
+                self._paint_frames(painter, track.doubtful, top + 10, 3, QColor(WRONG))
+            if self._state.frame is not None and self._state.frame in self._sequence:
+                now = (self._sequence.index(self._state.frame) + 0.5) * self.width() / len(self._sequence)
+                painter.fillRect(QRectF(now, 0, 1, self.height()), self.palette().windowText())
+
+    def mousePressEvent(self, event: Any) -> None:
+        row = int(event.position().y()) // ROW_HEIGHT
+        if row < len(self.tracks):
+            self._review.select(self.tracks[row].number)
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if self._review.view is not None:
+            time = int(event.position().x() * len(self._sequence) / self.width())
+            self._state.frame_requested.emit(self._sequence[min(max(time, 0), len(self._sequence) - 1)])
+
+    def _paint_frames(
+        self, painter: QPainter, frames: np.ndarray, top: int, height: int, colour: QColor
+    ) -> None:
+        sequence = self._sequence
+        cells = min(len(sequence), self.width())
+        marked = np.zeros(cells + 2, np.int8)
+        marked[1 + (frames - sequence.start) // sequence.step * cells // len(sequence)] = 1
+        bounds = np.flatnonzero(np.diff(marked)).reshape(-1, 2) * self.width() / cells
+        for left, right in bounds.tolist():
+            painter.fillRect(QRectF(left, top, right - left, height), colour)

@@ -1,0 +1,51 @@
+"""The page of tracks and events, with a real viewer."""
+
+from qtpy.QtCore import QPoint
+from scenes import saved, walking_discs
+
+from napari_activeloc import Project
+from napari_activeloc.ui.widgets.timeline import ROW_HEIGHT
+
+
+def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
+    images, truth = walking_discs()
+    folder = saved(tmp_path / "images", images)
+    with Project.create(tmp_path / "p", folder, ordered=True, detector="hough") as project:
+        for frame in (0, 5, 10, 19):
+            project.commit(frame, truth[frame])
+    user.open(project.path)
+    page = user.panel.tracks
+    user.open_tab(page)
+    user.push(page.detect)
+    user.settle()
+
+    rows = page.tracks.timeline.rows
+    user.push(rows, at=QPoint(rows.width() * 15 // 40, ROW_HEIGHT + 4))
+    user.settle()
+    assert (user.state.frame, user.controller.track_review.selected) == (7, 12)
+    assert user.viewer.layers["Selected"].text.string.constant == "12"
+    assert len({tuple(colour) for colour in user.view.layers.proposals.face_color}) == 3
+    user.click(*truth[7][2].centre)
+    user.settle()
+    user.press("K")
+    user.settle()
+    assert [each.number for each in rows.tracks] == [11, 12, 13, 7001]
+
+    user.push(page.switch, at=page.switch.tabRect(1).center())
+    user.settle()
+    events = page.events
+    events.show_tracks.click()
+    assert len(user.viewer.layers["Tracks"].data) == 60
+    user.push(events.table.viewport(), at=events.table.visualItemRect(events.table.item(3, 0)).center())
+    user.settle()
+    user.push(events.filmstrip, at=events.filmstrip.place(0).center())
+    user.settle()
+    assert user.state.frame == 5
+    user.state.go_to(16)
+    user.press("BracketRight")
+    user.settle()
+    assert [events.table.item(3, column).text() for column in (0, 2)] == ["E7-1", "10 frames"]
+    monkeypatch.setattr("napari_activeloc.ui.widgets.page.file_to_save", lambda *_: tmp_path / "plot.png")
+    user.push(events.save_plot)
+    user.settle()
+    assert (tmp_path / "plot.png").stat().st_size > 1000
