@@ -46,7 +46,7 @@ def test_playback_has_boxes_at_once_and_only_watched_frames_are_accepted(host, t
     for frame in range(2, 7):
         host.state.set_frame(frame)
         assert sorted(box.track for box in host.state.proposals) == [1, 2]
-    host.visible = (0, 0, 50, 50)
+    host.look_at((0, 0, 50, 50))
     host.state.set_frame(7)
     host.press("Enter")
     assert host.project.checked_frames() == [0, 2, 3, 4, 5, 6, 10, 20]

@@ -105,18 +105,19 @@ class _Runs(NamedTuple):
 
 def fill_tracks(rows: np.ndarray, timeline: Timeline, behaviour: Behaviour, decisions: Decisions) -> Filled:
     """`rows` are sightings in order of time, and within a frame from left to right."""
-    rows = rows[(rows["source"] != Source.FAINT) | behaviour.lasting[rows["kind"]]]
+    # `take` and `compress` copy whole records, several times faster than indexing does.
+    rows = rows.compress((rows["source"] != Source.FAINT) | behaviour.lasting[rows["kind"]])
     chains = _chains(rows, timeline, behaviour.motion)
     credible = _credible(rows, chains, timeline, behaviour)
     order = np.flatnonzero(credible)[np.argsort(chains[credible], kind="stable")]
-    rows = rows[order]
+    rows = rows.take(order)
     chains = chains[order]
     runs = _lay_out(rows, chains, timeline, behaviour)
     slots, doubts, shown = _estimate(rows, chains, runs, timeline, behaviour)
     frame_doubts = np.bincount(runs.times, doubts, timeline.length)
 
     by_time = np.flatnonzero(shown)[np.argsort(runs.times[shown], kind="stable")]
-    slots = slots[by_time]
+    slots = slots.take(by_time)
     doubts = doubts[by_time]
     links = Links.of_groups(chains[runs.before[by_time]])
     links.correct(slots, decisions.corrections)
@@ -125,7 +126,7 @@ def fill_tracks(rows: np.ndarray, timeline: Timeline, behaviour: Behaviour, deci
         slots["kind"][(slots["track"] == track) & (slots["source"] > Source.IMPORTED)] = kind
     if decisions.hidden:
         visible = ~_is_hidden(slots, decisions.hidden)
-        slots = slots[visible]
+        slots = slots.compress(visible)
         doubts = doubts[visible]
     return Filled(slots, doubts, frame_doubts, np.searchsorted(slots["time"], np.arange(timeline.length + 1)))
 
@@ -136,7 +137,7 @@ def _chains(rows: np.ndarray, timeline: Timeline, motion: Motion) -> np.ndarray:
     keyframes = is_users(rows) | (rows["numbered"] > 0)
     if (rows["numbered"][keyframes] > 0).all() or keyframes.all():
         return chains
-    numbered = rows.copy()
+    numbered = rows.take(np.arange(len(rows)))
     numbered["track"] = chains
     numbered["numbered"] = keyframes
     return chain_starts(Association(numbered, timeline).link(motion)[0])
@@ -232,7 +233,7 @@ def _estimate(
     """For each slot: its sighting, its doubt, and whether it is to be shown."""
     steps_on = np.abs(runs.times - rows["time"][runs.before])
     steps_back = np.abs(rows["time"][runs.after] - runs.times)
-    slots = rows[np.where(steps_on <= steps_back, runs.before, runs.after)]
+    slots = rows.take(np.where(steps_on <= steps_back, runs.before, runs.after))
     unseen = steps_on > 0
     slots["time"] = runs.times
     slots["source"][unseen] = Source.FILLED
