@@ -216,7 +216,12 @@ class TrackEditor:
         """Write the track's number, and any changes, to its stored boxes. The anchors become keyframes."""
         is_anchor = np.zeros(len(rows), bool)
         is_anchor[anchors] = True
-        is_outdated = (rows["source"] <= Source.IMPORTED) & (bool(changes) | (rows["numbered"] == 0))
+        is_numbered = rows["numbered"] > 0
+        # Imported predictions with no number follow the anchors, as the detector's do.
+        is_stored = is_users(rows) | (
+            (rows["source"] == Source.IMPORTED) & (is_numbered | ("label" in changes))
+        )
+        is_outdated = is_stored & (bool(changes) | ~is_numbered)
         for frame, box in self._boxes(view, rows[is_outdated & ~is_anchor]):
             self._store.annotations.update_boxes(self._id(frame), [replace(box, **changes)])
         anchored = self._boxes(view, rows[is_anchor])
