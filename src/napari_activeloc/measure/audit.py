@@ -10,7 +10,7 @@ import numpy as np
 from napari_activeloc.boxes import Edges, as_edges
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.core.regions import NOWHERE
+from napari_activeloc.core.regions import NOWHERE, covers
 from napari_activeloc.measure.audit_plan import NOTE, AuditPlan
 from napari_activeloc.measure.audit_result import USUAL_PRECISION, AuditResult, audit_result, units_needed
 from napari_activeloc.measure.counts import Counts
@@ -66,10 +66,13 @@ class Audit:
         return next((frame for frame, _ in self._waiting() if frame not in skip), None)
 
     def next_region(self, skip: Collection[tuple[int, Edges]] = ()) -> tuple[int, Edges] | None:
-        """The (frame, region) to check next. Of a small frame, the region is the whole."""
-        passed_over = {(frame, tuple(region)) for frame, region in skip}
-        waiting = ((frame, region or self._store.whole_frame(frame)) for frame, region in self._waiting())
-        return next((each for each in waiting if each not in passed_over), None)
+        """The (frame, region) to check next, beyond what `skip` covers. A small frame is one region."""
+        for unit in self._waiting():
+            region = unit.region or self._store.whole_frame(unit.frame)
+            passed_over = as_edges([edges for frame, edges in skip if frame == unit.frame])
+            if not covers(region, passed_over):
+                return unit.frame, region
+        return None
 
     def result(self, within: float = USUAL_PRECISION, progress: Progress = silent) -> AuditResult | None:
         """Totals over all frames. None without an audit. It never waits for the detector."""

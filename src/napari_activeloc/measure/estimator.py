@@ -30,7 +30,7 @@ import numpy as np
 from napari_activeloc.boxes import Detections
 from napari_activeloc.inference.calibration import recency
 from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.measure.intervals import RULE_OF_THREE, Interval, student_quantile
+from napari_activeloc.measure.intervals import RULE_OF_THREE, Interval, across, poisson, student_quantile
 
 # Larger values of all these give wider intervals and longer audits. They were set by the coverage that
 # benchmarks/intervals.py measures on public sets, unless they are called guesses.
@@ -43,6 +43,8 @@ _USUAL_NOISE_FRAMES = 1.5
 """The noise of a detector that has not been tried, and how many held-out frames that weighs."""
 _DRIFT = 0.3
 """How far the latest model's bias may be from that of the models that were tried, in units of the noise."""
+_OVERLOOKED_POWER = 3
+"""The higher, the worse a detector must be before its low counts are distrusted."""
 _OTHER_EXPERIMENT_SHARE = 0.15
 """Added to the scale for each object while the model has seen nothing of these images. A guess."""
 _PRIOR_UNITS = 3
@@ -81,6 +83,10 @@ class ErrorPrior(NamedTuple):
     """How many held-out frames it rests on, in effect."""
     usual_count: float = 0.0
     """Of objects in one unit."""
+    highest_usual_count: float = 0.0
+    """Its upper bound, going by the checked units alone."""
+    overlooked: float = 0.0
+    """The mean probability that the detector did not give to held-out objects: 1 if it sees nothing."""
 
     @classmethod
     def fit(cls, calibration: ScoreCalibration) -> ErrorPrior:
@@ -102,14 +108,19 @@ class ErrorPrior(NamedTuple):
         # Held-out frames were the hardest, and met weaker models, so they overstate how detectors differ.
         noise = math.sqrt(math.sqrt(variance) * _USUAL_NOISE)
         bias = math.sqrt(1.5 / frames + _DRIFT**2)
-        return cls(noise, bias, float(frames), float(true.mean()))
+        recognised = weights @ [calibration.probabilities(np.array(each.objects)).sum() for each in held_out]
+        overlooked = 1 - recognised / (weights @ true) if true.any() else 1
+        return cls(noise, bias, float(frames), float(true.mean()), overlooked=float(overlooked))
 
     def knowing(self, counts: np.ndarray) -> ErrorPrior:
         """With the counts of the checked units. A class that none of them holds follows the rule of three."""
         if not len(counts):
             return self
         if counts.any() or self.frames:
-            return self._replace(usual_count=float(counts.mean()))
+            spread = across(counts.tolist())
+            by_chance = poisson(round(counts.sum())).scaled(1 / len(counts))
+            highest = spread.value + max(spread.above, by_chance.above)
+            return self._replace(usual_count=spread.value, highest_usual_count=highest)
         bound_per_unit = student_quantile(_PRIOR_UNITS + len(counts)) * self.noise * _SCALE_FLOOR
         return self._replace(bias=RULE_OF_THREE / len(counts) / bound_per_unit, frames=len(counts))
 
@@ -120,7 +131,9 @@ class ErrorPrior(NamedTuple):
         at_stake = np.maximum(predicted, self.usual_count)
         unknown = _SCALE_PER_UNFAMILIAR_OBJECT * novelty * at_stake
         unknown += _OTHER_EXPERIMENT_SHARE * is_inherited * predicted
-        return error_scale(predicted, doubt) + unknown / self.noise
+        # A detector that sees next to nothing has no doubt either. Only the checked units' counts remain.
+        unseen = self.overlooked**_OVERLOOKED_POWER * np.maximum(self.highest_usual_count - predicted, 0)
+        return error_scale(predicted, doubt) + unseen + unknown / self.noise
 
 
 @dataclass(frozen=True)

@@ -134,11 +134,14 @@ class FrameReview(Review):
         self._renew_after(0)
 
     def set_auditing(self, is_auditing: bool) -> None:
-        """While auditing, Enter follows the audit's order of frames."""
+        """While auditing, Enter follows the audit's order of frames or regions."""
         self.is_auditing = is_auditing
         self._upcoming = None
         self._learning.cancel()
-        if is_auditing and self._project.audit.next_frame() != self._state.frame:
+        target = self._project.audit.next_region() if is_auditing else None
+        if target is not None and self._state.is_large:
+            self._state.go_to(target[0], region=target[1])
+        elif target is not None and target[0] != self._state.frame:
             self.advance()
         else:
             self._learn_soon.start()

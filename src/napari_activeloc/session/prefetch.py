@@ -56,10 +56,8 @@ def choose_next(
 ) -> Upcoming | None:
     """What the audit, or else the query mode, asks for. None when nothing else is left."""
     skip = [] if after is None else [after]
-    frame = project.audit.next_frame([frame for frame, _ in skip]) if auditing else None
-    if frame is not None:
-        return prefetch(project, frame, None, after, progress)
-    chosen = project.next_region(skip, wait=False, progress=progress, after=after, query=query)
+    chosen = project.audit.next_region(skip) if auditing else None
+    chosen = chosen or project.next_region(skip, wait=False, progress=progress, after=after, query=query)
     return None if chosen is None else prefetch(project, *chosen, after, progress)
 
 
