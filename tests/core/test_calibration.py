@@ -82,6 +82,14 @@ def test_a_held_out_frame_sorts_candidates_and_counts_the_missed():
     assert score_frame(found, objects, unsure) == ([0.9], [0.6], 1, True)
 
 
+@pytest.mark.parametrize("model", ["logistic", "gamma"])
+def test_one_flood_does_not_silence_the_frames_after_it(model):
+    flood = HeldOutScores([0.9], np.linspace(0.3, 0.95, 430).tolist(), 1)
+    fair = HeldOutScores([0.8, 0.7], [0.3, 0.1], 0)
+    assert ScoreCalibration.fit([flood], model, STUDY, 0.5).threshold > 0.6
+    assert 0.2 < ScoreCalibration.fit([flood, fair, fair], model, STUDY, 0.5).threshold < 0.7
+
+
 def test_a_plateau_is_called_good_only_when_little_work_is_left():
     def trend(held_out):
         return ScoreCalibration.fit(held_out, "fixed", STUDY, 0.5).trend

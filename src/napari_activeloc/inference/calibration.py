@@ -22,6 +22,8 @@ OLDEST = 40
 """In frames. Older scores weigh too little to be worth keeping."""
 _ANSWERS_PER_FRAME = 10
 """A detector changes about as much with this many answered drafts as with one checked frame. A guess."""
+_FLOOD = 4
+"""A frame is a flood when its wrong candidates' scores add up to this much more than it has objects."""
 _LEAST_DOUBT = 0.02
 """Even a frame of certain candidates may hide an object."""
 
@@ -69,11 +71,22 @@ def recency(held_out: Sequence[HeldOutScores]) -> np.ndarray:
     return 0.5 ** (ages(held_out) / HALF_LIFE)
 
 
+def frame_weights(held_out: Sequence[HeldOutScores]) -> np.ndarray:
+    """Recency, lowered for a flood.
+
+    The mistakes of one frame share their cause, be it a young model or an odd image. Counted one by one,
+    those of a single flood would silence the detector for many frames.
+    """
+    surprises = np.array([sum(each.wrong) for each in held_out])
+    allowed = np.array([_FLOOD + len(each.objects) + each.missed for each in held_out])
+    return recency(held_out) * allowed / np.maximum(surprises, allowed)
+
+
 def _pool(
-    scores: Sequence[list[float]], frame_weights: np.ndarray, prior: np.ndarray
+    scores: Sequence[list[float]], by_frame: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores of all frames after those of the prior, and the weight of each."""
-    weights = np.repeat(frame_weights, [len(frame) for frame in scores])
+    weights = np.repeat(by_frame, [len(frame) for frame in scores])
     return np.concatenate([prior, *scores]), np.concatenate([np.ones(len(prior)), weights])
 
 
@@ -115,7 +128,7 @@ class GammaScores(NamedTuple):
 
     @classmethod
     def fit(cls, held_out: Sequence[HeldOutScores]) -> GammaScores:
-        weights = recency(held_out)
+        weights = frame_weights(held_out)
         objects, object_weights = _pool([each.objects for each in held_out], weights, _PRIOR_OBJECTS)
         wrong, wrong_weights = _pool([each.wrong for each in held_out], weights, _PRIOR_WRONG)
         return cls(
@@ -141,9 +154,9 @@ class LogisticScores(NamedTuple):
     def fit(cls, held_out: Sequence[HeldOutScores]) -> LogisticScores:
         from scipy.optimize import minimize
 
-        frame_weights = recency(held_out)
-        objects, object_weights = _pool([each.objects for each in held_out], frame_weights, np.empty(0))
-        wrong, wrong_weights = _pool([each.wrong for each in held_out], frame_weights, np.empty(0))
+        by_frame = frame_weights(held_out)
+        objects, object_weights = _pool([each.objects for each in held_out], by_frame, np.empty(0))
+        wrong, wrong_weights = _pool([each.wrong for each in held_out], by_frame, np.empty(0))
         odds = log_odds(np.concatenate([objects, wrong]))
         sign = np.repeat([1, -1], [len(objects), len(wrong)])
         weights = np.concatenate([object_weights, wrong_weights])
