@@ -18,7 +18,16 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
-from napari_activeloc.boxes import SAME_OBJECT, Detections, boxes_around, overlapping_pairs, suppress
+from napari_activeloc.boxes import (
+    SAME_OBJECT,
+    Detections,
+    areas,
+    boxes_around,
+    depths,
+    overlapping_pairs,
+    suppress,
+    surviving,
+)
 from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.inference.calibration import log_odds
 from napari_activeloc.inference.depth_model import DepthModel
@@ -31,6 +40,8 @@ _FAINTEST = 0.02
 """Weaker boxes in a slab are many, and not worth measuring."""
 _DUPLICATE = 0.45
 """Boxes that overlap more are one object. Of 0.25, 0.35 and 0.45, it was best on stacks of nuclei."""
+_NESTED = 0.6
+"""So are boxes of which one has this share of its volume in the other. At 0.4 neighbours were lost."""
 _CLICKED_SHARE = 0.7
 """A clicked object is first taken to be this share of the largest one. A guess."""
 
@@ -68,7 +79,18 @@ def join_slabs(found: Detections, pixels: FramePixels, depth: DepthModel, zoom: 
     joined[:, 4:] = np.floor(joined[:, 4:] + 0.5)
 
     odds = log_odds(scores[kept]) - depth.faintness(joined, measured.contrasts[kept], scores[kept])
-    return Detections.of_bounds(joined, expit(odds).clip(1e-9)).best_first()
+    return _without_parts(Detections.of_bounds(joined, expit(odds).clip(1e-9)).best_first())
+
+
+def _without_parts(found: Detections) -> Detections:
+    """Of two boxes of which one lies mostly within the other, the better stays. They come best first."""
+    bounds = found.bounds
+    first, second, overlaps = overlapping_pairs(bounds, bounds, 0)
+    volumes = areas(bounds) * depths(bounds)
+    share_of_union = overlaps**1.5
+    common = share_of_union / (1 + share_of_union) * (volumes[first] + volumes[second])
+    is_nested = (first < second) & (common > _NESTED * np.minimum(volumes[first], volumes[second]))
+    return found.take(surviving(len(found), first[is_nested], second[is_nested]))
 
 
 def clicked_slab(
