@@ -29,6 +29,7 @@ class _Click(NamedTuple):
     x: float
     y: float
     label: str
+    plane: int | None
 
 
 class ClickRules:
@@ -72,7 +73,7 @@ class ClickRules:
     def left_click(self, x: float, y: float) -> None:
         """Keep the proposal there, or add the best box there. A second click swaps that for the next best."""
         if self._state.frame is not None and not (self.intercept and self.intercept(x, y)):
-            self._queue.append(_Click(self._state.frame, x, y, self._state.label))
+            self._queue.append(_Click(self._state.frame, x, y, self._state.label, self._state.stack.plane))
             if len(self._queue) == 1:
                 self._answer_queue()
 
@@ -92,7 +93,7 @@ class ClickRules:
 
     def _answer_at_once(self, click: _Click) -> bool:
         """False if it takes the detector."""
-        if self.has_alternatives and self._alternatives[0].contains(click.x, click.y):
+        if self.has_alternatives and _is_inside(self._alternatives[0], click):
             shown, following, *others = self._alternatives
             if stored := self._editor.replace(shown, following):
                 self._alternatives = [stored, *others, replace(shown, id=None)]
@@ -101,6 +102,8 @@ class ClickRules:
         box = smallest([box for box in state.boxes + state.proposals if _is_in_middle(box, click)])
         if box is not None and box not in state.boxes:
             self._editor.keep(box)
+        elif box is not None:
+            state.choose_box(box)
         return box is not None
 
     def _candidates(self, click: _Click, progress: Progress) -> list[Box]:
@@ -109,7 +112,7 @@ class ClickRules:
         label = click.label if has_model else None
         try:
             found = self._project.boxes_at(
-                click.frame, click.x, click.y, label, wait=False, progress=progress
+                click.frame, click.x, click.y, label, wait=False, progress=progress, z=click.plane
             )
         except UnreadableImageError:
             return []
@@ -124,6 +127,12 @@ class ClickRules:
         self._answer_queue()
 
 
+def _is_inside(box: Box, click: _Click) -> bool:
+    return box.contains(click.x, click.y) and box.spans(click.plane)
+
+
 def _is_in_middle(box: Box, click: _Click) -> bool:
+    if not box.spans(click.plane):
+        return False
     x, y = box.centre
     return abs(click.x - x) <= _MIDDLE * box.width and abs(click.y - y) <= _MIDDLE * box.height

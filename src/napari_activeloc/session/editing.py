@@ -13,6 +13,7 @@ from napari_activeloc.core.regions import centred_in
 from napari_activeloc.project import Project
 from napari_activeloc.session.commands import Commands
 from napari_activeloc.session.messages import Messages
+from napari_activeloc.session.stack_view import with_planes
 from napari_activeloc.session.state import AnnotationState
 from napari_activeloc.session.wording import counted
 from napari_activeloc.store.history import Change
@@ -56,6 +57,8 @@ class BoxEditor:
         if not self._commands.edit(store):
             return []
         self._state.withdraw({old for old, _ in changes})
+        if stored[-1] is not None:
+            self._state.choose_box(stored[-1])
         self._state.note_activity(
             deleted=sum(new is None for _, new in changes), drawn=sum(old is None for old, _ in changes)
         )
@@ -76,6 +79,14 @@ class BoxEditor:
             unsure = not boxes[0].unsure
             self._modify(boxes, "unsure" if unsure else "sure", unsure=unsure)
 
+    def set_ends(self, first: int | None = None, last: int | None = None) -> None:
+        """Move the first plane of the chosen box in a z stack, its last plane, or both."""
+        box = self._state.stack.chosen
+        if box is None or (first is None and last is None):
+            self._messages.info("Click a box, and move the z slider to the plane where it should end.")
+        elif (moved := with_planes(box, first, last)) != box:
+            self.replace(box, moved)
+
     def reject_all(self) -> None:
         """The proposals, and none of the user's boxes."""
         if self._reject(self._state.in_window(self._state.proposals)):
@@ -83,7 +94,7 @@ class BoxEditor:
 
     def reject_within(self, area: Edges) -> None:
         """The proposals that are centred there."""
-        proposals = self._state.proposals
+        proposals = self._state.stack.shown(self._state.proposals)
         inside = centred_in(edges_of(proposals), as_edges(area))
         self._reject([box for box, is_inside in zip(proposals, inside, strict=True) if is_inside])
 
@@ -125,7 +136,8 @@ class BoxEditor:
         if new is not None and old is not None:
             return self._project.replace(frame, *self._project.tracks.without_guesses(frame, [old, new]))
         if new is not None:
-            return self._project.add(frame, *self._project.tracks.without_guesses(frame, [new]))
+            (new,) = self._project.tracks.without_guesses(frame, [new])
+            return self._project.add(frame, new, z=self._state.stack.plane)
         assert old is not None
         if old.origin == "drawn":  # taking back a box drawn by hand says nothing about what is there
             self._project.remove(frame, old)

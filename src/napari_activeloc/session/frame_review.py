@@ -209,6 +209,10 @@ class FrameReview(Review):
             state.seen.note_frame()
             state.view_requested.emit(state.visible if state.is_large else None)
             reason = "The image or its boxes could not be seen. Look at them, then press Enter."
+        elif not state.stack.has_shown(state.in_window(state.proposals)):
+            state.seen.note_frame()
+            state.stack.project(True)
+            reason = "You had not seen the whole stack. Here are all its planes. Look, then press Enter."
         elif not (state.seen.has_shown(state.visible) and state.seen.is_seen):
             reason = "The boxes had only just appeared. Look at them, then press Enter."
         else:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from psygnal import Signal
 
-from napari_activeloc.boxes import Box, Edges, as_edges, edges_of, intersection, match
+from napari_activeloc.boxes import Box, Edges, as_edges, bounds_of, edges_of, intersection, match
 from napari_activeloc.core.regions import common_regions, covered_share
 
 GLANCE_S = 0.6
@@ -71,5 +71,5 @@ def _mostly_within(region: Edges, other: Edges | None) -> bool:
 
 
 def _without_match(boxes: Sequence[Box], others: Sequence[Box]) -> list[Box]:
-    rows = match(edges_of(boxes), edges_of(others))
+    rows = match(bounds_of(boxes), bounds_of(others))
     return [box for box, row in zip(boxes, rows, strict=True) if row < 0 or others[row].label != box.label]

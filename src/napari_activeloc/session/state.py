@@ -15,6 +15,7 @@ from napari_activeloc.learning.effort import Effort, Stopwatch
 from napari_activeloc.learning.region_grid import UNKNOWN_OBJECT_SIDE, fits_a_screen, region_size
 from napari_activeloc.project import Project
 from napari_activeloc.session.seen import SeenTracker
+from napari_activeloc.session.stack_view import StackView
 from napari_activeloc.session.viewport import Viewport
 from napari_activeloc.store.area_table import Area
 
@@ -46,6 +47,8 @@ class AnnotationState:
         self.pause_reason: str | None = None
         """Why the view cannot show boxes, as in 3D. Meanwhile there is no frame."""
         self.viewport = Viewport()
+        self.stack = StackView()
+        self.stack.changed.connect(self.boxes_changed.emit)
         self.object_side = UNKNOWN_OBJECT_SIDE
         self.window: Edges | None = None
         """Of a large frame, the part whose boxes are held: what is in view, with a margin."""
@@ -107,6 +110,7 @@ class AnnotationState:
         """The view reports that it has drawn all the boxes in its viewport."""
         if self.visible is not None:
             self.seen.note_on_screen(self.visible)
+            self.stack.note_drawn(self.proposals)
 
     def show_dots(self, shows_dots: bool) -> None:
         self.shows_dots = shows_dots
@@ -124,9 +128,13 @@ class AnnotationState:
         self.highlight = None
         self.window = None
         self.restart_stopwatch()
+        planes = None
         if frame is not None:
             with suppress(UnreadableImageError):
-                self.frame_size = self._project.frames.info(frame)[:2]
+                info = self._project.frames.info(frame)
+                self.frame_size = info.width, info.height
+                planes = info.depth if self._project.frames.layout.z == "volume" else None
+        self.stack.set_stack(planes)
         self._read_frame()
         self.seen.note_frame()
         self.frame_changed.emit()
@@ -136,6 +144,8 @@ class AnnotationState:
         """Show the frame whole, or this region of it. With a box, centre on that."""
         self.frame_requested.emit(frame)
         self.set_frame(frame, self.pause_reason)
+        if box is not None:
+            self.stack.reveal(box)
         if box is not None and self.is_zoomed_out:
             self.view_requested.emit(self.screenful_around(*box.centre))
         else:
@@ -161,9 +171,14 @@ class AnnotationState:
         window = self.window
         self._read_frame()
         self.proposals = self._unanswered(self.proposals)
+        self.choose_box(self.stack.chosen)
         self.boxes_changed.emit()
         if self.window != window:  # the boxes have shown that the objects are of another size
             self.window_changed.emit()
+
+    def choose_box(self, box: Box | None) -> None:
+        """In a z stack, the one whose ends can be corrected. It goes by its id, as its track may change."""
+        self.stack.choose(next((each for each in self.boxes if box and each.id == box.id), None))
 
     def choose_class(self, label: str) -> None:
         self.label = label
@@ -171,7 +186,8 @@ class AnnotationState:
 
     def box_at(self, x: float, y: float) -> Box | None:
         """The smallest box or proposal there."""
-        return smallest([box for box in self.boxes + self.in_window(self.proposals) if box.contains(x, y)])
+        shown = self.stack.shown(self.boxes + self.in_window(self.proposals))
+        return smallest([box for box in shown if box.contains(x, y)])
 
     def note_activity(self, deleted: int = 0, drawn: int = 0) -> Effort:
         """A sign of the user, such as a moving pointer. Returns the effort spent on this frame so far."""

@@ -162,8 +162,8 @@ class BoxLayers:
         self._is_touched = False
         state.is_drawing = False
         colours = self._class_colours()
-        boxes = [] if state.shows_dots else state.boxes
-        proposals = [] if state.shows_dots else state.in_window(state.proposals)
+        boxes = [] if state.shows_dots else state.stack.shown(state.boxes)
+        proposals = [] if state.shows_dots else state.stack.shown(state.in_window(state.proposals))
         with self._updating():
             self._is_complete = self._box_sync.show([self._styled_box(box, colours) for box in boxes])
             if self._is_complete:
@@ -187,6 +187,8 @@ class BoxLayers:
     def _styled_box(self, box: Box, colours: dict[str, str]) -> StyledBox:
         colour = UNSURE if box.unsure else colours.get(box.label, UNSURE)
         width = self._edge_width(min(box.width, box.height))
+        if box == self._state.stack.chosen:
+            width *= 2
         if self._is_marked(box):
             return StyledBox(box, ASKED, self._track_tint(box, colours), 1.5 * width)
         return StyledBox(box, colour, self._track_tint(box, colours), width)

@@ -15,7 +15,7 @@ from napari.utils.notifications import show_info, show_warning
 from napari_activeloc import formats, sample
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import silent
-from napari_activeloc.images import Frames, Layout, LazyStack, lazy_stack, open_frames
+from napari_activeloc.images import Frames, Layout, LazyStack, display_stack, open_frames
 from napari_activeloc.project.places import data_folder
 from napari_activeloc.ui.conventions import CLEAR, IMAGES, ORDERED, RIGHT, ROLE, to_napari
 from napari_activeloc.ui.image_layers import layer_data
@@ -174,7 +174,7 @@ def _write_shapes(path: str, name: str) -> formats.Exported:
 
 def _image_layers(files: Path | list[Path], name: str, metadata: dict[str, Any]) -> LayerData:
     frames = open_frames(files)
-    layers = layer_data(lazy_stack(frames), name, frames.channel_names)
+    layers = layer_data(display_stack(frames), name, frames.channel_names)
     return [
         (data, options | {"metadata": {IMAGES: files, **metadata}}, kind) for data, options, kind in layers
     ]

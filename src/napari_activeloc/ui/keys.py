@@ -53,6 +53,11 @@ class KeyBindings:
             "Control-Y": editor.redo,
             HELP_KEY: self._show_help,
         }
+        if self._controller.project.frames.layout.z == "volume":
+            stack = self._controller.state.stack
+            keys["Q"] = lambda: stack.project(not stack.is_projected)
+            keys["["] = lambda: editor.set_ends(first=stack.plane)
+            keys["]"] = lambda: editor.set_ends(last=stack.plane)
         classes = list(self._controller.project.classes)
         if len(classes) > 1:
             keys |= {each.key: partial(self._choose_class, each.name) for each in classes if each.key}

@@ -18,6 +18,7 @@ from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.keys import KeyBindings
 from napari_activeloc.ui.overlays import Overlays
 from napari_activeloc.ui.region_layers import DOTS, RegionLayers
+from napari_activeloc.ui.stack_layers import StackLayers
 from napari_activeloc.ui.track_marker import TrackMarker
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
@@ -45,6 +46,7 @@ class ProjectView:
         self._marker = TrackMarker(controller, self.overlays)
         self.gestures = Gestures(controller, self.adapter, self.layers)
         self.regions = RegionLayers(controller, self.overlays, self.gestures)
+        self._stack_layers = StackLayers(controller, self.adapter, self.overlays)
         self._keys = KeyBindings(controller, self.adapter, self.layers, self.gestures)
         self._viewer = viewer
         self._state = controller.state
@@ -73,6 +75,7 @@ class ProjectView:
     def close(self) -> None:
         self._connections.close()
         self._keys.close()
+        self._stack_layers.close()
         self.gestures.close()
         self.layers.close()
         QTimer.singleShot(0, self.overlays.remove_all)  # napari may be in the middle of removing a layer
@@ -83,6 +86,7 @@ class ProjectView:
     def _follow_sliders(self) -> None:
         self.layers.settle()
         self._state.set_frame(self.adapter.frame_at(self._viewer.dims.point), self.adapter.pause_reason())
+        self._stack_layers.follow_sliders()
 
     def _on_frame_requested(self, frame: int) -> None:
         self.layers.settle()

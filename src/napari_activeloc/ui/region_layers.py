@@ -101,9 +101,10 @@ class RegionLayers:
             points = objects.points_in(visible)
         elif state.shows_dots:
             by_class = {each.name: each.colour for each in self._project.classes}
-            proposals = state.in_window(state.proposals)
-            points = centres(edges_of(state.boxes + proposals))
-            colours = [UNSURE if box.unsure else by_class.get(box.label, UNSURE) for box in state.boxes]
+            boxes = state.stack.shown(state.boxes)
+            proposals = state.stack.shown(state.in_window(state.proposals))
+            points = centres(edges_of(boxes + proposals))
+            colours = [UNSURE if box.unsure else by_class.get(box.label, UNSURE) for box in boxes]
             colours += [ASKED if box == state.highlight else PROPOSED for box in proposals]
         is_crowded = state.is_zoomed_out and len(points) > MOST_POINTS
         self._show_dots(points[:0] if is_crowded else points, colours)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from napari.layers import Image, Layer
 from numpy.typing import ArrayLike
 
 from napari_activeloc.boxes import Edges
-from napari_activeloc.images import Frames, LazyStack, lazy_stack
+from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.images import Frames, LazyStack, display_stack
 from napari_activeloc.ui.conventions import FOR_PROJECT, IMAGES, from_napari, to_napari
 from napari_activeloc.ui.image_layers import AutoContrast, arrays_of, layer_data
 
@@ -26,15 +28,16 @@ class ViewerAdapter:
         self.viewer = viewer
         self._frames = frames
         self._stack: LazyStack | None = None
-        """What the new layers show, with one slider for all frames."""
+        """What the new layers show, with a slider each for position, time and z."""
         self._contrasts: list[AutoContrast] = []
         self.layers = [layer for layer in layers if layer in viewer.layers]
         self._axes = self._slider_axes_of_own_layers()
         """Of the user's layers, those before y and x."""
         if self._axes is None:
-            self._stack = lazy_stack(frames)
+            self._stack = display_stack(frames)
             self.layers = self._replace_layers(self._stack, images)
             self._contrasts = [AutoContrast(layer) for layer in self.layers]
+            self.move_to_plane(frames.grid_shape.z // 2)
         self._clear_other_images()
 
     @property
@@ -52,23 +55,57 @@ class ViewerAdapter:
 
     def frame_at(self, world: ArrayLike) -> int | None:
         index = np.round(self.image.world_to_data(world)).astype(int).tolist()
-        if self._axes is None:
-            return index[0] if 0 <= index[0] < len(self._frames) else None
-        return self._frames.frame_at(dict(zip(self._axes, index, strict=False)))
+        if self._stack is not None:
+            return self._stack.sliders.frame_at(index)
+        return self._frames.frame_at(dict(zip(self._axes or "", index, strict=False)))
 
     def index_of(self, frame: int) -> list[int]:
         """Along the image layer's axes before y and x. One that does not tell frames apart stays as it is."""
-        if self._axes is None:
-            return [frame]
+        if self._stack is not None:
+            return list(self._stack.sliders.index_of(frame, self.plane()))
         now = np.round(self.image.world_to_data(self.viewer.dims.point))
         position = self._frames.position(frame)
-        return [position.get(axis, int(at)) for axis, at in zip(self._axes, now, strict=False)]
+        return [position.get(axis, int(at)) for axis, at in zip(self._axes or "", now, strict=False)]
 
     def move_sliders(self, frame: int) -> None:
         if index := self.index_of(frame):
             first = self.viewer.dims.ndim - self.image.ndim
             world = self.image.data_to_world([*index, 0, 0])
             self.viewer.dims.set_point(list(range(first, first + len(index))), list(world[: len(index)]))
+
+    @property
+    def has_z_slider(self) -> bool:
+        """Whether frames are z stacks. Their planes are then the image layer's last axis before y."""
+        return self._frames.layout.z == "volume" and self._frames.grid_shape.z > 1
+
+    @property
+    def shows_volume(self) -> bool:
+        """Whether a z stack is in napari's 3D view."""
+        dims = self.viewer.dims
+        return self.has_z_slider and set(dims.displayed) == set(range(dims.ndim - 3, dims.ndim))
+
+    def plane(self) -> int:
+        """Where the z slider is."""
+        return max(round(self.image.world_to_data(self.viewer.dims.point)[-3]), 0) if self.has_z_slider else 0
+
+    def move_to_plane(self, plane: int) -> None:
+        if self.has_z_slider:
+            world = self.image.data_to_world([*[0] * (self.image.ndim - 3), plane, 0, 0])
+            self.viewer.dims.set_point(self.viewer.dims.ndim - 3, world[-3])
+
+    def show_projection(self, is_projected: bool) -> None:
+        """As napari's own thick slice, which reaches through the whole stack wherever the slider is."""
+        if not self.has_z_slider:
+            return
+        dims = self.viewer.dims
+        margins = [0.0] * dims.ndim
+        if is_projected:
+            margins[-3] = self._frames.grid_shape.z * abs(float(self.image.scale[-3]))
+            for layer in self.layers:
+                if layer.projection_mode != "max":
+                    layer.projection_mode = "max"
+        if dims.margin_left != tuple(margins):
+            dims.update({"margin_left": tuple(margins), "margin_right": tuple(margins)})
 
     def adapt_to(self, frame: int, width: int, height: int) -> None:
         """In a collection, a frame may be larger or brighter than those that were sampled."""
@@ -120,7 +157,7 @@ class ViewerAdapter:
         layer.translate = image.translate[last]
         layer.units = image.units[last]
         layer.rotate = image.rotate[last, last]
-        layer.shear = image.shear if layer.ndim == image.ndim else image.shear[-1:]
+        layer.shear = image.shear[-layer.ndim * (layer.ndim - 1) // 2 :]
         layer.affine = image.affine.affine_matrix[with_offset, with_offset]
 
     def _world_of(self, x: float, y: float) -> np.ndarray:
@@ -137,6 +174,9 @@ class ViewerAdapter:
         frames = self._frames
         axes = (frames.layout.axes or "")[: self.image.ndim]
         same_shape = (frames.shape or ())[: len(axes)] == self.image.data.shape[: len(axes)]
+        # A projection has no z axis, and napari's 3D view shows the last three axes.
+        if "Z" in axes and not (frames.layout.z == "planes" or (self.has_z_slider and axes.endswith("ZYX"))):
+            return None
         is_single_file = frames.root is not None and axes == "YX"  # napari ignores its EXIF orientation
         return axes[:-2] if axes.endswith("YX") and same_shape and not is_single_file else None
 
@@ -144,10 +184,14 @@ class ViewerAdapter:
         """The new layers take the name and the place of the user's."""
         frames = self._frames
         name = frames.root.name if frames.root else "Images"
-        place = {}
+        scale = np.ones(len(stack.axis_labels))
+        translate = np.zeros(len(stack.axis_labels))
         if self.layers:
             name = self.image.name
-            place = {"scale": (1, *self.image.scale[-2:]), "translate": (0, *self.image.translate[-2:])}
+            scale[-2:] = self.image.scale[-2:]
+            translate[-2:] = self.image.translate[-2:]
+        if self.has_z_slider:
+            scale[-3] = abs(scale[-1]) * _plane_step_in_pixels(frames)
         for layer in self.layers:
             if frames.root:
                 self.viewer.layers.remove(layer)
@@ -155,7 +199,7 @@ class ViewerAdapter:
                 layer.visible = False  # its array is nowhere else
         metadata = {IMAGES: frames.root and images, FOR_PROJECT: True}
         return [
-            self.viewer.add_image(data, metadata=dict(metadata), **options, **place)
+            self.viewer.add_image(data, metadata=dict(metadata), scale=scale, translate=translate, **options)
             for data, options, _ in layer_data(stack, name, frames.channel_names)
         ]
 
@@ -172,3 +216,12 @@ class ViewerAdapter:
         if not any(layer.visible for layer in self.layers):
             for layer in self.layers:
                 layer.visible = True
+
+
+def _plane_step_in_pixels(frames: Frames) -> float:
+    """So that objects have their true shape in 3D. It is 1 where the calibration is unknown."""
+    with suppress(UnreadableImageError):
+        info = frames.info(0)
+        if info.z_step_um and info.pixel_um:
+            return info.z_step_um / info.pixel_um[0]
+    return 1.0

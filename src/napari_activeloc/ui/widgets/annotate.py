@@ -25,6 +25,7 @@ from napari_activeloc.ui.widgets.parts import (
     show_value,
 )
 from napari_activeloc.ui.widgets.search import SearchSuggestion
+from napari_activeloc.ui.widgets.stack_bar import StackBar
 
 _THRESHOLD_EVERY_S = 0.12
 """While the threshold is dragged, proposals follow it this often."""
@@ -88,6 +89,7 @@ class AnnotatePage(ProjectPage):
             "Show as dots", self._state.show_dots, "A dot in place of each box, for counting."
         )
         self.areas = area_button(view)
+        self.stack_bar = StackBar(controller)
         self.regions = RegionPanel(controller)
         self.detect = button(
             "Detect in the remaining frames",
@@ -103,6 +105,7 @@ class AnnotatePage(ProjectPage):
         self.lay_out(
             self._where,
             ClassBar(controller),
+            self.stack_bar,
             self.confirm,
             row(
                 button("Undo", editor.undo, "Ctrl+Z"),
