@@ -87,6 +87,10 @@ class Box:
         return None if self.z_min is None or self.z_max is None else (self.z_min, self.z_max)
 
     @property
+    def bounds(self) -> Bounds:
+        return self.edges + (self.z_extent or ())
+
+    @property
     def width(self) -> float:
         return self.x_max - self.x_min
 
@@ -223,7 +227,7 @@ def as_bounds(rows: Sequence[Sequence[float]]) -> np.ndarray:
 
 
 def bounds_of(boxes: Iterable[Box]) -> np.ndarray:
-    return as_bounds([box.edges + (box.z_extent or ()) for box in boxes])
+    return as_bounds([box.bounds for box in boxes])
 
 
 def stack_bounds(parts: Iterable[np.ndarray]) -> np.ndarray:

@@ -6,7 +6,7 @@ import zarr
 from PIL import Image, ImageOps
 
 from napari_activeloc import ActiveLocError, Channels, Layout
-from napari_activeloc.images import lazy_stack, open_frames
+from napari_activeloc.images import display_stack, open_frames
 from napari_activeloc.images.intensity import normalised
 
 
@@ -41,7 +41,7 @@ def test_alpha_palette_depth_and_mixed_sizes(tmp_path):
     with open_frames(tmp_path) as frames:
         for frame, wanted in enumerate([colour, colour, deep]):
             assert np.array_equal(frames.read(frame), wanted)
-        assert np.array_equal(lazy_stack(frames)[2][:, :10, 1], deep)
+        assert np.array_equal(display_stack(frames)[2][:, :10, 1], deep)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

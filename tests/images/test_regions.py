@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from napari_activeloc import ActiveLocError, Channels, Layout
-from napari_activeloc.images import describe, display_stack, lazy_stack, open_frames, reopen_frames
+from napari_activeloc.images import describe, display_stack, open_frames, reopen_frames
 
 
 def noise(*shape, dtype=np.uint8):
@@ -220,4 +220,3 @@ def test_a_folder_of_stacks_has_a_slider_for_each_axis(tmp_path):
     for z in ("max", "volume"):
         with open_frames(tmp_path, Layout(z=z)) as frames:
             assert np.array_equal(display_stack(frames, projected=True)[0, 2, :, :30], stacks[0][2].max(0))
-            assert np.array_equal(lazy_stack(frames)[2][:, :30], stacks[0][2].max(0))

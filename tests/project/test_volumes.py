@@ -205,3 +205,22 @@ def test_a_series_of_colour_stacks_is_learned_from_a_draft(sample, tmp_path):
         for box in sample.boxes[0][:3]:
             project.add(0, box)
         assert (match(bounds_of(sample.boxes[0]), bounds_of(project.propose(2))) >= 0).mean() >= 0.6
+
+
+def test_the_likeliest_questions_have_extents(taught):
+    questions = taught.questions.likeliest(4)
+    assert len(questions) == 4
+    assert all(question.box.z_extent and question.box.score > 0.5 for question in questions)
+    assert not taught.questions.search.objects_are_rare()
+
+
+def test_objects_above_one_another_are_counted_and_tracked_apart(tmp_path):
+    series = np.stack([two_above_one_another()] * 3)
+    layout = Layout(axes="TZYX", z="volume", pixel_um=1, z_step_um=2)
+    with Project.create(tmp_path / "p.activeloc", series, layout=layout, detector="hough") as project:
+        for frame in range(3):
+            both = [replace(FOOTPRINT, z_min=3, z_max=9), replace(FOOTPRINT, z_min=11, z_max=17)]
+            project.commit(frame, both[:: (-1) ** frame])
+        assert project.counts.total().value == 6
+        assert len({(box.track, box.z_extent) for frame in range(3) for box in project.boxes(frame)}) == 2
+        assert len({box.track for box in project.boxes(0)}) == 2

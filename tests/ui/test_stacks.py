@@ -51,6 +51,7 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
     assert user.viewer.dims.axis_labels == ("position", "time", "z", "y", "x")
     assert np.array_equal(on_canvas(user), stack_of_two().max(0))
     boxes = user.view.layers.boxes
+    frame = user.state.frame
 
     go_to_plane(user, 4)
     assert np.array_equal(on_canvas(user), stack_of_two()[4])
@@ -59,13 +60,13 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
     assert boxes.nshapes == 0
     user.click(28, 28)
     user.settle()
-    lower, upper = user.project.boxes(0)
+    lower, upper = user.project.boxes(frame)
     assert (lower.z_extent, upper.z_extent, boxes.nshapes) == ((3, 9), (11, 17), 1)
 
     go_to_plane(user, 18)
     user.press("BracketRight")
     user.settle()
-    assert (user.project.boxes(0)[1].z_extent, boxes.nshapes) == ((11, 19), 1)
+    assert (user.project.boxes(frame)[1].z_extent, boxes.nshapes) == ((11, 19), 1)
 
     ends = user.panel.annotate.stack_bar.ends
     handle = ends._handleRect(0).center()
@@ -74,7 +75,7 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
     QTest.mouseMove(ends, target)
     QTest.mouseRelease(ends, Qt.MouseButton.LeftButton, pos=target)
     user.settle()
-    assert (user.project.boxes(0)[1].z_extent, user.state.stack.plane) == ((10, 19), 10)
+    assert (user.project.boxes(frame)[1].z_extent, user.state.stack.plane) == ((10, 19), 10)
 
     user.press("Q")
     user.settle()
@@ -90,14 +91,14 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
     go_to_plane(user, 1)
     user.confirm()
     user.settle()
-    assert user.project.checked_frames() == [0]
+    assert user.project.checked_frames() == [frame]
 
     # The next stack arrives in that plane, where none of its proposals shows.
-    assert user.state.frame != 0
+    assert user.state.frame != frame
     assert (len(user.state.proposals), user.view.layers.proposals.nshapes) == (2, 0)
     user.confirm()
     user.settle()
-    assert (user.project.checked_frames(), user.view.layers.proposals.nshapes) == ([0], 2)
+    assert (user.project.checked_frames(), user.view.layers.proposals.nshapes) == ([frame], 2)
     user.confirm()
     user.settle()
     assert len(user.project.checked_frames()) == 2
@@ -106,7 +107,7 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
 def test_a_projection_is_what_the_canvas_shows(user, tmp_path):
     user.viewer.add_image(stack_of_two(), axis_labels=("z", "y", "x"))
     user.settle()
-    user.opener.change_layout(z="max")
+    user.opener.change_layout(axes="ZYX", z="max")
     user.opener.change_settings(detector="hough")
     user.start()
     assert np.array_equal(on_canvas(user), stack_of_two().max(0))

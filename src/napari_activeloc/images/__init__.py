@@ -16,7 +16,7 @@ from napari_activeloc.images.base import (
     PixelFormat,
 )
 from napari_activeloc.images.description import describe, describe_missing_channels, describe_passed_over
-from napari_activeloc.images.display import LazyStack, display_stack, lazy_stack
+from napari_activeloc.images.display import LazyStack, display_stack
 from napari_activeloc.images.layers import layout_of_layer
 from napari_activeloc.images.layout import NAME_ROLES, Layout
 from napari_activeloc.images.names import NamePart
@@ -52,7 +52,6 @@ __all__ = [
     "format_length",
     "is_zarr",
     "layout_of_layer",
-    "lazy_stack",
     "open_frames",
     "parse_interval",
     "parse_length",

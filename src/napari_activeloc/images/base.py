@@ -221,7 +221,7 @@ class Frames(ABC):
     def position(self, frame: int) -> dict[str, int]:
         """The index along each of the axes P, T and Z that tell frames apart, such as `{"T": 3}`.
 
-        A collection has the one axis T, which counts all its frames, as `lazy_stack` shows them.
+        A collection has the one axis T, which counts all its frames.
         """
 
     @abstractmethod

@@ -16,7 +16,7 @@ from napari_activeloc.images.base import Frames, PixelFormat
 from napari_activeloc.images.cache import PixelCache
 from napari_activeloc.images.limits import check_read_size
 from napari_activeloc.images.sampling import sample_plane
-from napari_activeloc.images.sliders import FrameSlider, GridSliders, Sliders
+from napari_activeloc.images.sliders import GridSliders
 
 _SAMPLED_HEADERS = 300
 """More find the largest of mixed sizes sooner, and delay the first picture. A guess."""
@@ -32,18 +32,9 @@ _NOTHING_READABLE = PixelFormat(256, 256, 1, np.dtype(np.uint8))
 def display_stack(frames: Frames, projected: bool = False) -> LazyStack:
     """With an axis each for position, time and z, where there are several.
 
-    With `projected`, volumes are shown as their maximum, and have no z axis.
+    With `projected`, volumes are shown as their maximum, and have no z axis. The stack is sized from
+    a sample of the frames.
     """
-    return _stack_on(frames, GridSliders(frames, projected))
-
-
-def lazy_stack(frames: Frames) -> LazyStack:
-    """With one axis that counts all frames."""
-    return _stack_on(frames, FrameSlider(frames))
-
-
-def _stack_on(frames: Frames, sliders: Sliders) -> LazyStack:
-    """Sized from a sample of the frames."""
     sample = np.linspace(0, len(frames) - 1, min(len(frames), _SAMPLED_HEADERS)).round().astype(int).tolist()
     # One frame speaks for a whole video, which spares opening its decoder again and again.
     one_a_file = {frames.key(frame).file: frame for frame in reversed(sample)}
@@ -51,7 +42,7 @@ def _stack_on(frames: Frames, sliders: Sliders) -> LazyStack:
     stored: Sequence[float] = (1.0,)
     with suppress(UnreadableImageError):
         stored = frames.downsamples(0)
-    return LazyStack(frames, sliders, canvas, stored)
+    return LazyStack(frames, GridSliders(frames, projected), canvas, stored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +54,7 @@ class LazyStack:
     """
 
     frames: Frames
-    sliders: Sliders
+    sliders: GridSliders
     canvas: PixelFormat
     stored_downsamples: Sequence[float]
     downsample: float = 1.0

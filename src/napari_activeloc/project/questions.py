@@ -6,6 +6,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -81,6 +82,8 @@ class Questions:
         They have learned from every answer so far. Now and then more of the collection is scanned first,
         which without `wait` is left to `search.grow`. There are none before the first box.
         """
+        if self._store.frames.layout.z == "volume":
+            return self._best_scored(count, label, wait, progress)
         candidates = self.search.candidates(count, label, wait, progress)
         return [Question(each.frame, each.box, abs(float(each.log_odds))) for each in candidates]
 
@@ -209,6 +212,13 @@ class Questions:
             distances = distance_to_boundary(found.scores, pool.boundary or scan.threshold).tolist()
             questions += [Question(frame, *pair) for pair in zip(found.boxes(label), distances, strict=True)]
         return sorted(questions, key=attrgetter("distance"))
+
+    def _best_scored(self, count: int, label: str | None, wait: bool, progress: Progress) -> list[Question]:
+        self.ranked(1, wait=wait, progress=progress)  # which fills the pool
+        pool = self._without_answered()
+        questions = chain.from_iterable(pool.by_frame.values() if pool else [])
+        wanted = [each for each in questions if label in (None, each.box.label)]
+        return heapq.nlargest(count, wanted, key=lambda each: each.box.score or 0)
 
     def _ranked(self, count: int, most_uncertain: bool) -> list[Question]:
         pool = self._without_answered()

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from napari_activeloc.boxes import Box, areas, as_edges, edges_of
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.boxes import Box, areas, as_bounds, as_edges, edges_of
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
 from napari_activeloc.learning.model_manager import ModelManager
 from napari_activeloc.learning.search.class_search import ClassSearch, RankedPool
@@ -110,7 +109,7 @@ class Search:
         """Whether the checked frames and regions show that a search would be quicker than going on."""
         marks = self._model_manager.work.summary().marks.get(self._store.object_class(label).id, {})
         checked = [each for each in marks.values() if each.complete]
-        objects = as_edges([edges for each in checked for edges in each.objects])
+        objects = as_bounds([bounds for each in checked for bounds in each.objects])
         has_example = any(each.objects for each in marks.values())
         if len(checked) < 2 or not has_example or len(objects) > _FEW_PER_FRAME * len(checked):
             return False
@@ -136,7 +135,7 @@ class Search:
         """The user has answered this."""
         id = self._store.frame_index.id(frame)
         assert id is not None
-        self._looks[self._store.object_class(box.label).id, id, box.edges] = None
+        self._looks[self._store.object_class(box.label).id, id, box.bounds] = None
 
     def _forget(self) -> None:
         self._searches = {}
@@ -156,9 +155,9 @@ class Search:
         return [id for id in wanted if id in with_examples]
 
     def _grow(self, class_id: int, progress: Progress, is_used_up: bool = False) -> ClassSearch | None:
-        """None while the class has no model."""
-        if self._store.frames.layout.z == "volume":
-            raise ActiveLocError("The search works on flat images. Open the stacks as planes or projections.")
+        """None while the class has no model, and for z stacks."""
+        if self._store.frames.layout.z == "volume":  # its crops are flat, so the detector alone ranks
+            return None
         searches = self._searches
         search = searches.get(class_id)
         if search is None or self._needs_renewal(class_id, search, is_used_up):

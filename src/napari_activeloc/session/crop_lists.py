@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.boxes import Bounds, Box
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.learning.search.mistakes import Mistake
 from napari_activeloc.project import Project
@@ -36,8 +36,8 @@ class Card(NamedTuple):
     """Whether it shows an object that a checked frame seems to lack."""
 
     @property
-    def place(self) -> tuple[int, Edges]:
-        return self.frame, self.box.edges
+    def place(self) -> tuple[int, Bounds]:
+        return self.frame, self.box.bounds
 
     @property
     def changes_work(self) -> bool:

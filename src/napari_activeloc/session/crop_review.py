@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
-from napari_activeloc.boxes import Edges
+from napari_activeloc.boxes import Bounds
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.images.crops import Crop, read_crops
@@ -70,7 +70,7 @@ class CropReview(Review):
         """In a sequence, the current crop's place at each offset in frames."""
         self.search_progress: SearchProgress | None = None
         self._listed: dict[ListName, list[Card]] = {}
-        self._passed: list[set[tuple[int, Edges]]] = []
+        self._passed: list[set[tuple[int, Bounds]]] = []
         """For each page that was turned, the crops that are not to come again."""
         self._shown_at: float | None = None
         self._label = self._state.label
@@ -327,7 +327,7 @@ class CropReview(Review):
         self._offer()
 
     def _fetch(
-        self, name: ListName, label: str, count: int, passed: set[tuple[int, Edges]], progress: Progress
+        self, name: ListName, label: str, count: int, passed: set[tuple[int, Bounds]], progress: Progress
     ) -> tuple[list[Card], list[Crop]]:
         project = self._project
         listed = self._listed

@@ -37,6 +37,10 @@ class Overlays:
         self._viewer = adapter.viewer
         self._layers: dict[str, Layer] = {}
         self._is_syncing_regions = False
+        self._lineage: Lineage | None = None
+        self._tracked = range(0)
+        """The frames whose tracks are shown."""
+        controller.state.frame_changed.connect(self._follow_sequence)
         controller.state.frame_changed.connect(lambda: self.remove(PARTS))
         controller.editor.history_moved.connect(self._load_regions)
 
@@ -46,6 +50,8 @@ class Overlays:
         return layer if layer is not None and layer in self._viewer.layers else None
 
     def remove(self, name: str) -> None:
+        if name == TRACKS:
+            self._lineage = None
         layer = self.shown(name)
         if layer is not None:
             with self._keeping_active_layer():
@@ -80,16 +86,22 @@ class Overlays:
         self.add("shapes", corners, PARTS, edge_color="white", face_color=CLEAR, edge_width=width)
 
     def show_tracks(self, lineage: Lineage) -> None:
+        """Those of the sequence in view, and then of each other one that comes into view."""
         self.remove(TRACKS)
-        frames = {frame for frame, _ in lineage.sightings}
-        indices = {frame: self._adapter.index_of(frame) for frame in frames}
-        if not any(indices.values()):
-            return
+        self._lineage = lineage
+        self._tracked = self._sequence_in_view()
+        sightings = zip(lineage.tracks, lineage.sightings, strict=True)
         rows = [
-            [track, *indices[frame], *to_napari(box.centre)]
-            for track, (frame, box) in zip(lineage.tracks, lineage.sightings, strict=True)
+            [track, *self._adapter.path_index(frame, box), *to_napari(box.centre)]
+            for track, (frame, box) in sightings
+            if frame in self._tracked
         ]
-        graph = {daughter: [mother] for daughter, mother in lineage.mothers.items()}
+        if len(self._tracked) < 2 or not rows:
+            return
+        shown = {row[0] for row in rows}
+        graph = {
+            daughter: [mother] for daughter, mother in lineage.mothers.items() if {daughter, mother} <= shown
+        }
         self.add("tracks", np.array(rows), TRACKS, graph=graph, tail_length=10, tail_width=3)
 
     def mark(self, box: Box | None, caption: str) -> None:
@@ -111,6 +123,14 @@ class Overlays:
             layer.events.data.connect(self._store_regions)
         self._viewer.layers.selection.active = layer
         layer.mode = "add_polygon"
+
+    def _sequence_in_view(self) -> range:
+        frame = self._controller.state.frame
+        return self._tracked if frame is None else self._controller.project.frames.sequence(frame)
+
+    def _follow_sequence(self) -> None:
+        if self._lineage is not None and self._sequence_in_view() != self._tracked:
+            self.show_tracks(self._lineage)
 
     def _load_regions(self) -> None:
         layer = self.shown(REGIONS)

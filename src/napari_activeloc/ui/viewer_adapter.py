@@ -10,7 +10,7 @@ from napari import Viewer
 from napari.layers import Image, Layer
 from numpy.typing import ArrayLike
 
-from napari_activeloc.boxes import Edges
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images import Frames, LazyStack, display_stack
 from napari_activeloc.ui.conventions import FOR_PROJECT, IMAGES, from_napari, to_napari
@@ -66,6 +66,13 @@ class ViewerAdapter:
         now = np.round(self.image.world_to_data(self.viewer.dims.point))
         position = self._frames.position(frame)
         return [position.get(axis, int(at)) for axis, at in zip(self._axes or "", now, strict=False)]
+
+    def path_index(self, frame: int, box: Box) -> list[float]:
+        """Where a box lies along the axes before y, from time on: napari's tracks must begin with time."""
+        index: list[float] = [*self.index_of(frame)]
+        if self.has_z_slider and box.z_extent is not None:
+            index[-1] = sum(box.z_extent) / 2 - 0.5
+        return index[1:] if self._frames.grid_shape.field > 1 and len(index) > 1 else index
 
     def move_sliders(self, frame: int) -> None:
         if index := self.index_of(frame):

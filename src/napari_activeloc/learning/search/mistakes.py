@@ -93,6 +93,8 @@ class MistakeFinder:
 
     def find(self, progress: Progress) -> list[Mistake]:
         """Likeliest first."""
+        if self._store.frames.layout.z == "volume":
+            raise ActiveLocError("Mistakes can only be looked for in flat images, not in z stacks.")
         marks = chain.from_iterable(each.values() for each in self._summary.marks.values())
         readable = {
             self._store.readable_frame(each.frame_id) for each in marks if each.complete or each.objects

@@ -62,7 +62,7 @@ class PartModelTools(QWidget):
 
         def find(progress: Progress) -> np.ndarray:
             detector, preparation = self._part_detector(boxes[0].label, progress)
-            pixels = FramePixels.of_array(self._project.image(frame), self._project.settings.channels)
+            pixels = FramePixels.of_frame(self._project.frames, frame, self._project.settings.channels)
             whole = (0, 0, *pixels.prepared_size(preparation))
             parts = detector.parts_of(pixels.prepared(preparation, whole), np.array(boxes[0].edges))
             if not len(parts):
