@@ -222,5 +222,6 @@ def test_objects_above_one_another_are_counted_and_tracked_apart(tmp_path):
             both = [replace(FOOTPRINT, z_min=3, z_max=9), replace(FOOTPRINT, z_min=11, z_max=17)]
             project.commit(frame, both[:: (-1) ** frame])
         assert project.counts.total().value == 6
+        assert project.counts.table()[0].per_mm3 == pytest.approx(2 / (0.064 * 0.064 * 0.04))
         assert len({(box.track, box.z_extent) for frame in range(3) for box in project.boxes(frame)}) == 2
         assert len({box.track for box in project.boxes(0)}) == 2

@@ -40,6 +40,10 @@ _REVIEWING = {
         "0": "there is nothing in its image",
         "Enter": "confirm the page",
     },
+    "Z stacks": {
+        "Q": "show all planes at once, or one",
+        "[ and ]": "let the thick box begin, or end, in this plane",
+    },
 }
 _COLUMNS = (_EDITING, _REVIEWING)
 
