@@ -203,7 +203,7 @@ class FrameSelector:
         if query == "costliest" and round_number >= SPACED_FIRST:
             snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
             if snapshot.models.models:
-                seconds = []
+                seconds: list[float] = []
                 pool = regions.with_specimen(shuffled, settings.pool, portion(progress, 0.5, 0.5))
                 for cell in pool:
                     progress(0.5 + 0.5 * len(seconds) / len(pool))

@@ -104,7 +104,7 @@ class ObjectMap:
         points = self._project.centres(frame, progress)
         points = np.asfortranarray(points[np.argsort(points[:, 1])])
         bins = np.ceil(np.array(size) / max(size) * _DENSITY_SIDE).astype(int)
-        counts, _, _ = np.histogram2d(*points.T, bins.tolist(), [(0, size[0]), (0, size[1])])
+        counts, _, _ = np.histogram2d(points[:, 0], points[:, 1], bins.tolist(), [(0, size[0]), (0, size[1])])
         density = gaussian_filter(counts.T.astype(np.float32), 1.5)
         return FrameObjects(frame, points, density / (density.max() or 1))
 

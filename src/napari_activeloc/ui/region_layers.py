@@ -108,7 +108,7 @@ class RegionLayers:
             colours += [ASKED if box == state.highlight else PROPOSED for box in proposals]
         is_crowded = state.is_zoomed_out and len(points) > MOST_POINTS
         self._show_dots(points[:0] if is_crowded else points, colours)
-        if is_crowded and objects is not None and self._is_new(DENSITY, id(objects)):
+        if is_crowded and objects is not None and self._is_new(DENSITY, objects.density.tobytes()):
             self._overlays.show_map(DENSITY, objects.density, (0, 0, *state.frame_size))
         layer = self._overlays.shown(DENSITY)
         if layer is not None and layer.visible != is_crowded:

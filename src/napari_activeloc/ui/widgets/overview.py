@@ -17,6 +17,7 @@ from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import padded
 from napari_activeloc.images import Frames
 from napari_activeloc.images.crops import as_picture
+from napari_activeloc.images.intensity import is_photograph
 from napari_activeloc.images.sampling import sample_plane
 from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2
 from napari_activeloc.session.controller import ProjectController
@@ -65,7 +66,11 @@ class Overview(QWidget):
             painter.fillRect(self._rectangle(region), QColor(f"#c0{CHECKED[1:]}"))
         hotspot = self._controller.object_map.hotspot
         visible = self._state.visible
-        outlines = [(visible, "white", 3), (visible, "black", 1), (hotspot and hotspot.region, ASKED, 2)]
+        outlines = [
+            (visible, "white", 3),
+            (visible, "black", 1),
+            (hotspot.region if hotspot else None, ASKED, 2),
+        ]
         for outlined, colour, width in outlines:
             if outlined is not None:
                 painter.setPen(QPen(QColor(colour), width))
@@ -170,4 +175,5 @@ def _thumbnail(frames: Frames, frame: int, progress: Progress) -> Image.Image:
     downsample = max(info.width / _SIDE, info.height / _SIDE, 1)
     rows = np.arange(max(int(info.height / downsample), 1))
     columns = np.arange(max(int(info.width / downsample), 1))
-    return as_picture(sample_plane(frames, frame, [info.depth // 2], rows, columns, downsample))
+    pixels = sample_plane(frames, frame, [info.depth // 2], rows, columns, downsample)
+    return Image.fromarray(pixels) if is_photograph(pixels) else as_picture(pixels)
