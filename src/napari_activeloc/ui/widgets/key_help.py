@@ -44,6 +44,20 @@ _REVIEWING = {
         "Q": "show all planes at once, or one",
         "[ and ]": "let the thick box begin, or end, in this plane",
     },
+    "Tracks": {
+        "G": "go to the next doubtful stretch",
+        "Y, N": "accept or delete the track",
+        "C": "give it the chosen class",
+        "K, Q": "split it here, or end it here",
+        "J, W": "join or swap the last two clicked",
+        "H": "hide it: press at each end of the stretch",
+        "Enter": "accept the frames that you have watched",
+    },
+    "Events": {
+        "G": "go to the next one",
+        "Y, N": "accept or reject it",
+        "[, ]": "let it start or end here",
+    },
 }
 _COLUMNS = (_EDITING, _REVIEWING)
 
