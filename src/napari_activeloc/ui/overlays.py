@@ -108,7 +108,7 @@ class Overlays:
         """Write the caption above this box, or nowhere."""
         layer = self.shown(MARKED)
         if layer is None and box is not None:
-            layer = self._add("points", None, MARKED, ndim=2, size=0, border_width=0)
+            layer = self.add("points", None, MARKED, ndim=2, size=0, border_width=0)
         if layer is not None:
             layer.data = np.empty((0, 2)) if box is None else to_napari([box.edges[:2]])
             layer.text = {"string": {"constant": caption}, "color": ASKED, "anchor": "upper_left", "size": 12}
