@@ -71,7 +71,7 @@ def with_lineage(
     GEFF lets no track run through a division, so there a daughter with her mother's number gets another.
     """
     numbers: dict[tuple[int, int | None], int] = {}
-    all_mothers = {}
+    all_mothers: dict[tuple[int, int], int] = {}
     for families in sequences:
         mothers = families.mothers()
         if format == "geff":

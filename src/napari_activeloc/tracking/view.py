@@ -82,7 +82,7 @@ class TrackView:
             boxes.append(replace(box, track=track, origin=origin))
         return boxes
 
-    def rows_of(self, track: int) -> np.ndarray:
+    def rows_of(self, track: int | None) -> np.ndarray:
         return self.filled.rows[self.filled.rows["track"] == track]
 
     def frames_of(self, rows: np.ndarray) -> np.ndarray:
@@ -115,7 +115,7 @@ class TrackView:
             tracks.append(
                 Track(
                     number=int(rows["track"][members[0]]),
-                    label=self.labels[np.bincount(rows["kind"][members]).argmax()],
+                    label=self.labels[int(np.bincount(rows["kind"][members]).argmax())],
                     frames=frames[members],
                     keyframes=frames[members[is_keyframe[members]]],
                     doubtful=doubtful,
