@@ -89,7 +89,7 @@ class Counts:
         if part and whole:
             return Index(part, whole)
         labels = list(names.values())
-        mitotic = [label for label in labels if is_division(label)]
+        mitotic = [label for label in labels if label.casefold().startswith("mito")]
         return Index(mitotic or labels[:1], labels) if len(labels) > 1 else None
 
     def set_index(self, part: Sequence[str], whole: Sequence[str]) -> None:
@@ -159,6 +159,7 @@ class Counts:
             count_table(estimate, self._store),
             {label: estimate.total([label], estimate.all_rows) for label in estimate.tally.labels},
             estimate.index_of(estimate.all_rows),
+            estimate.index,
             wells,
             summarise_conditions(estimate, wells),
             control,

@@ -15,7 +15,7 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import write_table
 from napari_activeloc.measure.audit_result import AuditResult
 from napari_activeloc.measure.comparison import Contrast, Repeats
-from napari_activeloc.measure.estimate import Estimate
+from napari_activeloc.measure.estimate import Estimate, Index
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.summary import Summary, WellResult, by_condition
 from napari_activeloc.measure.tally import CHECKED, PREDICTED, WEAKEST_FIRST, Status
@@ -56,6 +56,7 @@ class Results:
     totals: dict[str, Interval]
     index: Interval | None
     """Of all frames together, as a share."""
+    index_classes: Index | None
     wells: list[WellResult]
     conditions: list[Summary]
     control: str | None

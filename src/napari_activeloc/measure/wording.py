@@ -56,7 +56,7 @@ def answer(results: Results) -> list[str]:
         counts = " and ".join(f"{shown(total, 0)} {label}" for label, total in results.totals.items())
         sentence = f"The count in {frames:,} frame{'s' * (frames != 1)} is {counts}."
         if results.index is not None:
-            sentence += f" The index is {shown(results.index.scaled(100))} percent."
+            sentence += f" {_index_name(results)} is {shown(results.index.scaled(100))}."
         return [sentence]
     contrasts.sort(key=lambda each: 2 if each.p_value is None else each.p_value)
     sentences = [_contrast(each, results) for each in contrasts[:_MOST_CONTRASTS]]
@@ -65,9 +65,14 @@ def answer(results: Results) -> list[str]:
     return sentences
 
 
+def _index_name(results: Results) -> str:
+    assert results.index_classes is not None
+    return f"The {' + '.join(results.index_classes.part)} index, in percent,"
+
+
 def _contrast(contrast: Contrast, results: Results) -> str:
     means = {each.condition: each.values.get(contrast.title) for each in results.conditions}
-    subject = "The index (%)" if contrast.title == INDEX else f"The count of {contrast.title}"
+    subject = _index_name(results) if contrast.title == INDEX else f"The count of {contrast.title}"
     sentence = f"{subject} is {shown(means[contrast.condition])} in {contrast.condition}"
     sentence += f", against {shown(means[contrast.control])} in {contrast.control}"
     repeats = f"{contrast.repeats} and {contrast.control_repeats} {results.repeats}"
