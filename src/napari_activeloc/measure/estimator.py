@@ -56,7 +56,7 @@ _SCALE_VARIANCE = 0.1
 """Of the effects, in units of the noise's variance. Guesses."""
 _MOST_HIDDEN = 0.2
 """The share of a count that an audit allows for errors which sit in a few units, before it has seen any."""
-_HIDDEN_OBJECTS = 1.15
+_HIDDEN_OBJECTS = 1.4
 """How many objects such a unit may hide, for each in a usual one."""
 _EVEN_SHARE = 0.3
 """Of the audit's draws, so that errors are also met where the detector has no doubt."""
