@@ -1,4 +1,8 @@
-"""Older formats of the project file. Nothing outside this package knows them."""
+"""Converting older formats of the project file.
+
+Old model files are converted in `inference/model_file.py`, and old detector arrays in each detector's
+`upgrade_state`. The images of a format 1 project are still read as they were then (`format_1` in `images`).
+"""
 
 import sqlite3
 
