@@ -337,10 +337,12 @@ def overlaps_any(a: np.ndarray, b: np.ndarray, limit: float = SAME_OBJECT) -> np
 def match(a: np.ndarray, b: np.ndarray, limit: float = SAME_OBJECT) -> np.ndarray:
     """For each of `a`, the row of `b` it is paired with, or -1. Pairs form one to one, best overlap first."""
     in_a, in_b, overlaps = overlapping_pairs(a, b, limit)
-    partner, taken = np.full(len(a), -1), np.zeros(len(b), bool)
+    partner = np.full(len(a), -1)
+    taken = np.zeros(len(b), bool)
     for pair in np.argsort(-overlaps, kind="stable"):
         if partner[in_a[pair]] < 0 and not taken[in_b[pair]]:
-            partner[in_a[pair]], taken[in_b[pair]] = in_b[pair], True
+            partner[in_a[pair]] = in_b[pair]
+            taken[in_b[pair]] = True
     return partner
 
 
@@ -353,7 +355,8 @@ def suppress(bounds: np.ndarray, scores: np.ndarray, limit: float) -> np.ndarray
 
 def surviving(count: int, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
     """Which of `count` ranked boxes stay, when each that stays removes those it clashes with."""
-    stays, order = np.ones(count, bool), np.argsort(better)
+    stays = np.ones(count, bool)
+    order = np.argsort(better)
     winners, starts = np.unique(better[order], return_index=True)
     for winner, losers in zip(winners, np.split(worse[order], starts)[1:], strict=True):
         if stays[winner]:

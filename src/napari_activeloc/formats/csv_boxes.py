@@ -23,7 +23,7 @@ from napari_activeloc.formats.common.tables import (
     write_table,
 )
 from napari_activeloc.formats.common.tracks import NO_TRACK
-from napari_activeloc.formats.common.units import PIXEL, Unit, parse_unit, split_title
+from napari_activeloc.formats.common.units import PIXEL, LengthUnit, parse_unit, split_title
 
 _EDGES = ("x_min", "y_min", "x_max", "y_max")
 _IN_MICROMETRES = ("x_centre_um", "y_centre_um", "width_um", "height_um")
@@ -196,7 +196,7 @@ class _BoxTable:
     def _is_unit_row(self, row: Row) -> bool:
         return all(parse_unit(row[column]) for column in self._layout)
 
-    def _row_unit(self, row: Row) -> Unit | None:
+    def _row_unit(self, row: Row) -> LengthUnit | None:
         if "unit" not in row or row["unit"].lower() in MISSING:
             return None
         unit = parse_unit(row["unit"])
@@ -204,7 +204,7 @@ class _BoxTable:
             raise self._table.error(f"the unit is {row['unit'][:60]!r}, not pixels, µm, nm or mm")
         return unit
 
-    def _unit(self, first_row: Row) -> Unit:
+    def _unit(self, first_row: Row) -> LengthUnit:
         """From the titles, a row of units below them, a column of units, or the user."""
         table = self._table
         if self._is_unit_row(first_row):
@@ -262,7 +262,7 @@ class _BoxTable:
         is_length = split_title(self._table.titles["z"])[1] not in (None, PIXEL)
         return is_length or self._importer.unit not in (None, PIXEL) or bool(self._table.number(row, "z") % 1)
 
-    def _mark(self, row: Row, unit: Unit) -> Mark:
+    def _mark(self, row: Row, unit: LengthUnit) -> Mark:
         table = self._table
         numbers = [table.number(row, column) for column in self._layout]
         is_point = len(numbers) == 2

@@ -65,8 +65,10 @@ def from_shapes(
     importer = Importer(frames, label=label)
     with reading("The layer", "shapes"):
         for index, shape in enumerate(vertices):
-            kind = "polygon" if shape_types is None else str(shape_types[index])
-            _add_shape(importer, FrameRef(), np.asarray(shape, float).tolist(), kind, _label(labels, index))
+            shape_type = "polygon" if shape_types is None else str(shape_types[index])
+            _add_shape(
+                importer, FrameRef(), np.asarray(shape, float).tolist(), shape_type, _label(labels, index)
+            )
     return _finish_layer(importer)
 
 
@@ -161,11 +163,11 @@ def _coordinates_of(frames: Frames, frame: int, plane: int) -> Sequence[int]:
     return [position.get(axis, 0) for axis in _stack_axes(frames)]
 
 
-def enclosing_shape(corners: Sequence[Vertex], kind: str) -> Edges:
+def enclosing_shape(corners: Sequence[Vertex], shape_type: str) -> Edges:
     """The upright box around a napari shape with these (x, y) vertices."""
-    if kind in ("rectangle", "ellipse") and len(corners) != 4:
-        raise ValueError(f"a {kind} has {len(corners)} corners")
-    if kind == "ellipse":  # Its vertices are the corners of its own, perhaps tilted, frame.
+    if shape_type in ("rectangle", "ellipse") and len(corners) != 4:
+        raise ValueError(f"a {shape_type} has {len(corners)} corners")
+    if shape_type == "ellipse":  # Its vertices are the corners of its own, perhaps tilted, frame.
         (x0, y0), (x1, y1), (x2, y2), _ = corners
         width = math.hypot(x1 - x0, x2 - x1)
         height = math.hypot(y1 - y0, y2 - y1)
@@ -173,16 +175,18 @@ def enclosing_shape(corners: Sequence[Vertex], kind: str) -> Edges:
     return enclosing(corners)
 
 
-def _add_shape(importer: Importer, image: FrameRef, vertices: list[Vertex], kind: str, label: object) -> None:
+def _add_shape(
+    importer: Importer, image: FrameRef, vertices: list[Vertex], shape_type: str, label: object
+) -> None:
     ref = frame_ref_at(importer.frames, image, vertices[0][:-2])
-    edges = enclosing_shape([(x, y) for *_, y, x in vertices], kind)
+    edges = enclosing_shape([(x, y) for *_, y, x in vertices], shape_type)
     x_min, y_min, x_max, y_max = edges
     if len({tuple(map(round, vertex[:-2])) for vertex in vertices}) > 1:
-        importer.skip(ref, f"a {kind} runs through several frames")
-    elif kind in ("line", "path"):
-        importer.skip(ref, f"a {kind} encloses nothing")
+        importer.skip(ref, f"a {shape_type} runs through several frames")
+    elif shape_type in ("line", "path"):
+        importer.skip(ref, f"a {shape_type} encloses nothing")
     elif max(x_max - x_min, y_max - y_min) < STRAY_CLICK:
-        importer.skip(ref, f"a {kind} is no larger than a stray click")
+        importer.skip(ref, f"a {shape_type} is no larger than a stray click")
     else:
         importer.add(ref, Mark(edges, label, coordinates=PIXEL_CENTRES))
 

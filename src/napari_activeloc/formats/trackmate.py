@@ -20,7 +20,7 @@ from napari_activeloc.formats.common.marks import Coordinates, Mark, from_centre
 from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.tables import read_table
 from napari_activeloc.formats.common.tracks import tracks_from_links
-from napari_activeloc.formats.common.units import Unit, parse_unit
+from napari_activeloc.formats.common.units import LengthUnit, parse_unit
 
 _POSITION = ("POSITION_X", "POSITION_Y", "POSITION_Z")
 _OPTIONAL_COLUMNS = dict.fromkeys(("POSITION_Z", "RADIUS", "TRACK_ID"), ())
@@ -42,7 +42,7 @@ class _Model(NamedTuple):
     """What either kind of file holds. Spots are known by their id, or by their line in a table."""
 
     image: FrameRef
-    unit: Unit | None
+    unit: LengthUnit | None
     spots: dict[Hashable, _Spot]
     lineages: dict[Hashable, int]
     """TrackMate's track number of each spot that has one."""

@@ -17,6 +17,7 @@ from napari_activeloc.images.base import (
 )
 from napari_activeloc.images.description import describe, describe_missing_channels, describe_passed_over
 from napari_activeloc.images.display import LazyStack, display_stack
+from napari_activeloc.images.folder_listing import EXPORT_MARKER, IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_zarr
 from napari_activeloc.images.layers import layout_of_layer
 from napari_activeloc.images.layout import NAME_ROLES, Layout
 from napari_activeloc.images.names import NamePart
@@ -24,7 +25,6 @@ from napari_activeloc.images.opening import open_frames, reopen_frames
 from napari_activeloc.images.plates import PlateWell, parse_well
 from napari_activeloc.images.sampling import thumbnail
 from napari_activeloc.images.saving import save_stack
-from napari_activeloc.images.scan import EXPORT_MARKER, IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_zarr
 from napari_activeloc.images.units import format_interval, format_length, parse_interval, parse_length
 
 __all__ = [

@@ -15,11 +15,16 @@ from napari_activeloc.core.compute import kernel
 
 _SAMPLES = 40_000
 """Enough for the quantiles below, and few enough to take about a millisecond."""
-_DARKEST, _BRIGHT, _BRIGHTEST = 0.0005, 0.995, 0.9999
+_DARKEST = 0.0005
+_BRIGHT = 0.995
+_BRIGHTEST = 0.9999
+"""The quantiles for black, for white in a dark field, and for white otherwise."""
 _LEAST_RANGE = 25
 """In steps between neighbouring pixels: an empty field's noise is not stretched into objects."""
-_DARK_FIELD, _LEAST_KEPT = 0.12, 0.4
-"""Where the typical pixel is this near to black, as in fluorescence, white may come down this far."""
+_DARK_FIELD = 0.12
+"""A field is dark, as in fluorescence, if its typical pixel is within this share of the range from black."""
+_LEAST_KEPT = 0.4
+"""In a dark field, white may come down to this share of the range."""
 _ROWS_AT_ONCE = 512
 
 

@@ -15,11 +15,11 @@ from napari_activeloc.images.arrays import ArraySource, Channels, LoneArray, is_
 from napari_activeloc.images.base import Frames, PassedOver
 from napari_activeloc.images.description import describe_missing_channels, describe_passed_over
 from napari_activeloc.images.files import FileSelection, FileSet
+from napari_activeloc.images.folder_listing import VENDOR_SUFFIXES, holds_image, is_zarr, scan_folder
 from napari_activeloc.images.layers import is_layer, layout_of_layer
 from napari_activeloc.images.layout import Layout, describe_shape
 from napari_activeloc.images.limits import check_frame_count
 from napari_activeloc.images.readers import printable
-from napari_activeloc.images.scan import VENDOR_SUFFIXES, holds_image, is_zarr, scan_folder
 from napari_activeloc.images.side_files import split_side_files, unknown_formats
 from napari_activeloc.images.source import SourceSet
 from napari_activeloc.images.source_frames import SourceFrames

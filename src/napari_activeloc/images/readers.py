@@ -10,9 +10,9 @@ from pathlib import Path
 from napari_activeloc.core.errors import ActiveLocError, Cancelled, UnreadableImageError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.images import tiff
-from napari_activeloc.images.scan import VENDOR_SUFFIXES, VIDEO_SUFFIXES, is_zarr
+from napari_activeloc.images.folder_listing import VENDOR_SUFFIXES, VIDEO_SUFFIXES, is_zarr
 from napari_activeloc.images.source import PixelSource
-from napari_activeloc.images.still import Still
+from napari_activeloc.images.still import StillImage
 from napari_activeloc.images.vendors import open_vendor_file
 from napari_activeloc.images.video import Video
 from napari_activeloc.images.video_index import VideoIndex, index_video
@@ -39,7 +39,7 @@ def open_file(
     if path.suffix.lower() in VIDEO_SUFFIXES:
         index = index or index_video(path, progress)
         return Video(path, index, format_1), index
-    return Still(path, format_1), None
+    return StillImage(path, format_1), None
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, PositiveInt, ValidationError, model_validator
 
 from napari_activeloc.core.errors import ActiveLocError, MissingImagesError
+from napari_activeloc.images.folder_listing import holds_image
 from napari_activeloc.images.layout import Layout, first_problem, valid_axes
-from napari_activeloc.images.scan import holds_image
 from napari_activeloc.images.source import Header, StagePosition
 from napari_activeloc.images.video_index import VideoIndex
 

@@ -30,7 +30,7 @@ _UPRIGHT = {
 }
 
 
-class Still(PixelSource):
+class StillImage(PixelSource):
     """A picture that Pillow knows. An animated PNG or WebP has a time axis.
 
     Format 1 took only the first picture of an animation, and cut JPEG 2000 and PPM colour to 8 bits.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.images.folder_listing import TIFF_SUFFIXES, VENDOR_SUFFIXES, VIDEO_SUFFIXES
 from napari_activeloc.images.readers import explaining_errors, open_file
-from napari_activeloc.images.scan import TIFF_SUFFIXES, VENDOR_SUFFIXES, VIDEO_SUFFIXES
 from napari_activeloc.images.source_spec import StackHeader, Stamp, Survey, relative
 
 logger = logging.getLogger(__name__)

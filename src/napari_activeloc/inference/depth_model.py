@@ -22,8 +22,10 @@ _PRIOR_SLOPES = np.array([0.4, 0.5])
 """Of a box's log depth on the logs of its measured depth and its width, until its user's boxes say more."""
 _PRIOR_WEIGHT = 0.3
 """About that of five boxes whose sizes differ by a quarter. Both are guesses."""
-_PRIOR_SPREAD, _PRIOR_BOXES = 0.7, 10
-"""Of the log signals in one stack, and how many boxes that guess is worth."""
+_PRIOR_SPREAD = 0.7
+"""Of the log signals in one stack. A guess."""
+_PRIOR_BOXES = 10
+"""How many boxes that guess is worth."""
 _LEAST_SPREAD = 0.5
 _MOST_FAINTNESS = 7.0
 """In log odds, so that what a detector is certain of can still be found among the weak candidates."""

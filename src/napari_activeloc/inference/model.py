@@ -75,8 +75,10 @@ class ModelSet:
         for label, ensemble in self.models.items():
             own = self.own_thresholds.get(label)
             if own is None:
-                threshold_model, fixed = self.settings.threshold, self.settings.fixed_threshold
+                threshold_model = self.settings.threshold
+                fixed = self.settings.fixed_threshold
             else:
-                threshold_model, fixed = "fixed", own
+                threshold_model = "fixed"
+                fixed = own
             calibrations[label] = ensemble.calibration(threshold_model, self.costs, fixed)
         return calibrations

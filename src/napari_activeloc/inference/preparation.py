@@ -32,8 +32,9 @@ Window = tuple[int, int, int, int]
 
 _WHOLE_PIXELS = 100_000_000
 """A larger frame, or any with a pyramid, is only ever read in parts."""
-_PATCHES, _PATCH_SIDE = 4, 256
+_PATCHES = 4
 """Such a frame's levels come from a grid of this many patches each way."""
+_PATCH_SIDE = 256
 _SAMPLED_SIDE = 2560
 _SAMPLED_SIDE_OF_SLIDE = 768
 """Less, since a slide's pixels must be fetched and the first proposals wait for them."""
@@ -43,7 +44,8 @@ _LARGEST_ZOOM = 8
 """Pixel sizes that differ more are taken for a wrong unit in a file, and are ignored."""
 _ENOUGH_PIXELS = 48
 """A coarser level of a pyramid is read if objects are still this wide in it. A guess."""
-_SAMPLED_PLANES, _SAMPLED_VOXELS = 32, 32_000_000
+_SAMPLED_PLANES = 32
+_SAMPLED_VOXELS = 32_000_000
 """A stack's levels come from evenly spread planes, up to these limits."""
 _PHOTOGRAPH_LEVELS = Levels(0, 255, 255, 255, 0)
 

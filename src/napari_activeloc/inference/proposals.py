@@ -30,8 +30,9 @@ _ANSWERED = 0.4
 """A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
 _SEAM = 0.05
 """How far two models may disagree on an object's centre, as a share of its size. A guess."""
-_NESTED, _NESTED_SHARE = 0.8, 0.3
-"""A box that lies this much inside another, and fills this much of it, marks the same object."""
+_NESTED = 0.8
+_NESTED_SHARE = 0.3
+"""A box that lies `_NESTED` inside another, and fills this share of it, marks the same object."""
 
 
 def unanswered(bounds: np.ndarray, label: str, work: FrameWork, overlapping: ClassPairs) -> np.ndarray:

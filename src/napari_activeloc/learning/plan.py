@@ -59,7 +59,7 @@ class TrainingPlan(NamedTuple):
     batches: list[list[Marks]]
 
 
-def taught_by(steps: Sequence[Step]) -> MarksByPart:
+def marks_of_steps(steps: Sequence[Step]) -> MarksByPart:
     latest = {marks.part: marks for step in steps for marks in step.marks}
     return {part: marks for part, marks in latest.items() if marks.teaches}
 
@@ -67,7 +67,7 @@ def taught_by(steps: Sequence[Step]) -> MarksByPart:
 def plan_training(steps: Sequence[Step], marks: MarksByPart, batched: bool, patient: bool) -> TrainingPlan:
     """`batched` is for a detector whose steps are slow. A `patient` one also waits until drafts add up."""
     standing = _standing_steps(steps, marks, batched)
-    taught = taught_by(steps[:standing])
+    taught = marks_of_steps(steps[:standing])
     corrections = corrections_of(taught, marks)
     corrected = {each.part for each in corrections}
     additions = [
@@ -116,7 +116,7 @@ def ends_provisionally(steps: Sequence[Step]) -> bool:
     if not steps or len(steps[-1].marks) != 1:
         return False
     (marks,) = steps[-1].marks
-    before = taught_by(steps[:-1]).get(marks.part)
+    before = marks_of_steps(steps[:-1]).get(marks.part)
     return not marks.complete or (before is not None and before.complete)
 
 
@@ -128,7 +128,7 @@ def _standing_steps(steps: Sequence[Step], marks: MarksByPart, batched: bool) ->
         now = marks.get(last.part) or Marks(last.frame_id, region=last.region)
         if not now.extends(last) or now.adds_to(last):
             standing -= 1
-    taught = taught_by(steps[:standing])
+    taught = marks_of_steps(steps[:standing])
     corrections = corrections_of(taught, marks)
     if not corrections:
         return standing
@@ -138,7 +138,7 @@ def _standing_steps(steps: Sequence[Step], marks: MarksByPart, batched: bool) ->
         for earlier in reversed(range(0 if is_short else max(standing - STEPS_BACK, 0), standing)):
             taken_back = sum(len(step.marks) for step in steps[earlier:standing])
             if (is_short or taken_back <= STEPS_BACK) and not corrections_of(
-                taught_by(steps[:earlier]), marks
+                marks_of_steps(steps[:earlier]), marks
             ):
                 return earlier
     return standing

@@ -31,9 +31,9 @@ from napari_activeloc.learning.plan import (
     TrainingPlan,
     ends_provisionally,
     is_overturned,
+    marks_of_steps,
     plan_afresh,
     plan_training,
-    taught_by,
 )
 from napari_activeloc.learning.query import evenly
 from napari_activeloc.store.project_store import ProjectStore
@@ -110,7 +110,9 @@ class Trainer:
         """The latest model, unless the work has overturned it."""
         latest = self.latest
         return (
-            None if latest is None or is_overturned(taught_by(latest.steps), self._marks(summary)) else latest
+            None
+            if latest is None or is_overturned(marks_of_steps(latest.steps), self._marks(summary))
+            else latest
         )
 
     def catch_up(self, progress: Progress, afresh: bool = False) -> Trained:
@@ -193,7 +195,7 @@ class Trainer:
 
     def _marks(self, summary: WorkSummary) -> MarksByPart:
         """What an image taught before it went missing stays taught."""
-        taught = taught_by(self._steps)
+        taught = marks_of_steps(self._steps)
         marks = {}
         for part, now in summary.marks.get(self._class_id, {}).items():
             if self._store.readable_frame(now.frame_id) is not None:
@@ -229,7 +231,7 @@ class Trainer:
     def _hold_out(
         self, model: Model, steps: Sequence[Step], batch: Sequence[Marks], progress: Progress
     ) -> list[HeldOutFrame]:
-        taught = taught_by(steps)
+        taught = marks_of_steps(steps)
         unseen = [each for each in batch if each.part not in taught or not taught[each.part].complete]
         checked = [each for each in unseen if each.complete]
         answered = [
@@ -246,7 +248,7 @@ class Trainer:
 
     def _fit_last_step(self, model: Model | None, steps: Sequence[Step], progress: Progress) -> Model | None:
         started = time.monotonic()
-        model = self._fitter.fit(model, taught_by(steps[:-1]), steps[-1].marks, progress)
+        model = self._fitter.fit(model, marks_of_steps(steps[:-1]), steps[-1].marks, progress)
         seconds = time.monotonic() - started
         self._unsaved_s += seconds
         logger.debug("%s: step %d took %.2f s", self._checkpoint.name, len(steps), seconds)

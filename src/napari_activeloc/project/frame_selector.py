@@ -51,11 +51,6 @@ class EffortEstimate(NamedTuple):
     def seconds_left(self) -> float | None:
         return None if self.correction_s is None else self.correction_s + self.looking_s
 
-    @property
-    def still_improving(self) -> bool:
-        """False once the detector is good, and more training has stopped paying."""
-        return self.trend != "good"
-
 
 class FrameSelector:
     """Applies the query mode, and predicts what frames will cost."""

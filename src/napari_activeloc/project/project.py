@@ -100,18 +100,18 @@ class Project:
         if ordered is not None:
             layout = Layout.model_validate({**dict(layout), "ordered": ordered})
         start = None if start_from is None else cls.read_models(start_from, progress)
-        with ExitStack() as unless_made:
-            frames = unless_made.enter_context(open_frames(images, layout, progress))
+        with ExitStack() as on_failure:
+            frames = on_failure.enter_context(open_frames(images, layout, progress))
             database = Database.create(path, {"settings": chosen.model_dump(mode="json")})
-            unless_made.callback(path.unlink)
-            unless_made.callback(database.close)
+            on_failure.callback(path.unlink)
+            on_failure.callback(database.close)
             project = cls(ProjectStore(database, frames), images)
             with project._store.history.amending():
                 project.classes.ensure([classes] if isinstance(classes, str) else classes)
                 project.classes.ensure(start.models if start else [])
             if start is not None:
                 project._start_from(start)
-            unless_made.pop_all()
+            on_failure.pop_all()
         return project
 
     @classmethod

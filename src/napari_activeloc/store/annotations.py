@@ -124,11 +124,11 @@ class Annotations:
         here = f"WHERE frame = ? AND {LIVE}"
         there = here if region is None else f"{here} AND {_CENTRED}"
         place = [frame] if region is None else [frame, *(2 * edge for edge in region)]
-        kinds = f"{_IS_PREDICTED} IN (0, {int(imported)})"
+        origin_filter = f"{_IS_PREDICTED} IN (0, {int(imported)})"
         with self._database.snapshot():
             names = {each.id: each.name for each in self.classes()}
             box_rows = self._database.rows(
-                f"SELECT {_BOX} FROM boxes {there} AND {kinds} ORDER BY rowid", *place
+                f"SELECT {_BOX} FROM boxes {there} AND {origin_filter} ORDER BY rowid", *place
             )
             rejection_rows = self._database.rows(
                 f"SELECT {_REJECTION} FROM rejections {there} ORDER BY rowid", *place

@@ -22,7 +22,7 @@ SIDE_MULTIPLE = 32
 """The sides of a backbone's input are multiples of this."""
 
 
-class Levels(NamedTuple):
+class FeatureLevels(NamedTuple):
     """Which feature maps are wanted. Each has twice the stride of the one before."""
 
     stride: int
@@ -39,7 +39,7 @@ class TunedBackbone:
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
 
-    def tunable(self, levels: Levels) -> Weights:
+    def tunable(self, levels: FeatureLevels) -> Weights:
         """The weights that training changes.
 
         The first stage and the depthwise filters stay as they are. Their gradients took two fifths of the
@@ -52,7 +52,7 @@ class TunedBackbone:
             if name.startswith(stages) and "conv_dw" not in name
         }
 
-    def features(self, pixels: Tensor, levels: Levels, tuned: Weights) -> list[Tensor]:
+    def features(self, pixels: Tensor, levels: FeatureLevels, tuned: Weights) -> list[Tensor]:
         """(n, channel, y, x) maps, finest first. Weights in `tuned` replace the pretrained ones."""
         return convnext_stages(self.weights | tuned, pixels, 4 if levels.deep else 3)
 
@@ -65,15 +65,15 @@ class FrozenBackbone:
     def __init__(self, network: ResNet | Dinov2) -> None:
         self.network = network
 
-    def tunable(self, levels: Levels) -> Weights:
+    def tunable(self, levels: FeatureLevels) -> Weights:
         return {}
 
-    def features(self, pixels: Tensor, levels: Levels, tuned: Weights) -> list[Tensor]:
+    def features(self, pixels: Tensor, levels: FeatureLevels, tuned: Weights) -> list[Tensor]:
         if self.network.zoom != 1:
             pixels = functional.interpolate(pixels, scale_factor=self.network.zoom, mode="bilinear")
         return self.features_of_zoomed(pixels, levels)
 
-    def features_of_zoomed(self, pixels: Tensor, levels: Levels) -> list[Tensor]:
+    def features_of_zoomed(self, pixels: Tensor, levels: FeatureLevels) -> list[Tensor]:
         """As `features`, for pixels that are already resized by the network's `zoom`."""
         maps = self.network(pixels, levels.deep)
         if levels.stride == 8:
@@ -90,7 +90,7 @@ def load_backbone(path: Path, device: torch.device) -> Backbone:
     try:
         weights = {name: tensor.to(torch.float32, copy=True) for name, tensor in load_file(path).items()}
         backbone = _backbone_from(weights, path)
-        feature_channels(backbone, Levels(backbone.strides[0], deep=True))
+        feature_channels(backbone, FeatureLevels(backbone.strides[0], deep=True))
     except (SafetensorError, OSError, LookupError, RuntimeError) as error:
         raise ActiveLocError(
             f"{path} is damaged, or is not a timm ConvNeXt, a timm ResNet or a DINOv2 ({error!s:.100})."
@@ -100,7 +100,7 @@ def load_backbone(path: Path, device: torch.device) -> Backbone:
     return _backbone_from({name: tensor.to(device) for name, tensor in weights.items()}, path)
 
 
-def feature_channels(backbone: Backbone, levels: Levels) -> list[int]:
+def feature_channels(backbone: Backbone, levels: FeatureLevels) -> list[int]:
     """The depth of each feature map, for a backbone on the CPU."""
     pixels = torch.zeros(1, 3, SIDE_MULTIPLE, SIDE_MULTIPLE, dtype=torch.float32)
     return [level.shape[1] for level in backbone.features(pixels, levels, {})]

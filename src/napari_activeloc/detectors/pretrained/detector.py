@@ -18,7 +18,7 @@ from napari_activeloc.detectors.pretrained import download
 from napari_activeloc.detectors.pretrained.settings import PretrainedSettings
 
 if TYPE_CHECKING:
-    from napari_activeloc.detectors.pretrained.format1 import Format1Network
+    from napari_activeloc.detectors.pretrained.format_1 import Format1Network
     from napari_activeloc.detectors.pretrained.model import CenterNet
     from napari_activeloc.detectors.pretrained.scanning import CellMaps
 
@@ -52,7 +52,7 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
 
     @classmethod
     def upgrade_state(cls, state: Mapping[str, np.ndarray], version: int) -> Mapping[str, np.ndarray]:
-        """Version 1 stays as it is until it learns again: see `format1`."""
+        """Version 1 stays as it is until it learns again: see `format_1`."""
         return state if version == 1 else super().upgrade_state(state, version)
 
     def _train(
@@ -62,9 +62,9 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
         earlier: Sequence[Lesson],
         progress: Progress,
     ) -> AnyNetwork | None:
-        from napari_activeloc.detectors.pretrained import format1, training
+        from napari_activeloc.detectors.pretrained import format_1, training
 
-        if isinstance(model, format1.Format1Network):
+        if isinstance(model, format_1.Format1Network):
             model = model.first
         if model is None:
             downloading = 0.3 if self.download_notice(self._settings) else 0
@@ -78,41 +78,41 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
         return training.train(model, lessons, earlier, self._settings.effort, self._seed, progress)
 
     def _detect(self, model: AnyNetwork, image: np.ndarray) -> Detections:
-        from napari_activeloc.detectors.pretrained import decoding, format1
+        from napari_activeloc.detectors.pretrained import decoding, format_1
 
-        if isinstance(model, format1.Format1Network):
+        if isinstance(model, format_1.Format1Network):
             return model.detect(image)
         return decoding.decode(_scan(model, image), model.cell, image)
 
     def _boxes_at(self, model: AnyNetwork, image: np.ndarray, point: np.ndarray) -> Detections:
-        from napari_activeloc.detectors.pretrained import decoding, format1
+        from napari_activeloc.detectors.pretrained import decoding, format_1
 
-        network = model.first if isinstance(model, format1.Format1Network) else model
+        network = model.first if isinstance(model, format_1.Format1Network) else model
         return decoding.boxes_at(_scan(model, image), image, point, network.typical_side * network.cell)
 
     def _confidence(self, model: AnyNetwork, image: np.ndarray) -> np.ndarray:
         return _scan(model, image).scores.copy()
 
     def _to_arrays(self, model: AnyNetwork, shareable: bool) -> dict[str, np.ndarray]:
-        from napari_activeloc.detectors.pretrained import format1
+        from napari_activeloc.detectors.pretrained import format_1
 
-        return dict(model.state) if isinstance(model, format1.Format1Network) else model.to_arrays(shareable)
+        return dict(model.state) if isinstance(model, format_1.Format1Network) else model.to_arrays(shareable)
 
     def _from_arrays(self, state: State) -> AnyNetwork:
-        from napari_activeloc.detectors.pretrained import format1, model
+        from napari_activeloc.detectors.pretrained import format_1, model
 
         backbone = self._settings.backbone
-        is_format1 = format1.is_format1(state)
-        if backbone == download.CONVNEXT_ATTO and (is_format1 or model.has_frozen_backbone(state)):
+        is_format_1 = format_1.is_format_1(state)
+        if backbone == download.CONVNEXT_ATTO and (is_format_1 or model.has_frozen_backbone(state)):
             # Settings that name no backbone meant ResNet-18 in release 0.1, and its networks go on with that.
             backbone = download.RESNET_18
-        kind = format1.Format1Network if is_format1 else model.CenterNet
-        return kind.from_arrays(state, download.weights_file(backbone, silent))
+        network_class = format_1.Format1Network if is_format_1 else model.CenterNet
+        return network_class.from_arrays(state, download.weights_file(backbone, silent))
 
 
 def _scan(model: AnyNetwork, image: np.ndarray) -> CellMaps:
-    from napari_activeloc.detectors.pretrained import format1, scanning
+    from napari_activeloc.detectors.pretrained import format_1, scanning
 
     return (
-        model.scan(image) if isinstance(model, format1.Format1Network) else scanning.scan_image(model, image)
+        model.scan(image) if isinstance(model, format_1.Format1Network) else scanning.scan_image(model, image)
     )

@@ -13,6 +13,8 @@ _HEAD_WIDTH = 64
 
 
 class Dinov2:
+    """The transformer as a backbone that does not learn. It has the interface of `ResNet`."""
+
     multiple = 2 * _PATCH
     zoom = _PATCH / 16
 

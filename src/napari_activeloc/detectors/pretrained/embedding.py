@@ -7,7 +7,7 @@ import torch
 
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.detectors.pretrained import download
-from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, Levels, load_backbone
+from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, FeatureLevels, load_backbone
 from napari_activeloc.detectors.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD, as_rgb
 from napari_activeloc.detectors.pretrained.runtime import map_on, on_best_device
 
@@ -40,7 +40,7 @@ def embed_crops(crops: np.ndarray, progress: Progress = silent) -> np.ndarray:
             pixels = np.zeros((_BATCH, *crops.shape[1:3], 3), np.float32)
             pixels[: len(batch)] = (as_rgb(batch) - IMAGENET_MEAN) / IMAGENET_STD
             inputs = torch.tensor(pixels, device=device).permute(0, 3, 1, 2)
-            stages = backbone.features(inputs, Levels(stride=4, deep=True), {})
+            stages = backbone.features(inputs, FeatureLevels(stride=4, deep=True), {})
             pooled = [*map(_pooled, stages[:-1]), stages[-1].mean((2, 3))]
             return torch.cat(pooled, 1)[: len(batch)].cpu().numpy()
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.backbones import (
+    FeatureLevels,
     FrozenBackbone,
-    Levels,
     feature_channels,
     load_backbone,
 )
@@ -35,7 +35,7 @@ class CenterNet:
     """A backbone and a head that find objects by their centres. It never changes once made."""
 
     backbone: Path
-    levels: Levels
+    levels: FeatureLevels
     scale: float
     """By which images are enlarged for the backbone."""
     typical_side: float
@@ -79,7 +79,7 @@ class CenterNet:
         backbone = load_backbone(backbone_path, CPU)
         stride, deep = read_array(state, "levels", np.int64, (2,), 0).tolist()
         require(stride in backbone.strides and deep in (0, 1), "levels")
-        levels = Levels(stride, bool(deep))
+        levels = FeatureLevels(stride, bool(deep))
         scale, typical_side = read_array(state, "sizes", np.float64, (2,), 1e-4, 1e4).tolist()
         require(scale <= LARGEST_SCALE, "sizes")
 

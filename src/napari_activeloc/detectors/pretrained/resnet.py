@@ -10,6 +10,8 @@ from torch.nn import functional
 
 
 class ResNet:
+    """A backbone that does not learn: called with images, it gives their feature maps."""
+
     multiple = 32
     """An image's sides must be multiples of this."""
     zoom = 1.0

@@ -15,7 +15,7 @@ from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.pretrained import head
-from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, Levels, load_backbone
+from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, FeatureLevels, load_backbone
 from napari_activeloc.detectors.pretrained.mining import mine
 from napari_activeloc.detectors.pretrained.model import LARGEST_SCALE, SMALLEST_SCALE, CenterNet, storable
 from napari_activeloc.detectors.pretrained.mosaics import MosaicSampler
@@ -68,7 +68,7 @@ def untrained_network(backbone_path: Path, lessons: Sequence[Lesson], seed: int)
     backbone = load_backbone(backbone_path, CPU)
     median, large = np.percentile(sides, [50, 90]).tolist()
     scale = float(np.clip(_OBJECT_SIDE / median, SMALLEST_SCALE, _LARGEST_FIRST_SCALE))
-    levels = Levels(backbone.strides[0], deep=large > _LARGE_OBJECT * median)
+    levels = FeatureLevels(backbone.strides[0], deep=large > _LARGE_OBJECT * median)
 
     lesson = next(lesson for lesson in lessons if len(lesson.objects))
     source = CropSource.of(lesson.image(), scale)

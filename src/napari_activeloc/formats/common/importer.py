@@ -18,7 +18,7 @@ from napari_activeloc.formats.common.marks import Mark
 from napari_activeloc.formats.common.matching import FrameMatcher, FrameRef
 from napari_activeloc.formats.common.placement import FrameMarks, Placement
 from napari_activeloc.formats.common.records import Imported
-from napari_activeloc.formats.common.units import Unit, parse_unit
+from napari_activeloc.formats.common.units import LengthUnit, parse_unit
 from napari_activeloc.images import Frames
 
 EVERY_CLASS = object()
@@ -126,7 +126,7 @@ class Importer:
         if sentence not in self._result.notes:
             self._result.notes.append(sentence)
 
-    def ask_unit(self, path: Path, reason: str) -> Unit:
+    def ask_unit(self, path: Path, reason: str) -> LengthUnit:
         """The user's answer, for a file that does not give its unit."""
         if self.unit is None:
             raise files.OptionNeededError(f"{path} {reason}. Give its unit: pixels, µm, nm or mm.", "unit")

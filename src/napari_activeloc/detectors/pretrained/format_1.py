@@ -20,8 +20,8 @@ from napari_activeloc.detectors.common.dihedral import FLIP, MIRROR, transform_i
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.backbones import (
+    FeatureLevels,
     FrozenBackbone,
-    Levels,
     feature_channels,
     load_backbone,
 )
@@ -33,7 +33,7 @@ from napari_activeloc.detectors.pretrained.scanning import CellMaps
 _RECENT: FeatureCache[CellMaps] = FeatureCache(32 * 2**20)
 
 
-def is_format1(state: State) -> bool:
+def is_format_1(state: State) -> bool:
     return "geometry" in state
 
 
@@ -60,7 +60,7 @@ class Format1Network:
         scale, stride, deep, side = read_array(state, "geometry", np.float64, (4,), 0, 1e4).tolist()
         require(1e-4 < scale <= LARGEST_SCALE and side > 1e-4, "geometry")
         require((stride, deep) in ((8, 0), (8, 1), (16, 1)), "geometry")
-        levels = Levels(int(stride), bool(deep))
+        levels = FeatureLevels(int(stride), bool(deep))
         channels = feature_channels(backbone, levels)
         standardisation = read("", head.standardisation_shapes(channels))
         shapes = head.head_shapes(channels, levels.stride)
