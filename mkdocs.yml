@@ -8,10 +8,16 @@ nav:
   - install.md
   - Tutorials:
       - tutorial-mitotic-index.md
+      - tutorial-slide.md
+      - tutorial-z-stack.md
       - tutorial-video.md
   - Manual:
       - window.md
       - detectors.md
+      - search.md
+      - regions.md
+      - z-stacks.md
+      - tracks.md
       - counting.md
       - images.md
       - formats.md

@@ -12,8 +12,8 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.inference.model import Ensemble, Model
+from napari_activeloc.learning.detector_choice import choose_ensemble, network_may_help
 from napari_activeloc.learning.marks import WorkSummary
-from napari_activeloc.learning.selection import choose_ensemble, network_may_help
 from napari_activeloc.learning.trainer import Trained, Trainer
 
 logger = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ ROW_HEIGHT = 14
 _HEIGHT = 140
 
 
-class Timeline(QScrollArea):
+class TimelineView(QScrollArea):
     """One row for each track. A click selects the track and goes to that frame."""
 
     def __init__(self, review: TrackReview, state: AnnotationState) -> None:

@@ -21,7 +21,7 @@ from napari_activeloc.ui.widgets.parts import (
     row,
     with_properties,
 )
-from napari_activeloc.ui.widgets.timeline import Timeline
+from napari_activeloc.ui.widgets.timeline import TimelineView
 
 
 class TracksPage(ProjectPage):
@@ -75,7 +75,7 @@ class TrackList(QWidget):
         super().__init__()
         self._controller = view.controller
         review = self._review = view.controller.track_review
-        self.timeline = Timeline(review, view.controller.state)
+        self.timeline = TimelineView(review, view.controller.state)
         self.selection = paragraph()
         self.filmstrip = Filmstrip(review, view.controller.state)
         self.accept_watched = main_button("", review.accept_watched, "They become checked frames. Key: Enter")
