@@ -40,8 +40,8 @@ class BoxLayers:
         self._controller = controller
         self._state = controller.state
         self._adapter = adapter
-        self._proposal_sync = ShapesSync(adapter.viewer, PROPOSALS)
-        self._box_sync = ShapesSync(adapter.viewer, BOXES)
+        self._proposal_sync = ShapesSync(adapter.viewer, PROPOSALS, adapter.image.units[-2:])
+        self._box_sync = ShapesSync(adapter.viewer, BOXES, adapter.image.units[-2:])
         self.proposals = self._proposal_sync.layer
         self.boxes = self._box_sync.layer
         self.both = (self.proposals, self.boxes)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari import Viewer
@@ -51,12 +52,12 @@ def compile_drawing_code() -> None:
 class ShapesSync:
     """Draws boxes in a Shapes layer, and tells what the user has done to them since."""
 
-    def __init__(self, viewer: Viewer, name: str) -> None:
-        """A layer that an earlier project left behind is used again."""
+    def __init__(self, viewer: Viewer, name: str, units: Sequence[Any]) -> None:
+        """A layer that an earlier project left behind is used again. `units` are the image's, along y and x."""
         layers = viewer.layers
         spare = next((each for each in layers if each.metadata.get(ROLE) == name and not each.visible), None)
         if spare is None:
-            spare = viewer.add_shapes(name=name, ndim=2, opacity=1, metadata={ROLE: name})
+            spare = viewer.add_shapes(name=name, ndim=2, opacity=1, units=units, metadata={ROLE: name})
         self.layer: Shapes = spare
         layers.move(layers.index(self.layer), len(layers))
         layers.selection.active = self.layer
