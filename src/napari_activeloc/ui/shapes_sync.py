@@ -53,7 +53,7 @@ class ShapesSync:
     """Draws boxes in a Shapes layer, and tells what the user has done to them since."""
 
     def __init__(self, viewer: Viewer, name: str, units: Sequence[Any]) -> None:
-        """A layer that an earlier project left behind is used again. `units` are the image's, along y and x."""
+        """A layer that an earlier project left behind is used again. `units` are the image's."""
         layers = viewer.layers
         spare = next((each for each in layers if each.metadata.get(ROLE) == name and not each.visible), None)
         if spare is None:
