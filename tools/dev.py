@@ -105,7 +105,9 @@ def main() -> None:
         run(SCRIPTS / "activeloc", "annotate", "--sample")
     elif args.task == "test":
         screen = [] if has_display() else ["xvfb-run", "--auto-servernum", "-s", "-screen 0 1600x1000x24"]
-        run(*screen, SCRIPTS / "python", "-m", "pytest", *args.arguments)
+        # The tests of one file share trained models, so they stay in one process.
+        workers = ["--numprocesses", "2", "--dist", "loadfile"]
+        run(*screen, SCRIPTS / "python", "-m", "pytest", *workers, *args.arguments)
 
 
 if __name__ == "__main__":

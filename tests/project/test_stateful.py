@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -131,7 +132,7 @@ class Edits(RuleBasedStateMachine):
         work = self.past[-1]
         assert self.project.classes.names == work.classes
         for frame in range(3):
-            assert sorted(map(repr, self.project.boxes(frame))) == sorted(map(repr, work.boxes[frame]))
+            assert Counter(self.project.boxes(frame)) == Counter(work.boxes[frame])
             assert {
                 name for name in work.classes if self.project.state(frame, name) == "checked"
             } == work.checked[frame]

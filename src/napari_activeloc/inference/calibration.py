@@ -23,7 +23,7 @@ OLDEST = 40
 _ANSWERS_PER_FRAME = 10
 """A detector changes about as much with this many answered drafts as with one checked frame. A guess."""
 _FLOOD = 4
-"""A frame is a flood when its wrong candidates' scores add up to this much more than it has objects."""
+"""A frame is a flood when its wrong candidates that score over a half outnumber its objects by this."""
 _LEAST_DOUBT = 0.02
 """Even a frame of certain candidates may hide an object."""
 
@@ -77,7 +77,7 @@ def frame_weights(held_out: Sequence[HeldOutScores]) -> np.ndarray:
     The mistakes of one frame share their cause, be it a young model or an odd image. Counted one by one,
     those of a single flood would silence the detector for many frames.
     """
-    surprises = np.array([sum(each.wrong) for each in held_out])
+    surprises = np.array([sum(score > 0.5 for score in each.wrong) for each in held_out])
     allowed = np.array([_FLOOD + len(each.objects) + each.missed for each in held_out])
     return recency(held_out) * allowed / np.maximum(surprises, allowed)
 

@@ -6,11 +6,13 @@ compared on those frames, by the correction work that each would have left.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import takewhile
+from operator import itemgetter
 
 from napari_activeloc.core.costs import STUDY
-from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.inference.calibration import HeldOutScores, recency
 from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.model import Ensemble, Model
 from napari_activeloc.inference.threshold import ScoreCalibration
@@ -24,6 +26,9 @@ _FEWEST_HELD_OUT = 2
 _FEWEST_MISTAKES = 3
 _FAULTLESS_RUN = 40
 """After this many objects in a row without a mistake, earlier mistakes are taken to be outgrown."""
+_MARGIN = 0.3
+"""Over the root of the number of held-out objects, this is how much less work one detector must leave than
+the fusion. With few objects chance would decide, and the fusion is seldom much worse than the better one."""
 _HALVES = (0.5, 0.5)
 
 
@@ -57,15 +62,20 @@ def choose_ensemble(
             for ours, theirs, marks in shared
         ]
     )
+    forest_alone = recent_scores([score_marks(ours.detections(), marks) for ours, _, marks in shared])
+    network_alone = recent_scores([theirs.scores for _, theirs, _ in shared])
+    objects = recency(fused) @ [len(each.objects) + each.missed for each in fused]
+    margin = _MARGIN / math.sqrt(max(objects, 1))
     options = [
-        (Ensemble((network, forest), _HALVES, fused), fused),
-        (
-            Ensemble.of(forest),
-            recent_scores([score_marks(ours.detections(), marks) for ours, _, marks in shared]),
-        ),
-        (Ensemble.of(network), recent_scores([theirs.scores for _, theirs, _ in shared])),
+        (_work_left(fused) - margin, Ensemble((network, forest), _HALVES, fused)),
+        (_work_left(forest_alone), Ensemble.of(forest)),
+        (_work_left(network_alone), Ensemble.of(network)),
     ]
-    return min(options, key=lambda option: _calibrate(option[1]).work_left or 0)[0]
+    return min(options, key=itemgetter(0))[1]
+
+
+def _work_left(held_out: Sequence[HeldOutScores]) -> float:
+    return _calibrate(held_out).work_left or 0
 
 
 def _tries(steps: Sequence[Step]) -> dict[Part, tuple[HeldOutFrame, Marks]]:

@@ -16,7 +16,7 @@ _RECENT_FRAMES = 10
 """Earlier frames were tried on a much weaker model. More give steadier figures, and understate it more."""
 
 
-class Mistake(NamedTuple):
+class HeldOutMistake(NamedTuple):
     """A proposal that the user did not keep, or an object that was not proposed."""
 
     frame: int
@@ -32,7 +32,7 @@ class Validation(NamedTuple):
     wrong: int
     missed: int
     detectors: tuple[str, ...]
-    examples: list[Mistake]
+    examples: list[HeldOutMistake]
 
     @property
     def precision(self) -> float | None:
@@ -67,7 +67,9 @@ def _outcomes(calibration: ScoreCalibration) -> tuple[int, int, int, int]:
     return len(held_out), right, wrong, objects - right
 
 
-def _mistakes(store: ProjectStore, label: str, steps: Sequence[Step], threshold: float) -> Iterator[Mistake]:
+def _mistakes(
+    store: ProjectStore, label: str, steps: Sequence[Step], threshold: float
+) -> Iterator[HeldOutMistake]:
     marks_of = {marks.part: marks for step in steps for marks in step.marks}
     tried = [each for step in steps for each in step.held_out if each.scores.complete and each.part]
     for held_out in tried[-_RECENT_FRAMES:]:
@@ -81,5 +83,7 @@ def _mistakes(store: ProjectStore, label: str, steps: Sequence[Step], threshold:
         unsure = as_bounds(marks.unsure)
         wrong = shown[(match(shown, objects) < 0) & ~overlaps_any(shown, unsure)]
         missed = objects[match(objects, shown) < 0]
-        yield from (Mistake(frame, box_of_bounds(bounds, label), "wrong") for bounds in wrong.tolist())
-        yield from (Mistake(frame, box_of_bounds(bounds, label), "missed") for bounds in missed.tolist())
+        yield from (HeldOutMistake(frame, box_of_bounds(bounds, label), "wrong") for bounds in wrong.tolist())
+        yield from (
+            HeldOutMistake(frame, box_of_bounds(bounds, label), "missed") for bounds in missed.tolist()
+        )

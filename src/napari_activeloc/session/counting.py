@@ -25,7 +25,7 @@ _MOST_ROWS = 1000
 """A longer table would take long to fill. The saved files have all rows."""
 
 
-class TextTable(NamedTuple):
+class CountTable(NamedTuple):
     """Results as cells."""
 
     titles: list[str]
@@ -118,10 +118,10 @@ class Counting:
         if frames:
             state.go_to(next((frame for frame in frames if frame > (state.frame or 0)), frames[0]))
 
-    def table(self, grouping: Grouping) -> TextTable:
+    def table(self, grouping: Grouping) -> CountTable:
         results = self.results
         if results is None:
-            return TextTable([], [], [])
+            return CountTable([], [], [])
         if grouping == "frames":
             return _frame_table(results)
         if grouping == "wells":
@@ -135,7 +135,7 @@ class Counting:
             [*cells, *(wording.shown(values.get(title)) for title in titles)]
             for cells, values in groups[:_MOST_ROWS]
         ]
-        return TextTable(names + titles, rows, [])
+        return CountTable(names + titles, rows, [])
 
     def counting_all(self, write: Callable[[Path, Progress], object]) -> Callable[[Path, Progress], None]:
         """The same writer, after detecting in the frames that are not counted yet."""
@@ -183,7 +183,7 @@ class Counting:
             self.refresh()
 
 
-def _frame_table(results: Results) -> TextTable:
+def _frame_table(results: Results) -> CountTable:
     frames = by_frame(results.table).items()
     counted_frames = ((f, row) for f, row in frames if any(each.count is not None for each in row.values()))
     shown = dict(islice(counted_frames, _MOST_ROWS))
@@ -195,7 +195,7 @@ def _frame_table(results: Results) -> TextTable:
             index = next(iter(row.values())).index_percent
             cells.append("" if index is None else f"{index:.1f}")
         rows.append([*cells, ", ".join(dict.fromkeys(each.status for each in row.values()))])
-    return TextTable(["frame", *results.totals, *[INDEX] * has_index, "status"], rows, list(shown))
+    return CountTable(["frame", *results.totals, *[INDEX] * has_index, "status"], rows, list(shown))
 
 
 def _count_cell(row: Count) -> str:
