@@ -31,6 +31,8 @@ from napari_activeloc.inference.tiling import Tile
 _CACHED_CANDIDATES = 400_000
 _MOST_PIXELS_AT_ONCE = 400_000_000
 """A search of more would take many minutes, and is lost if it is stopped."""
+_CACHED_FRAMES = 10
+"""Enough for a frame and the neighbours that are looked at with it."""
 _SMALL_FRAME = 3_000_000
 """In pixels. Several larger ones at once would take too much memory."""
 
@@ -46,7 +48,7 @@ class Predictor:
     def __init__(self, frames: Frames, channels: Sequence[int] | None) -> None:
         self.frames = frames
         self._channels = channels
-        self.pixels = lru_cache(4)(partial(FramePixels.of_frame, frames, chosen=channels))
+        self.pixels = lru_cache(_CACHED_FRAMES)(partial(FramePixels.of_frame, frames, chosen=channels))
         self._cache: LRUCache[tuple[str, int, Tile], Detections] = LRUCache(_CACHED_CANDIDATES, _cache_size)
         self._cache_lock = threading.Lock()
 

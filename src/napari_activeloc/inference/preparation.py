@@ -89,6 +89,7 @@ class FramePixels:
         self.planes = planes
         self.z_step_um = z_step_um
         self._whole_images: LRUCache = LRUCache(2)
+        self._measured_levels: tuple[Levels, ...] | None = None
         self._lock = threading.Lock()
 
     @classmethod
@@ -240,8 +241,14 @@ class FramePixels:
             for n, own in enumerate(self._own_levels)
         )
 
-    @cached_property
+    @property
     def _own_levels(self) -> tuple[Levels, ...]:
+        # Not a `cached_property`: in Python 3.11 its one lock would keep frames from being read at once.
+        if self._measured_levels is None:
+            self._measured_levels = self._measure_levels()
+        return self._measured_levels
+
+    def _measure_levels(self) -> tuple[Levels, ...]:
         if self._is_slide and is_photograph(self._stored((0, 0, 1, 1))):
             return (_PHOTOGRAPH_LEVELS,)  # a scanner is calibrated, and patches may show nothing but glass
         return tuple(levels_of(band) for band in bands(self._sample()))
