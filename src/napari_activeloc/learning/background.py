@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import atexit
 import logging
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from napari_activeloc.core.compute import BACKGROUND_THREAD
 from napari_activeloc.core.errors import Cancelled
 
 logger = logging.getLogger(__name__)
+
+_LOWEST_PRIORITY = 19
+"""So that drawing the window comes first too."""
 
 
 class BackgroundLearning:
@@ -76,6 +81,9 @@ class BackgroundLearning:
             raise Cancelled
 
     def _run(self) -> None:
+        if sys.platform == "linux":  # only there is a priority one thread's, and passed on to its pool
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LOWEST_PRIORITY)
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._stopped or self._is_due)
