@@ -62,9 +62,11 @@ with tempfile.TemporaryDirectory() as scratch:
         if checked == 4:
             picture(user, "window")
         confirm(user)
+    user.project.configure(detector="hough")  # or the audit would first wait for the network
     user.open_tab(user.panel.counts)
     user.push(user.panel.counts.audit)
-    for _ in range(6):
+    user.settle()
+    for _ in range(3):
         correct(user)
         confirm(user)
     user.settle()

@@ -86,6 +86,29 @@ def test_in_the_background_it_holds_up_neither_proposals_nor_closing(auto, monke
 
 @needs_network
 @pytest.mark.usefixtures("poor_forest")
+def test_stored_results_wait_for_the_background_without_hanging(auto, monkeypatch):
+    training = threading.Event()
+
+    def learn_slowly(self, lessons, earlier, progress):
+        for _ in range(100):
+            progress(0)
+            training.set()
+            threading.Event().wait(0.01)
+        return self
+
+    replace_learning(monkeypatch, learn_slowly)
+    auto.learn_in_background()
+    check(auto, range(3))
+    assert training.wait(HUNG_S)
+    auditing = threading.Thread(target=auto.audit.start, daemon=True)
+    auditing.start()
+    auditing.join(HUNG_S)
+    assert not auditing.is_alive()
+    assert (auto.predicted_frames(), auto.outdated_frames()) == ([3, 4, 5, 6], [])
+
+
+@needs_network
+@pytest.mark.usefixtures("poor_forest")
 def test_without_a_connection_the_forest_goes_on_and_says_why(auto, monkeypatch):
     def fail(*_):
         raise ActiveLocError("The backbone cannot be downloaded.")
