@@ -144,8 +144,6 @@ class Detections:
     """(n,) calibrated probabilities of being an object."""
     times: np.ndarray | None = field(default=None, kw_only=True)
     """(n,) places in a sequence, where the rows come from several frames."""
-    classes: np.ndarray | None = field(default=None, kw_only=True)
-    """(n,) class numbers, where the rows are of several classes."""
     z_extents: np.ndarray | None = field(default=None, kw_only=True)
     """(n, 2) as (z_min, z_max), where the frame is a z stack."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,25 +76,31 @@ def one_class_each(scans: Mapping[str, Scan], overlapping: ClassPairs) -> dict[s
     """Where classes that exclude each other claim one object, the likelier gets it, or else the first."""
     if len(scans) < 2:
         return dict(scans)
-    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
-    found = replace(Detections.concatenate([scan.found for scan in scans.values()]), classes=classes)
-    probabilities = np.concatenate([scan.probabilities for scan in scans.values()])
-    ours, theirs = rival_pairs(found, list(scans), overlapping)
+    classes, probabilities, ours, theirs = find_rivals(scans, overlapping)
     lead = probabilities[theirs] - probabilities[ours]
-    stays = np.ones(len(found), bool)
+    stays = np.ones(len(classes), bool)
     stays[ours[(lead > 0) | ((lead == 0) & (theirs < ours))]] = False
     return {label: scan.take(stays[classes == n]) for n, (label, scan) in enumerate(scans.items())}
 
 
-def rival_pairs(
-    found: Detections, labels: Sequence[str], overlapping: ClassPairs
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows, in both orders, that claim one object for classes that exclude each other."""
-    assert found.classes is not None
-    excludes = np.array([[a != b and (a, b) not in overlapping for b in labels] for a in labels])
-    ours, theirs = same_objects(found.bounds, found.bounds)
-    rivals = excludes[found.classes[ours], found.classes[theirs]]
-    return ours[rivals], theirs[rivals]
+class Rivals(NamedTuple):
+    """The candidates of all classes, one after another, and the pairs of them that claim one object."""
+
+    classes: np.ndarray
+    probabilities: np.ndarray
+    ours: np.ndarray
+    theirs: np.ndarray
+    """With `ours`, the rows of each pair whose classes exclude each other, in both orders."""
+
+
+def find_rivals(scans: Mapping[str, Scan], overlapping: ClassPairs) -> Rivals:
+    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
+    bounds = Detections.concatenate([scan.found for scan in scans.values()]).bounds
+    probabilities = np.concatenate([scan.probabilities for scan in scans.values()])
+    excludes = np.array([[a != b and (a, b) not in overlapping for b in scans] for a in scans])
+    ours, theirs = same_objects(bounds, bounds)
+    are_rivals = excludes[classes[ours], classes[theirs]]
+    return Rivals(classes, probabilities, ours[are_rivals], theirs[are_rivals])
 
 
 def same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

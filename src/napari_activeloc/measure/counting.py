@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_activeloc.boxes import Detections, match
 from napari_activeloc.core.scan import Scan
-from napari_activeloc.inference.proposals import ClassPairs, rival_pairs
+from napari_activeloc.inference.proposals import ClassPairs, find_rivals
 
 _TOUCHING = 1.0
 """In pixels. A box this near a border touches it."""
@@ -26,11 +26,8 @@ def share_between_classes(scans: Mapping[str, Scan], overlapping: ClassPairs) ->
     """
     if len(scans) < 2:
         return dict(scans)
-    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
-    found = replace(Detections.concatenate([scan.found for scan in scans.values()]), classes=classes)
-    probabilities = np.concatenate([scan.probabilities for scan in scans.values()])
-    ours, theirs = rival_pairs(found, list(scans), overlapping)
-    claims = np.zeros((len(found), len(scans)))
+    classes, probabilities, ours, theirs = find_rivals(scans, overlapping)
+    claims = np.zeros((len(classes), len(scans)))
     np.maximum.at(claims, (ours, classes[theirs]), probabilities[theirs])
     shared = probabilities / np.maximum(probabilities + claims.sum(1), 1)
     return {
