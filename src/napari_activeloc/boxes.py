@@ -29,6 +29,8 @@ Edges = tuple[float, float, float, float]
 """(x_min, y_min, x_max, y_max) of a box or a region."""
 Bounds = tuple[float, ...]
 """A box's edges and then, in a z stack, its z_min and z_max."""
+COLOUR_LENGTH = 6
+"""Red, green and blue of a box's upper half, and of its lower half."""
 Origin = Literal["drawn", "accepted", "imported", "predicted"]
 
 
@@ -146,6 +148,8 @@ class Detections:
     """(n,) places in a sequence, where the rows come from several frames."""
     z_extents: np.ndarray | None = field(default=None, kw_only=True)
     """(n, 2) as (z_min, z_max), where the frame is a z stack."""
+    colours: np.ndarray | None = field(default=None, kw_only=True)
+    """uint8 (n, COLOUR_LENGTH) by which tracks tell objects apart, in a sequence. All 0 where unknown."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -190,6 +194,9 @@ class Detections:
 
     def take(self, which: np.ndarray | slice) -> Detections:
         return Detections(**{name: column[which] for name, column in self._columns().items()})
+
+    def colours_or_unknown(self) -> np.ndarray:
+        return np.zeros((len(self), COLOUR_LENGTH), np.uint8) if self.colours is None else self.colours
 
     def best_first(self) -> Detections:
         return self.take(np.argsort(-self.scores, kind="stable"))
@@ -316,6 +323,8 @@ def overlapping_pairs(
     It works through `a` in strips, so that a huge frame's boxes need no table of all pairs.
     """
     found = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    if not len(a) or not len(b):
+        return found[0]
     order = np.argsort(a[:, 1], kind="stable")
     for start in range(0, len(a), 256):
         strip = order[start : start + 256]

@@ -25,10 +25,10 @@ from napari_activeloc.detectors.common.dihedral import (
 )
 from napari_activeloc.detectors.common.lessons import LoadedLesson
 from napari_activeloc.detectors.common.orientation import allowed_transforms, anisotropy
+from napari_activeloc.detectors.common.sources import source_of
 from napari_activeloc.detectors.hough import HoughForest, HoughSettings
 from napari_activeloc.detectors.hough.augmentation import rotate_examples
 from napari_activeloc.detectors.hough.examples import CropExamples
-from napari_activeloc.detectors.hough.sources import source_of
 from napari_activeloc.detectors.hough.splitting import entropy, grow_tree
 from napari_activeloc.detectors.hough.texture import texture_features
 from napari_activeloc.detectors.hough.tree import CHILD, Tree

@@ -261,3 +261,30 @@ def test_only_objects_with_a_direction_stay_upright_even_among_fibres():
     for x_min, y_min, x_max, y_max in edges.astype(int):
         image[y_min : (y_min + y_max) // 2, x_min:x_max] = 60
     assert is_upright([lesson_of(image, edges)], silent)
+
+
+@needs_torch
+def test_rare_objects_get_a_reranker_that_is_stored_and_shared_without_its_examples():
+    assert "reranker.coefficients" not in learned().state()
+    settings = PretrainedSettings(effort=0.3)
+    lessons = [discs(seed, count=2, shape=(300, 300)) for seed in range(2)]
+    detector = Pretrained(settings, 0).learn(lessons, [], silent)
+    image, truth = scene(9, count=2, shape=(300, 300))
+    assert mistakes(sure(detector, image), truth) == 0
+    assert detector.state()["reranker.is_object"].any()
+    shared = detector.state(shareable=True)
+    assert not len(shared["reranker.features"])
+    assert sure(Pretrained.restore(settings, 0, shared), image) == sure(detector, image)
+
+
+@needs_torch
+def test_objects_of_another_size_get_a_second_look_at_their_own_scale(monkeypatch):
+    image, truth = scene(9, count=14, shape=(160, 200))
+    larger = np.asarray(Image.fromarray(image).resize((300, 240), Image.Resampling.BICUBIC))
+
+    def fit():
+        return iou(1.5 * edges_of(truth), edges_of(sure(learned(), larger))).max(1).mean()
+
+    with_second_look = fit()
+    monkeypatch.setattr("napari_activeloc.detectors.pretrained.rescaling._USUAL_OCTAVES", np.inf)
+    assert with_second_look > fit() + 0.05

@@ -1,6 +1,7 @@
 """The detector `auto`: when the network trains, who proposes, and what happens without it."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 from scenes import mistakes, scenes
@@ -125,3 +126,20 @@ def test_without_torch_it_is_the_forest_and_says_what_would_help(auto, monkeypat
     check(auto, [0])
     assert mistakes(auto.propose(6), TRUTH[6]) == 0
     assert auto.detector_status().notice == "Install torch."
+
+
+@needs_network
+@pytest.mark.usefixtures("poor_forest")
+def test_only_two_classes_get_a_network(tmp_path, monkeypatch):
+    learners = set()
+
+    def learn(self, lessons, earlier, progress):
+        learners.add(id(self))
+        return self
+
+    replace_learning(monkeypatch, learn)
+    with Project.create(tmp_path / "many", IMAGES, ordered=False, classes=list("abc")) as project:
+        for frame in range(4):
+            project.commit(frame, [replace(box, label=label) for box in TRUTH[frame] for label in "abc"])
+            project.learn()
+    assert len(learners) == 2

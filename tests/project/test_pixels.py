@@ -111,3 +111,22 @@ def test_a_start_model_that_cannot_run_here_blocks_no_other_detector(
         project.configure(detector="hough")
         project.commit(0, truth[0])
         assert mistakes(project.propose(2), truth[2]) == 0
+
+
+def test_a_frame_that_lacks_a_teaching_channel_is_not_counted_as_empty(tmp_path):
+    (folder := tmp_path / "plate").mkdir()
+    truth = []
+    for site in (1, 2, 3):
+        image, boxes = cells(site, [2000] * 10)
+        truth.append(boxes)
+        for channel in (1, 2) if site < 3 else (1,):
+            tifffile.imwrite(folder / f"p_B03_s{site}_w{channel}.tif", camera(image, channel))
+    with Project.create(tmp_path / "p", folder, detector="hough") as project:
+        project.commit(0, truth[0])
+        project.predict()
+        assert project.predicted_frames() == [1]
+        assert "has no file for its channel w2" in project.images.unreadable()[0].cause
+        assert project.image(2).shape == (SIDE, SIDE, 2)
+        project.configure(channels=[0])
+        project.predict()
+        assert mistakes(project.predicted(2), truth[2]) == 0

@@ -36,7 +36,7 @@ def test_a_plate_is_described_with_what_is_missing_and_passed_over(host, tmp_pat
     picture, understood, remarks = opener.preview
     assert (picture.size, understood) == ((160, 96), "2 wells × 2 sites, 2 channels")
     missing, passed_over = remarks.splitlines()
-    assert missing == "1 channel file is missing, and read as black: w2 beside p_B03_s2_w1.tif."
+    assert missing.startswith("1 channel file is missing: w2 beside p_B03_s2_w1.tif. The detector leaves")
     assert "p_B02_s1_w1_masks.png" in passed_over
     path = start(host).path
     assert host.said[-1] == missing

@@ -32,9 +32,21 @@ def kernel(function: Function) -> Function:
 
     numba's own `prange` is avoided: its fallback threading layer aborts on concurrent calls.
     """
+    return _compiled(function)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A `kernel` that others call in a hot loop, and that creates no array.
+
+    It counts no references to its arguments. With a tuple of ten arrays, that took nine tenths of the time.
+    """
+    return _compiled(function, _nrt=False)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
     # A callee that is not inlined exists in two versions that round differently, and which one runs
     # depends on whether the kernel came from the cache.
-    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy", "forceinline": True}
+    options |= {"nogil": True, "fastmath": True, "error_model": "numpy", "forceinline": True}
     try:
         return cast(Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # a read-only install with no writable cache folder

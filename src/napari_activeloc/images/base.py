@@ -40,6 +40,8 @@ class FrameInfo(NamedTuple):
     """The number of planes in a volume. Any other frame has one."""
     z_step_um: float | None = None
     """From one plane of its stack to the next, where it is known."""
+    absent_channels: tuple[int, ...] = ()
+    """Those whose file is missing. They are read as black."""
 
 
 class PixelFormat(NamedTuple):

@@ -12,6 +12,7 @@ from napari_activeloc.images.source import RGB
 from napari_activeloc.images.units import format_length
 
 _NAMED_FILES = 3
+_LEFT_OUT = "The detector leaves out frames that lack a channel which teaches it."
 
 
 def describe(frames: Frames) -> str:
@@ -53,7 +54,7 @@ def describe_missing_channels(missing: Sequence[MissingChannel]) -> str:
         return ""
     places = _first_few([f"{channel} beside {file}" for channel, file in missing])
     verb = "is" if len(missing) == 1 else "are"
-    return f"{_count([len(missing)], 'channel file')} {verb} missing, and read as black: {places}."
+    return f"{_count([len(missing)], 'channel file')} {verb} missing: {places}. {_LEFT_OUT}"
 
 
 def _first_few(names: Sequence[str]) -> str:

@@ -141,10 +141,7 @@ class SourceFrames(Frames):
         return f"{title} [{' '.join(within)}]" if within else title
 
     def files(self, frame: int) -> list[str]:
-        address = self._numbering.address(frame)
-        planes = self._groups[address.group].planes
-        if self._asked.z == "planes" and len(planes) > 1:
-            planes = [planes[address.z]]
+        planes = self._files_by_plane(self._numbering.address(frame))
         return [printable(self.sources.names[n]) for plane in planes for n in plane if n is not None]
 
     def place(self, frame: int) -> FramePlace:
@@ -250,6 +247,7 @@ class SourceFrames(Frames):
             time_s=self._time_s(frame, address, header.metadata),
             depth=self._depth(address),
             z_step_um=self._asked.z_step_um or (header.metadata.z_step_um if has_planes else None),
+            absent_channels=self._absent_channels(address, header.channels_by_file),
         )
 
     def fingerprint(self, frame: int) -> str:
@@ -348,6 +346,14 @@ class SourceFrames(Frames):
     def _file_of(self, address: Address) -> int:
         group = self._groups[address.group]
         return first_file(group.planes[address.z]) if len(group.planes) > 1 else group.first
+
+    def _files_by_plane(self, address: Address) -> Sequence[Sequence[int | None]]:
+        planes = self._groups[address.group].planes
+        return [planes[address.z]] if self._asked.z == "planes" and len(planes) > 1 else planes
+
+    def _absent_channels(self, address: Address, channels_by_file: Sequence[int]) -> tuple[int, ...]:
+        is_absent = [None in files for files in zip(*self._files_by_plane(address), strict=True)]
+        return tuple(np.flatnonzero(np.repeat(is_absent, channels_by_file)).tolist())
 
     def _depth(self, address: Address) -> int:
         return self._numbering.block(address).depth if self._asked.z == "volume" else 1

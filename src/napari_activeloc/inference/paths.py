@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 from napari_activeloc.boxes import Detections, centres, sizes_of
 from napari_activeloc.core.compute import kernel
+from napari_activeloc.core.overlap import box_iou
 
 _ANCHOR = 0.3
 """A path runs through two detections that score at least this."""
@@ -23,14 +24,6 @@ _ON_PATH = 0.45
 """The overlap with where the path expects it, from which a detection is on it."""
 _NEAREST = 96
 """Detections tried around each anchor. More would follow faster objects in a crowd, and take longer."""
-
-
-@kernel
-def _iou(box: np.ndarray, other: np.ndarray) -> float:
-    width = max(min(box[2], other[2]) - max(box[0], other[0]), 0)
-    height = max(min(box[3], other[3]) - max(box[1], other[1]), 0)
-    areas = (box[2] - box[0]) * (box[3] - box[1]) + (other[2] - other[0]) * (other[3] - other[1])
-    return width * height / (areas - width * height)
 
 
 @kernel
@@ -58,7 +51,7 @@ def _follow(
         for edge in range(4):
             velocity = velocity_y if edge % 2 else velocity_x
             expected[edge] = edges[start, edge] + (time - times[start]) * velocity
-        overlap = _iou(expected, edges[row])
+        overlap = box_iou(expected, edges[row])
         if overlap > _ON_PATH and overlap * scores[row] > frame_best:
             if frame_best > 0:
                 on_path[frame_best_row] = False

@@ -17,10 +17,11 @@ from napari_activeloc.core.progress import Progress, portion, silent, step_of
 from napari_activeloc.core.regions import boxes_centred_in, covers
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import NO_WORK, FrameWork
+from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.images import Frames
 from napari_activeloc.inference.click_outline import boxes_around_click
+from napari_activeloc.inference.colours import box_colours
 from napari_activeloc.inference.extents import find_extents
-from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
 from napari_activeloc.inference.preparation import FramePixels
@@ -91,7 +92,9 @@ class Predictor:
         progress: Progress = silent,
     ) -> Detections:
         parts = [self.candidates(model, frame, checked, region, progress) for model in ensemble.members]
-        return fuse(parts, ensemble.weights)
+        found = fuse(parts, ensemble.weights)
+        is_followed = checked is not None and len(self.frames.sequence(frame)) > 1 and found.z_extents is None
+        return self._with_colours(found, ensemble.leader, frame) if is_followed else found
 
     def candidates(
         self,
@@ -241,6 +244,14 @@ class Predictor:
                         self._cache[model.tag, frame, tile] = found
             parts.append(found)
         return _in_frame_pixels(model.tiling.join(parts), pixels.zoom(model.preparation), pixels.size)
+
+    def _with_colours(self, found: Detections, model: Model, frame: int) -> Detections:
+        """A frame of several tiles is never held whole, and goes without."""
+        if len(self.tiles(model, frame)) > 1:
+            return found
+        pixels = self.pixels(frame)
+        image = pixels.prepared(model.preparation, (0, 0, *pixels.prepared_size(model.preparation)))
+        return replace(found, colours=box_colours(image, found.edges * pixels.zoom(model.preparation)))
 
     def _cached(self, model: Model, frame: int, tile: Tile) -> Detections | None:
         with self._cache_lock:

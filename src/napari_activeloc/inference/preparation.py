@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Annotated
 
@@ -95,8 +95,18 @@ class FramePixels:
     @classmethod
     def of_frame(cls, frames: Frames, frame: int, chosen: Sequence[int] | None) -> FramePixels:
         info = frames.info(frame)
+        lacking = [channel for channel in info.absent_channels if chosen is None or channel in chosen]
+
+        def read(plane: int, window: Window | None, level: int) -> np.ndarray:
+            if lacking:  # black would pass for a field without objects
+                raise ChannelMismatchError(
+                    f"{frames.name(frame)} has no file for its channel {frames.channel_names[lacking[0]]}. "
+                    "Add the file, or choose other channels in the settings."
+                )
+            return frames.read_plane(frame, plane, window, level)
+
         return cls(
-            partial(frames.read_plane, frame),
+            read,
             (info.width, info.height),
             chosen,
             float(np.sqrt(np.prod(info.pixel_um))) if info.pixel_um else None,

@@ -14,8 +14,8 @@ import numpy as np
 
 from napari_activeloc.boxes import SAME_OBJECT, Detections, Edges, as_edges, centres, sizes_of, suppress
 from napari_activeloc.core.scan import Scan
+from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.images import Frames
-from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.glass import detail_share
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.predictor import Predictor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
@@ -25,8 +25,18 @@ Wait = Literal["none", "first", "all"]
 class ClassTrainer:
     """One class's trainers, and the choice between their models."""
 
-    def __init__(self, trainers: Sequence[Trainer], start: Ensemble | None, events: ProjectEvents) -> None:
-        """The first trainer always learns. A second one, the network, learns while it may help."""
+    def __init__(
+        self,
+        trainers: Sequence[Trainer],
+        start: Ensemble | None,
+        events: ProjectEvents,
+        has_room: Callable[[], bool],
+    ) -> None:
+        """The first trainer always learns. A second one, the network, learns while it may help.
+
+        It begins only if `has_room` says that not too many other classes have one.
+        """
+        self._has_room = has_room
         self.trainers = trainers
         self.first = trainers[0]
         self._network = trainers[1] if len(trainers) > 1 else None
@@ -86,6 +96,10 @@ class ClassTrainer:
         finally:
             self._set_training(False)
 
+    @property
+    def has_network(self) -> bool:
+        return self._network is not None and (self._network.has_learned or self.is_training_network)
+
     def has_examples(self, summary: WorkSummary) -> bool:
         return any(trainer.has_examples(summary) for trainer in self.trainers)
 
@@ -104,6 +118,8 @@ class ClassTrainer:
         inherited = self._start.members if self._start else ()
         if any(model.detector_name != self.first.detector_name for model in inherited):
             return True
+        if not (self.has_network or self._has_room()):
+            return False
         return forest.model is not None and self._may_help(forest.model)
 
     def _choose(self, first: Trained, network: Trained | None, models: list[Model]) -> Ensemble | None:

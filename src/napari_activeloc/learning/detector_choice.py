@@ -12,8 +12,8 @@ from itertools import takewhile
 from operator import itemgetter
 
 from napari_activeloc.core.costs import STUDY
+from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.inference.calibration import HeldOutScores, recency
-from napari_activeloc.inference.fusion import fuse
 from napari_activeloc.inference.model import Ensemble, Model
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.learning.held_out import recent_scores, score_marks, settled_steps

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_activeloc.boxes import Detections, Edges, as_bounds, as_edges
 from napari_activeloc.core.regions import centred_in
+from napari_activeloc.detectors.common.fusion import FAINTEST
 from napari_activeloc.inference.calibration import OLDEST, HeldOutScores, ages, score_answers, score_frame
-from napari_activeloc.inference.fusion import FAINTEST
 from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.neighbours import CheckedFrames
 from napari_activeloc.inference.predictor import Predictor

@@ -28,6 +28,8 @@ from napari_activeloc.store.project_store import ProjectStore
 
 START_BLOB = "start"
 """Another project's models, from which this one's begin. They go by class id, which renaming keeps."""
+_MOST_NETWORKS = 2
+"""Under `auto`, the first classes that need a network get one. Each takes its own time for every frame."""
 
 
 class ModelSnapshot(NamedTuple):
@@ -230,7 +232,12 @@ class ModelManager:
             Trainer(self._store, training.predictor, self.work, class_id, name, start_models.get(name))
             for name in self._usable_detectors()
         ]
-        return ClassTrainer(trainers, start, self._store.events)
+
+        def has_room() -> bool:
+            present = (training.classes.get(id) for id in self._store.class_names())
+            return sum(each is not None and each.has_network for each in present) < _MOST_NETWORKS
+
+        return ClassTrainer(trainers, start, self._store.events, has_room)
 
     def _usable_detectors(self) -> list[str]:
         first, *others = self._store.settings.detectors

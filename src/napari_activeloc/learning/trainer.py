@@ -93,6 +93,10 @@ class Trainer:
         """Of the model after the steps so far, whether or not it is in memory."""
         return self._steps[-1].tag if self._steps else self._checkpoint.name
 
+    @property
+    def has_learned(self) -> bool:
+        return bool(self._steps)
+
     def has_examples(self, summary: WorkSummary) -> bool:
         """Whether catching up would give a model."""
         return self._start is not None or any(each.objects for each in self._marks(summary).values())

@@ -14,7 +14,7 @@ from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import FrameWork
-from napari_activeloc.inference.fusion import fuse
+from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.proposals import one_class_each, unanswered
 from napari_activeloc.inference.threshold import Trend

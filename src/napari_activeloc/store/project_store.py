@@ -202,6 +202,8 @@ class ProjectStore:
         return frames.root is not None and str(frames.root) == self.database.setting("root")
 
     def _set_settings(self, settings: Settings) -> None:
+        if settings.channels != self.settings.channels:  # a frame may have been refused for one of them
+            self.unreadable.clear()
         self.database.set_setting("settings", settings.model_dump(mode="json"))
         self.settings = settings
         self.database.after_commit(self.events.settings.emit)

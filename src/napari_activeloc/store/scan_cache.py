@@ -7,15 +7,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections, Edges
+from napari_activeloc.boxes import COLOUR_LENGTH, Detections, Edges
 from napari_activeloc.core.scan import Scan, ScanKey
 from napari_activeloc.store.database import Database
 
 _KEY = "setup, model, calibration"
 _CORE = "x_min, y_min, x_max, y_max"
 _OVERLAPS = "frame = ? AND class = ? AND x_max > ? AND y_max > ? AND x_min < ? AND y_min < ?"
-_COLUMNS = 8
-"""Of a candidate: four edges, its z extent or else NaN, its score and its probability."""
+_CANDIDATE = np.dtype(
+    [
+        ("edges", "<f8", 4),
+        ("z_extent", "<f8", 2),  # NaN where there is none
+        ("score", "<f8"),
+        ("probability", "<f8"),
+        ("colours", "u1", COLOUR_LENGTH),
+    ],
+    align=True,
+)
 
 
 class ScanCache:
@@ -93,9 +101,14 @@ class ScanCache:
 
     def _decoded(self, threshold: float, missed: float, candidates: bytes) -> Scan:
         try:
-            table = np.frombuffer(candidates, "<f8").reshape(-1, _COLUMNS)
-            z_extents = None if np.isnan(table[:, 4]).all() else table[:, 4:6]
-            found = Detections(table[:, :4], table[:, 6], probabilities=table[:, 7], z_extents=z_extents)
+            table = np.frombuffer(candidates, _CANDIDATE)
+            found = Detections(
+                table["edges"],
+                table["score"],
+                probabilities=table["probability"],
+                z_extents=None if np.isnan(table["z_extent"]).all() else table["z_extent"],
+                colours=table["colours"] if table["colours"].any() else None,
+            )
             return Scan(found, float(threshold), float(missed))
         except (TypeError, ValueError) as error:
             raise self._database.damaged(str(error)) from error
@@ -103,6 +116,10 @@ class ScanCache:
 
 def _encoded(scan: Scan) -> tuple[float, float, bytes]:
     found = scan.found
-    z_extents = np.full((len(found), 2), np.nan) if found.z_extents is None else found.z_extents
-    table = np.column_stack([found.edges, z_extents, found.scores, scan.probabilities])
-    return scan.threshold, scan.missed, table.astype("<f8").tobytes()
+    table = np.zeros(len(found), _CANDIDATE)
+    table["edges"] = found.edges
+    table["z_extent"] = np.nan if found.z_extents is None else found.z_extents
+    table["score"] = found.scores
+    table["probability"] = scan.probabilities
+    table["colours"] = found.colours_or_unknown()
+    return scan.threshold, scan.missed, table.tobytes()

@@ -1,8 +1,8 @@
 """From the sightings of a sequence to a box for each object in each frame.
 
 The stages:
-1. Sightings are linked into chains (`association`). If some of the user's boxes had no number, they are
-   linked again, now that each track knows its next keyframe.
+1. Sightings are linked into chains (`association`). They are linked again if some of the user's boxes had
+   no number, now that each track knows its next keyframe, or if colour has proved telling (`appearance`).
 2. Chains of detections alone are dropped where the checked frames make a brief new object unlikely.
 3. A chain is cut into runs wherever a checked frame lacks it. Each run is laid out on every frame from a
    little before its start to a little after its end, and smoothed (`kalman`).
@@ -23,6 +23,7 @@ from scipy.special import logit
 from napari_activeloc.boxes import areas, boxes_around, clipped, sizes_of
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.tracking import kalman
+from napari_activeloc.tracking.appearance import Appearance, fit_appearance
 from napari_activeloc.tracking.association import NOISE, Association
 from napari_activeloc.tracking.behaviour import Behaviour
 from napari_activeloc.tracking.kalman import Motion
@@ -135,12 +136,14 @@ def _chains(rows: np.ndarray, timeline: Timeline, motion: Motion) -> np.ndarray:
     """For each row, the first row of its chain."""
     chains = chain_starts(Association(rows, timeline).link(motion)[0])
     keyframes = is_users(rows) | (rows["numbered"] > 0)
-    if (rows["numbered"][keyframes] > 0).all() or keyframes.all():
+    appearance = fit_appearance(rows, chains)
+    is_settled = (rows["numbered"][keyframes] > 0).all() and appearance == Appearance()
+    if is_settled or keyframes.all():
         return chains
     numbered = rows.take(np.arange(len(rows)))
     numbered["track"] = chains
     numbered["numbered"] = keyframes
-    return chain_starts(Association(numbered, timeline).link(motion)[0])
+    return chain_starts(Association(numbered, timeline, appearance).link(motion)[0])
 
 
 def _credible(rows: np.ndarray, chains: np.ndarray, timeline: Timeline, behaviour: Behaviour) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.core.compute import kernel
+from napari_activeloc.core.compute import inner_kernel, kernel
 
 # The entries of a state.
 X, Y, LOG_WIDTH, LOG_HEIGHT, VELOCITY_X, VELOCITY_Y = range(6)
@@ -42,7 +42,7 @@ class Motion(NamedTuple):
     """Objects in an area of one object's size."""
 
 
-@kernel
+@inner_kernel
 def start_state(state: np.ndarray, measured: np.ndarray, variance: float, motion: Motion) -> None:
     for entry in range(STATE_SIZE):
         state[entry] = measured[entry] if entry < 4 else 0.0
@@ -51,7 +51,7 @@ def start_state(state: np.ndarray, measured: np.ndarray, variance: float, motion
     state[SIZE_VARIANCE] = SIZE_NOISE * variance
 
 
-@kernel
+@inner_kernel
 def advance(state: np.ndarray, frames: float, motion: Motion, later: np.ndarray) -> None:
     """Writes to `later` what is expected after so many frames. It may be `state` itself."""
     velocity_variance = state[VELOCITY_VARIANCE]
@@ -68,7 +68,7 @@ def advance(state: np.ndarray, frames: float, motion: Motion, later: np.ndarray)
     later[SIZE_VARIANCE] += frames * motion.growth
 
 
-@kernel
+@inner_kernel
 def observe(state: np.ndarray, measured: np.ndarray, noise: float) -> None:
     total = state[PLACE_VARIANCE] + noise
     place_gain = state[PLACE_VARIANCE] / total
@@ -85,7 +85,7 @@ def observe(state: np.ndarray, measured: np.ndarray, noise: float) -> None:
     state[SIZE_VARIANCE] *= 1 - size_gain
 
 
-@kernel
+@inner_kernel
 def aim(state: np.ndarray, goal: np.ndarray, later: np.ndarray, frames: float, noise: float) -> None:
     """Corrects the place and size, knowing that the box is at `goal` in so many frames.
 
@@ -122,7 +122,7 @@ def smooth(
             _look_back(states[row], expected, states[row + 1])
 
 
-@kernel
+@inner_kernel
 def _look_back(state: np.ndarray, expected: np.ndarray, smoothed: np.ndarray) -> None:
     """One step of the smoother, from what `state` expected of the next frame and what proved true there."""
     # The gain is the 2×2 matrix P Fᵀ (F P Fᵀ + Q)⁻¹, whose rows are place and velocity.

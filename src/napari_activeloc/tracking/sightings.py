@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, centres, sizes_of
+from napari_activeloc.boxes import COLOUR_LENGTH, Box, centres, sizes_of
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.inference.calibration import WEAK
@@ -46,7 +46,9 @@ SIGHTING = np.dtype(
         ("track", "i8"),
         ("numbered", "i8"),  # whether `track` was given, and so is final
         ("id", "i8"),  # of a stored box, and otherwise the rank among the frame's candidates
-    ]
+        ("colours", "u1", COLOUR_LENGTH),  # all 0 where they are unknown, as for stored boxes
+    ],
+    align=True,
 )
 
 _SURE = 0.99
@@ -75,24 +77,28 @@ def frame_sightings(
     lenient = {label: scan._replace(threshold=min(scan.threshold, WEAK)) for label, scan in scans.items()}
     has_candidates = scans or work.imported_predictions
     candidates = filter_proposals(lenient, work, overlapping) if has_candidates else []
-    probabilities = {
-        label: dict(zip(scan.found.scores.tolist(), scan.probabilities.tolist(), strict=True))
+    row_of_score = {
+        label: {score: row for row, score in enumerate(scan.found.scores.tolist())}
         for label, scan in scans.items()
     }
+    colours = {label: scan.found.colours_or_unknown() for label, scan in scans.items()}
     rows = []
     tracks: set[int] = set()
     for rank, box in enumerate(work.boxes + candidates):
         source = _source(box, scans)
         probability = 1.0
+        colour = 0
         if source >= Source.PROPOSED:
-            probability = min(probabilities[box.label][box.score], _SURE)
+            row = row_of_score[box.label][box.score]
+            probability = min(scans[box.label].probabilities[row], _SURE)
+            colour = colours[box.label][row]
         # Of two boxes with one number, such as a box and its copy, the first keeps it.
         numbered = box.track is not None and box.track not in tracks
         if box.track is not None:
             tracks.add(box.track)
         place = (time, box.edges, box.z_extent or (0, 0), labels.index(box.label))
         id = rank if box.id is None else box.id
-        rows.append((*place, box.score or 0, probability, source, box.track or 0, numbered, id))
+        rows.append((*place, box.score or 0, probability, source, box.track or 0, numbered, id, colour))
     rows.sort(key=lambda row: row[1][0] + row[1][2])
     return np.array(rows, SIGHTING)
 

@@ -18,6 +18,10 @@ FLIP = 2
 TRANSPOSE = 4
 TRANSFORM_COUNT = 8
 
+UPRIGHT_VIEWS = (IDENTITY, MIRROR)
+ROTATED_VIEWS = (IDENTITY, MIRROR | FLIP | TRANSPOSE, MIRROR | FLIP, TRANSPOSE)
+"""Over which to average a network's answers. On H&E tissue four did better than one, and eight no better."""
+
 
 def transform_image(image: np.ndarray, transform: int) -> np.ndarray:
     """A view of a (y, x, ...) array."""

@@ -6,7 +6,7 @@ Detection (`model`) has four stages:
    cells descends the trees (`forest`, `tree`), and votes for a centre and a size. Peaks are boxes (`voting`).
 2. Two small networks (`verifier`, `mlp`) read each box (`descriptors`), rescore it and move its edges.
 3. Where objects are rare and the networks often wrong, the best boxes are compared with the look-alikes in
-   their image (`reranker`, `texture`).
+   their image (`texture`, `common.reranker`).
 4. A logistic regression joins those opinions and the overlaps into a probability (`scoring`, `logistic`).
 
 Learning (`training`) first runs the model on each new frame, to find its mistakes (`mining`). Then the trees

@@ -9,8 +9,8 @@ import numpy as np
 from napari_activeloc.boxes import boxes_around, centres, iou, sizes_of
 from napari_activeloc.detectors.common.crops import CROP_SIDE
 from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.sources import source_of, unknown_sources
 from napari_activeloc.detectors.hough.descriptors import BoxCrops, to_relative
-from napari_activeloc.detectors.hough.sources import source_of, unknown_sources
 
 NEIGHBOURS = 4
 """Marked boxes kept with each crop, since a shifted window may come to fit another of them."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from napari_activeloc.core.compute import parallel_map
 from napari_activeloc.detectors.common.cell_hog import block_length
+from napari_activeloc.detectors.common.sources import UNKNOWN_SOURCE, unknown_sources
 from napari_activeloc.detectors.hough.patches import Patches
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.sources import UNKNOWN_SOURCE, unknown_sources
 from napari_activeloc.detectors.hough.splitting import grow_tree
 from napari_activeloc.detectors.hough.tree import Tree
 

@@ -9,11 +9,11 @@ import numpy as np
 from napari_activeloc.boxes import centres, match, overlaps_any
 from napari_activeloc.detectors.common.background import likely_background
 from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.reranker import Shortlist
 from napari_activeloc.detectors.hough.clicks import boxes_for_click
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.model import HoughModel, ScoredPeaks
 from napari_activeloc.detectors.hough.patches import Patches, sample_patches
-from napari_activeloc.detectors.hough.reranker import Shortlist
 from napari_activeloc.detectors.hough.scoring import LOG_VOTES
 
 _BACKGROUND_WINDOWS = 1500

@@ -10,9 +10,9 @@ import numpy as np
 from napari_activeloc.boxes import Detections, inside
 from napari_activeloc.detectors.common.cell_hog import cell_grid
 from napari_activeloc.detectors.common.dihedral import IDENTITY
+from napari_activeloc.detectors.common.reranker import RARE_COVER, Reranker, RerankerOptions, Shortlist
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.forest import Forest
-from napari_activeloc.detectors.hough.reranker import Reranker, Shortlist, relative_votes
 from napari_activeloc.detectors.hough.scoring import (
     LOG_ODDS,
     LOG_VOTES,
@@ -23,6 +23,7 @@ from napari_activeloc.detectors.hough.scoring import (
 )
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.sizes import ObjectSizes
+from napari_activeloc.detectors.hough.texture import texture_features, texture_length
 from napari_activeloc.detectors.hough.verifier import Verifier
 from napari_activeloc.detectors.hough.voting import hough_space, peak_boxes
 
@@ -31,8 +32,11 @@ _EXTRA_PEAKS = 20
 """With the above, the most peaks that go to the second stage: about four for each object that would fit."""
 _CELLS_PER_RARE_PEAK = 120
 """Rare objects get one peak for each that would fit, which saves the time that the reranker takes."""
-_RARE_COVER = 0.015
-"""Objects are rare when they cover less of an image than this. Its best boxes are then mostly look-alikes."""
+RERANKER_OPTIONS = RerankerOptions(most_look_alikes=120, copies=8, most_examples=6000, spread=0.15)
+"""On frames with room for 700 objects, 40 and 80 look-alikes measured alike, and 20 clearly worse. So did
+spreads from 0.1 to 0.2."""
+_MOST_RELATIVE_VOTES = 2.0
+"""In logs. Without a limit, any speck on an empty slide would stand out enough to be proposed."""
 _LIKELY_LOG_ODDS = 1.0
 """From here the verifier takes a box for an object, and the reranker does not for a look-alike."""
 _DRAFT_PENALTY = 1.3
@@ -81,7 +85,7 @@ class HoughModel:
             forest=Forest.blank(settings, channels),
             examples=CropExamples.none(channels),
             verifier=None,
-            reranker=Reranker.blank(channels),
+            reranker=Reranker.blank(RERANKER_OPTIONS, texture_length(channels)),
             scorer=BoxScorer.blank(settings.second_stage),
             updates=0,
             complete_lessons=0,
@@ -94,7 +98,7 @@ class HoughModel:
 
     @property
     def objects_are_rare(self) -> bool:
-        return self.settings.second_stage and self.object_cover < _RARE_COVER
+        return self.settings.second_stage and self.object_cover < RARE_COVER
 
     @property
     def needs_reranker(self) -> bool:
@@ -149,8 +153,21 @@ class HoughModel:
     def _rerank(self, image: np.ndarray, edges: np.ndarray, features: np.ndarray) -> Shortlist:
         """Fill in the last two of the boxes' `features`, once the reranker is trained."""
         is_likely = features[:, LOG_ODDS] > _LIKELY_LOG_ODDS
-        shortlist = self.reranker.shortlist(image, edges, int(is_likely.sum()), self.sizes.typical_side())
+        shortlist = self.reranker.shortlist(
+            texture_features, image, edges, int(is_likely.sum()), self.sizes.typical_side()
+        )
         if self.reranker.is_trained:
             features[:, TEXTURE] = self.reranker.log_odds(shortlist, len(edges))
-            features[:, RELATIVE_VOTES] = relative_votes(features[:, LOG_VOTES], shortlist)
+            features[:, RELATIVE_VOTES] = _relative_votes(features[:, LOG_VOTES], shortlist)
         return shortlist
+
+
+def _relative_votes(log_votes: np.ndarray, shortlist: Shortlist) -> np.ndarray:
+    """How far each box stands out from the image's look-alikes. Where those are strong, more are mistaken.
+
+    Unlike the votes themselves, this changes little as the forest grows.
+    """
+    look_alikes = log_votes[shortlist.look_alikes]
+    if not len(look_alikes):
+        return np.full(len(log_votes), _MOST_RELATIVE_VOTES)
+    return np.minimum(log_votes - look_alikes.mean(), _MOST_RELATIVE_VOTES)

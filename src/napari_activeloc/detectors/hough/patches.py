@@ -12,8 +12,8 @@ from napari_activeloc.boxes import centres, sizes_of
 from napari_activeloc.detectors.common.cell_hog import BLOCK, block_orders
 from napari_activeloc.detectors.common.dihedral import IDENTITY, transform_edges
 from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.sources import source_of
 from napari_activeloc.detectors.hough.sizes import SCALE_REACH, fitting_cell
-from napari_activeloc.detectors.hough.sources import source_of
 from napari_activeloc.detectors.hough.tree import encode_votes
 
 _PER_OBJECT = 250

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from napari_activeloc.boxes import areas, overlapping_pairs, suppress
-from napari_activeloc.detectors.hough.logistic import fit_logistic
+from napari_activeloc.detectors.common.logistic import fit_logistic
 
 FEATURE_COUNT = 7
 CONSTANT, LOG_ODDS, LOG_VOTES, OVERLAP, COVERAGE, TEXTURE, RELATIVE_VOTES = range(FEATURE_COUNT)

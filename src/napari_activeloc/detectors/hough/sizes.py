@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_activeloc.boxes import boxes_around, centres, sizes_of
-from napari_activeloc.detectors.hough.sources import unknown_sources
+from napari_activeloc.detectors.common.sources import unknown_sources
 
 OBJECT_CELLS = 11
 """Cells across an object, at the scale that suits it. More see finer detail, and time grows as the square."""

@@ -8,18 +8,18 @@ import numpy as np
 
 from napari_activeloc.detectors.common.cell_hog import block_length
 from napari_activeloc.detectors.common.dihedral import TRANSFORM_COUNT
+from napari_activeloc.detectors.common.reranker import Reranker
+from napari_activeloc.detectors.common.sources import unknown_sources
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.hough.descriptors import descriptor_length
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.forest import Forest
 from napari_activeloc.detectors.hough.mlp import weight_count
-from napari_activeloc.detectors.hough.model import HoughModel
+from napari_activeloc.detectors.hough.model import RERANKER_OPTIONS, HoughModel
 from napari_activeloc.detectors.hough.patches import Patches
-from napari_activeloc.detectors.hough.reranker import Reranker, TextureExamples
 from napari_activeloc.detectors.hough.scoring import FEATURE_COUNT, TEXTURE, BoxScorer
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.sizes import ObjectSizes
-from napari_activeloc.detectors.hough.sources import unknown_sources
 from napari_activeloc.detectors.hough.texture import texture_length
 from napari_activeloc.detectors.hough.tree import (
     CHILD,
@@ -54,7 +54,7 @@ def to_arrays(model: HoughModel, shareable: bool) -> dict[str, np.ndarray]:
     }
     state |= {f"pool.{name}": column for name, column in model.forest.pool._asdict().items()}
     state |= {f"examples.{name}": column for name, column in model.examples._asdict().items()}
-    state |= _reranker_arrays(model.reranker)
+    state |= model.reranker.to_arrays()
     for number, tree in enumerate(model.forest.trees):
         state |= {f"tree{number}.{name}": column for name, column in tree._asdict().items()}
     if model.verifier:
@@ -79,7 +79,7 @@ def from_arrays(state: State, settings: HoughSettings) -> HoughModel:
         forest=_read_forest(state, settings, channels),
         examples=_read_examples(state, channels),
         verifier=_read_verifier(state, channels) if settings.second_stage else None,
-        reranker=_read_reranker(state, channels),
+        reranker=Reranker.from_arrays(RERANKER_OPTIONS, texture_length(channels), state),
         scorer=BoxScorer(settings.second_stage, records),
         updates=updates,
         complete_lessons=complete_lessons,
@@ -101,7 +101,7 @@ def upgrade_from_version_1(state: State) -> State:
     upgraded["records"] = np.insert(records, [TEXTURE, TEXTURE], 0, axis=1)
     upgraded["object_cover"] = np.ones(1)
     channels = _read_counters(state)[0]
-    return upgraded | _reranker_arrays(Reranker.blank(channels))
+    return upgraded | Reranker.blank(RERANKER_OPTIONS, texture_length(channels)).to_arrays()
 
 
 def _without_training_data(model: HoughModel) -> HoughModel:
@@ -114,15 +114,6 @@ def _without_training_data(model: HoughModel) -> HoughModel:
         examples=blank.examples,
         reranker=model.reranker.without_examples(),
     )
-
-
-def _reranker_arrays(reranker: Reranker) -> dict[str, np.ndarray]:
-    return {
-        "reranker.coefficients": reranker.coefficients,
-        "reranker.prior": reranker.prior,
-        "reranker.usual_reference": reranker.usual_reference,
-        **{f"reranker.{name}": column for name, column in reranker.examples._asdict().items()},
-    }
 
 
 def _read_counters(state: State) -> list[int]:
@@ -183,15 +174,3 @@ def _read_verifier(state: State, channels: int) -> Verifier:
     weights = read_array(state, "verifier.weights", np.float32, shape, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
     size_unit = read_array(state, "verifier.unit", np.float64, (1,), _SMALLEST_SIDE)
     return Verifier(weights, float(size_unit[0]))
-
-
-def _read_reranker(state: State, channels: int) -> Reranker:
-    length = texture_length(channels)
-    features = read_array(state, "reranker.features", np.float32, (None, length))
-    is_object = read_array(state, "reranker.is_object", bool, (len(features),))
-    return Reranker(
-        TextureExamples(features, is_object, _read_sources(state, "reranker", len(features))),
-        read_array(state, "reranker.coefficients", np.float64, (length + 1,)),
-        read_array(state, "reranker.prior", np.float64, (length + 1,)),
-        read_array(state, "reranker.usual_reference", np.float32, (length,)),
-    )

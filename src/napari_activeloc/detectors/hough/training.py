@@ -15,13 +15,13 @@ from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.crops import crop_blocks
 from napari_activeloc.detectors.common.lessons import LoadedLesson
 from napari_activeloc.detectors.common.orientation import allowed_transforms, anisotropy
+from napari_activeloc.detectors.common.sources import UNKNOWN_SOURCE, source_of
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.mining import MinedLesson, background_windows, mine_lesson
 from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.patches import Patches
-from napari_activeloc.detectors.hough.reranker import texture_examples
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.sources import UNKNOWN_SOURCE, source_of
+from napari_activeloc.detectors.hough.texture import texture_features
 from napari_activeloc.detectors.hough.verifier import Verifier
 
 logger = logging.getLogger(__name__)
@@ -233,5 +233,8 @@ def _train_reranker(
     shortlists = [each.shortlist for each in mined if each.shortlist]
     if not shortlists:
         return model
-    new = [texture_examples(*pair, rng) for pair in zip(lessons, shortlists, strict=True)]
+    new = [
+        model.reranker.examples_of(texture_features, *pair, rng)
+        for pair in zip(lessons, shortlists, strict=True)
+    ]
     return replace(model, reranker=model.reranker.with_lessons(new, shortlists[-1].reference))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from napari_activeloc.boxes import sizes_of
 from napari_activeloc.detectors.pretrained.pixels import Colouring, CropSource, colouring
 
 # Each is the most by which a crop changes, either way. Wider ranges carry over to less similar images,
@@ -20,13 +21,23 @@ _HUE_MIXING = 0.2
 _CHANNEL_GAIN = 0.08
 _CHANNEL_OFFSET = 8
 
-_OBLIQUE_SHARE = 0.5
-"""Of the crops, those that are turned by other than right angles. Their boxes are only estimates."""
+_ASPECT_SPREADS = (0.1, 0.3)
+_OBLIQUE_SHARES = (0.5, 0.15)
+"""Of the crops, those that are turned by other than right angles. Their boxes are only estimates, and poor
+ones for elongated objects. So the share falls as the spread of the boxes' log aspect ratios rises."""
 
 
-def random_axes(scale: float, upright: bool, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+def oblique_share_for(objects: np.ndarray) -> float:
+    sizes = sizes_of(objects)
+    spread = np.log(sizes[:, 0] / sizes[:, 1]).std() if len(objects) else 0
+    return float(np.interp(spread, _ASPECT_SPREADS, _OBLIQUE_SHARES))
+
+
+def random_axes(
+    scale: float, upright: bool, oblique_share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, bool]:
     """The `axes` for `cut_crop`, and whether they are so oblique that boxes are only estimates."""
-    turned = rng.random() < _OBLIQUE_SHARE
+    turned = rng.random() < oblique_share
     angle = turned * rng.uniform(-1, 1) * (_UPRIGHT_TILT if upright else np.pi / 4)
     if not upright:
         angle += rng.integers(4) * np.pi / 2

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections, boxes_around, inside
+from napari_activeloc.boxes import Detections, boxes_around, centres, inside, sizes_of
 from napari_activeloc.core.compute import kernel
+from napari_activeloc.core.overlap import box_iou
 from napari_activeloc.detectors.common.clicks import best_offers, click_likelihood
 from napari_activeloc.detectors.pretrained.scanning import CellMaps
 
@@ -17,17 +18,23 @@ _ALIKE = 0.6
 """Overlaps (IoU) with a leader from which a box counts toward agreement, is suppressed, is averaged in."""
 _FINAL_DUPLICATE = 0.45
 """Lower leaves fewer second boxes on irregular cells, and loses more objects that hide one another."""
+_SHRINKAGE = 0.98
+"""An IoU loss prefers a box that is a little too large. The user keeps it, the network learns it, and boxes
+would grow from frame to frame: by 8% after 16 frames of pedestrians."""
 _CLICK_SPREAD = 0.2
 _EVEN_ODDS = 0.4
 _SHARPNESS = 2.0
 """The score that stands for a probability of a half, and the power to which odds are raised. Set by hand."""
 
 
-def decode(maps: CellMaps, cell: float, image: np.ndarray) -> Detections:
+def decode(maps: CellMaps, cell: float, image: np.ndarray, weakest: float = _WEAKEST) -> Detections:
     """`cell` is a cell's side in pixels. Not only peaks lead, since objects that overlap may share one."""
-    voted = _vote(maps.scores, inside(maps.edges.reshape(-1, 4), image).reshape(maps.edges.shape), cell)
+    voted = _vote(
+        maps.scores, inside(maps.edges.reshape(-1, 4), image).reshape(maps.edges.shape), cell, weakest
+    )
     scores = voted[:, 4] * np.sqrt(voted[:, 5])
-    return Detections(inside(voted[:, :4], image), _probabilities(scores)).suppressed(_FINAL_DUPLICATE)
+    edges = boxes_around(centres(voted[:, :4]), _SHRINKAGE * sizes_of(voted[:, :4]))
+    return Detections(inside(edges, image), _probabilities(scores)).suppressed(_FINAL_DUPLICATE)
 
 
 def boxes_at(maps: CellMaps, image: np.ndarray, point: np.ndarray, typical_side: float) -> Detections:
@@ -45,14 +52,14 @@ def _probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _vote(scores: np.ndarray, edges: np.ndarray, cell: float) -> np.ndarray:
+def _vote(scores: np.ndarray, edges: np.ndarray, cell: float, weakest: float) -> np.ndarray:
     """Greedy suppression, in which each leading cell's box is averaged with the like boxes around it.
 
     Rows are the averaged edges, the leader's score, and the mean overlap of the related boxes with its own.
     """
     height, width = scores.shape
     flat = scores.ravel()
-    candidates = np.nonzero(flat > _WEAKEST)[0]
+    candidates = np.nonzero(flat > weakest)[0]
     candidates = candidates[np.argsort(-flat[candidates], kind="mergesort")]
     suppressed = np.zeros(scores.shape, np.bool_)
     rows = np.zeros((len(candidates), 6))
@@ -69,10 +76,10 @@ def _vote(scores: np.ndarray, edges: np.ndarray, cell: float) -> np.ndarray:
         alike = 0.0
         for other_y in range(max(y - reach_y, 0), min(y + reach_y + 1, height)):
             for other_x in range(max(x - reach_x, 0), min(x + reach_x + 1, width)):
-                if scores[other_y, other_x] <= _WEAKEST:
+                if scores[other_y, other_x] <= weakest:
                     continue
                 other = edges[other_y, other_x]
-                overlap = _overlap(box, other)
+                overlap = box_iou(box, other)
                 weight = scores[other_y, other_x] ** 2
                 if overlap > _RELATED:
                     related += weight
@@ -88,9 +95,3 @@ def _vote(scores: np.ndarray, edges: np.ndarray, cell: float) -> np.ndarray:
         rows[count, 5] = agreement / related
         count += 1
     return rows[:count]
-
-
-@kernel
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    common = max(min(a[2], b[2]) - max(a[0], b[0]), 0.0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0.0)
-    return float(common / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - common))

@@ -62,7 +62,7 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
         earlier: Sequence[Lesson],
         progress: Progress,
     ) -> AnyNetwork | None:
-        from napari_activeloc.detectors.pretrained import format_1, training
+        from napari_activeloc.detectors.pretrained import format_1, reranking, training
 
         if isinstance(model, format_1.Format1Network):
             model = model.first
@@ -75,14 +75,19 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
             model = training.untrained_network(backbone, lessons, self._seed)
             if model is None:
                 return None
-        return training.train(model, lessons, earlier, self._settings.effort, self._seed, progress)
+        effort = self._settings.effort
+        trained = training.train(model, lessons, earlier, effort, self._seed, portion(progress, 0, 0.9))
+        rng = np.random.default_rng([self._seed, trained.updates])
+        return reranking.train_reranker(model, trained, lessons, earlier, rng, portion(progress, 0.9, 1))
 
     def _detect(self, model: AnyNetwork, image: np.ndarray) -> Detections:
-        from napari_activeloc.detectors.pretrained import decoding, format_1
+        from napari_activeloc.detectors.pretrained import format_1, reranking, rescaling
 
         if isinstance(model, format_1.Format1Network):
             return model.detect(image)
-        return decoding.decode(_scan(model, image), model.cell, image)
+        if model.reranker is not None and model.reranker.is_trained:
+            return reranking.detect_and_rerank(model, model.reranker, image)
+        return rescaling.detect_at_own_size(model, image)
 
     def _boxes_at(self, model: AnyNetwork, image: np.ndarray, point: np.ndarray) -> Detections:
         from napari_activeloc.detectors.pretrained import decoding, format_1

@@ -1,15 +1,26 @@
-"""Crops described by the frozen ConvNeXt, so that like crops get like vectors. Importing it imports torch."""
+"""Crops described by a frozen backbone, so that like crops get like vectors. Importing it imports torch."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.detectors.common.dihedral import IDENTITY, transform_image
 from napari_activeloc.detectors.pretrained import download
-from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, FeatureLevels, load_backbone
+from napari_activeloc.detectors.pretrained.backbones import (
+    SIDE_MULTIPLE,
+    Backbone,
+    FeatureLevels,
+    feature_channels,
+    load_backbone,
+)
 from napari_activeloc.detectors.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD, as_rgb
-from napari_activeloc.detectors.pretrained.runtime import map_on, on_best_device
+from napari_activeloc.detectors.pretrained.runtime import CPU, map_on, on_best_device
 
 DEEP_LENGTH = 320
 """So many columns at the end of a row come from the last stage, which knows whole things."""
@@ -20,44 +31,94 @@ _BATCH = 16
 _BATCHES_AT_ONCE = 2
 
 
-def embed_crops(crops: np.ndarray, progress: Progress = silent) -> np.ndarray:
+def embed_crops(
+    crops: np.ndarray, progress: Progress = silent, views: Sequence[int] = (IDENTITY,)
+) -> np.ndarray:
     """float32 (n, EMBEDDING_LENGTH) for uint8 (n, y, x, channel) crops whose sides are multiples of 32.
 
     A row holds the first three stages of ConvNeXt-atto, each pooled in four ways, and the mean of the last.
-    Their ranges differ, so standardise the columns first. On a CPU a row depends on its crop alone.
+    It is the mean over the dihedral transforms in `views`. The columns' ranges differ, so standardise them
+    first. On a CPU a row depends on its crop alone.
     The first call downloads the weights: `download.notice(download.CONVNEXT_ATTO)` announces that.
     """
     if crops.ndim != 4 or any(side == 0 or side % SIDE_MULTIPLE for side in crops.shape[1:3]):
         raise ValueError(f"Crops must be (n, y, x, channel) in multiples of 32 pixels, not {crops.shape}.")
+
+    def embed(backbone: Backbone, pixels: torch.Tensor) -> list[torch.Tensor]:
+        *stages, last = backbone.features(pixels, FeatureLevels(stride=4, deep=True), {})
+        pooled = [part for stage in stages for part in (*_means(stage), *_spread_and_maximum(stage))]
+        return [*pooled, last.mean((2, 3))]
+
     path = download.weights_file(download.CONVNEXT_ATTO, lambda _: progress(0))
+    return _in_batches(crops, views, path, embed, EMBEDDING_LENGTH, progress)
+
+
+def mean_features(crops: np.ndarray, views: Sequence[int], backbone_path: Path) -> np.ndarray:
+    """As `embed_crops`, but from any backbone, and only the means of its earlier stages.
+
+    With a few dozen examples of mitotic figures, these told look-alikes apart as well as the whole embedding.
+    """
+
+    def embed(backbone: Backbone, pixels: torch.Tensor) -> list[torch.Tensor]:
+        stages = backbone.features(pixels, _earlier_levels(backbone), {})
+        return [part for stage in stages for part in _means(stage)]
+
+    return _in_batches(crops, views, backbone_path, embed, mean_features_length(backbone_path), silent)
+
+
+@cache
+def mean_features_length(backbone_path: Path) -> int:
+    backbone = load_backbone(backbone_path, CPU)
+    return 2 * sum(feature_channels(backbone, _earlier_levels(backbone)))
+
+
+def _earlier_levels(backbone: Backbone) -> FeatureLevels:
+    return FeatureLevels(backbone.strides[0], deep=False)
+
+
+def _in_batches(
+    crops: np.ndarray,
+    views: Sequence[int],
+    backbone_path: Path,
+    embed: Callable[[Backbone, torch.Tensor], list[torch.Tensor]],
+    length: int,
+    progress: Progress,
+) -> np.ndarray:
+    viewed = [transform_image(crop, view) for crop in crops for view in views]
 
     def embed_all(device: torch.device) -> np.ndarray:
-        backbone = load_backbone(path, device)
+        backbone = load_backbone(backbone_path, device)
 
         def embed_batch(start: int) -> np.ndarray:
-            batch = crops[start : start + _BATCH]
+            batch = np.array(viewed[start : start + _BATCH])
             # Every batch is full, since torch rounds differently for different shapes.
             pixels = np.zeros((_BATCH, *crops.shape[1:3], 3), np.float32)
             pixels[: len(batch)] = (as_rgb(batch) - IMAGENET_MEAN) / IMAGENET_STD
-            inputs = torch.tensor(pixels, device=device).permute(0, 3, 1, 2)
-            stages = backbone.features(inputs, FeatureLevels(stride=4, deep=True), {})
-            pooled = [*map(_pooled, stages[:-1]), stages[-1].mean((2, 3))]
-            return torch.cat(pooled, 1)[: len(batch)].cpu().numpy()
+            parts = embed(backbone, torch.tensor(pixels, device=device).permute(0, 3, 1, 2))
+            return torch.cat(parts, 1)[: len(batch)].cpu().numpy()
 
-        rows = [np.empty((0, EMBEDDING_LENGTH), np.float32)]
-        starts = range(0, len(crops), _BATCH)
+        rows = [np.empty((0, length), np.float32)]
+        starts = range(0, len(viewed), _BATCH)
         for first in range(0, len(starts), _BATCHES_AT_ONCE):
             progress(first / len(starts))
             rows += map_on(device, embed_batch, starts[first : first + _BATCHES_AT_ONCE])
         return np.vstack(rows)
 
-    return on_best_device(embed_all)
+    return on_best_device(embed_all).reshape(len(crops), len(views), length).mean(1)
 
 
-def _pooled(stage: torch.Tensor) -> torch.Tensor:
-    """The mean of the whole map, then the mean, spread and maximum of its middle half."""
+def _means(stage: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Of the whole map, and of its middle half."""
+    return stage.mean((2, 3)), _middle(stage).mean((2, 3))
+
+
+def _spread_and_maximum(stage: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Of the map's middle half."""
+    middle = _middle(stage)
+    deviations = middle - middle.mean((2, 3), keepdim=True)
+    return deviations.square().mean((2, 3)).sqrt(), middle.amax((2, 3))
+
+
+def _middle(stage: torch.Tensor) -> torch.Tensor:
     height, width = stage.shape[2:]
-    middle = stage[:, :, height // 4 : height - height // 4, width // 4 : width - width // 4]
-    mean = middle.mean((2, 3))
-    spread = (middle - mean[:, :, None, None]).square().mean((2, 3)).sqrt()
-    return torch.cat([stage.mean((2, 3)), mean, spread, middle.amax((2, 3))], 1)
+    return stage[:, :, height // 4 : height - height // 4, width // 4 : width - width // 4]

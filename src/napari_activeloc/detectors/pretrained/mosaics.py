@@ -13,7 +13,11 @@ import numpy as np
 
 from napari_activeloc.boxes import areas, centres, sizes_of
 from napari_activeloc.detectors.pretrained import targets as target
-from napari_activeloc.detectors.pretrained.augmentation import random_axes, random_colouring
+from napari_activeloc.detectors.pretrained.augmentation import (
+    oblique_share_for,
+    random_axes,
+    random_colouring,
+)
 from napari_activeloc.detectors.pretrained.model import CenterNet
 from napari_activeloc.detectors.pretrained.pixels import cut_crop
 from napari_activeloc.detectors.pretrained.training_image import TrainingImage
@@ -60,7 +64,9 @@ class MosaicSampler:
         self._places, probabilities = _crop_places(network, images, emphasis, rng)
         self._cumulative = probabilities.cumsum()
 
-        object_sides = np.sqrt(np.concatenate([areas(image.objects) for image in images])) / network.cell
+        objects = np.vstack([image.objects for image in images])
+        self._oblique_share = oblique_share_for(objects)
+        object_sides = np.sqrt(areas(objects)) / network.cell
         large = np.percentile(object_sides, 75) if len(object_sides) else network.typical_side
         cells = side // network.levels.stride
         across = int(np.clip(cells / (_CROP_SIDE * large) + 0.3, 1, _MOST_CROPS_ACROSS))
@@ -83,7 +89,7 @@ class MosaicSampler:
         stride = network.levels.stride
         place = self._places[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
         image = self._images[int(place[0])]
-        axes, oblique = random_axes(network.scale, network.upright, rng)
+        axes, oblique = random_axes(network.scale, network.upright, self._oblique_share, rng)
         size = np.array([columns, rows]) * stride
         centre = place[1:] + axes @ (size * rng.uniform(-_JITTER, _JITTER, 2))
         zoom = abs(np.linalg.det(axes)) ** -0.5

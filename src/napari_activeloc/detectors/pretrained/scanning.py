@@ -10,10 +10,7 @@ import torch
 
 from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.common.dihedral import (
-    FLIP,
     IDENTITY,
-    MIRROR,
-    TRANSPOSE,
     inverse_transform,
     transform_edges,
     transform_image,
@@ -29,8 +26,6 @@ _MARGIN = 48
 """In the network's pixels. Larger tiles waste less on margins, and take more memory."""
 _BORDER = 16
 """The grey around the image, by which the network knows a border as it did in training."""
-_UPRIGHT_TRANSFORMS = (IDENTITY, MIRROR)
-_FREE_TRANSFORMS = (IDENTITY, MIRROR | FLIP | TRANSPOSE, MIRROR | FLIP, TRANSPOSE)
 _AUGMENTED_PIXELS = 1_200_000
 """An image is scanned in as many transforms as fit in this many of the network's pixels, which take about a
 second of one core."""
@@ -72,7 +67,7 @@ def scan_image(network: CenterNet, image: np.ndarray) -> CellMaps:
         weights = moved(network.weights, device)
         tiles = tiles_of(network, source, _TILE, _MARGIN)
         affordable = _AUGMENTED_PIXELS // sum(tile.shape[0] * tile.shape[1] for tile in tiles)
-        transforms = (_UPRIGHT_TRANSFORMS if network.upright else _FREE_TRANSFORMS)[: max(affordable, 1)]
+        transforms = network.views[: max(affordable, 1)]
         passes = list(product(tiles, transforms))
         results = map_on(device, lambda each: scan_tile(network, weights, source, *each), passes)
         return merged(network, source, [tile for tile, _ in passes], results)

@@ -14,6 +14,7 @@ from napari_activeloc.boxes import areas, centres
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.orientation import is_upright
+from napari_activeloc.detectors.common.sources import source_of
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, FeatureLevels, load_backbone
 from napari_activeloc.detectors.pretrained.mining import mine
@@ -22,23 +23,23 @@ from napari_activeloc.detectors.pretrained.mosaics import MosaicSampler
 from napari_activeloc.detectors.pretrained.optimiser import FineTuner
 from napari_activeloc.detectors.pretrained.pixels import TRUE_COLOURS, CropSource, cut_crop
 from napari_activeloc.detectors.pretrained.runtime import CPU, call_on, on_best_device
-from napari_activeloc.detectors.pretrained.training_image import TrainingImage, key_number
+from napari_activeloc.detectors.pretrained.training_image import TrainingImage
 
 _log = logging.getLogger(__name__)
 
-_OBJECT_SIDE = 32
+_OBJECT_SIDE = 28
 """In the network's pixels: images are resized so that the median object has this side. Larger shows more
-detail, and fewer objects in the same time. In a short trial on irregular cells 27 did better than 36, and
-this keeps a little more detail for tissue."""
+detail, and fewer objects in the same time. On irregular cells 27 did better than 36."""
 _LARGEST_FIRST_SCALE = 2.0
 """Enlarging more would show tiny objects no better, and detection slows with the square of the scale."""
 _SCALE_DRIFT_OCTAVES = 0.2
 """The scale follows the objects' size once that has moved this far."""
-_LARGE_OBJECT = 2.5
-"""If a tenth of the objects are this many times the median's side, the backbone's last stage is used too."""
-_STEPS = 100
+_LARGE_OBJECT = 1.25
+"""If a tenth of the objects are this many times the median's side, the backbone's last stage is used too. On
+irregular cells that left 0.015 less work, and took a fifth longer."""
+_STEPS = 120
 _MINED_PIXELS = 3e6
-"""The work of one round, which was measured at about 20 seconds of one core."""
+"""The work of one round, which was measured at 12 to 20 seconds of one core."""
 _MOSAIC_SIDE = 192
 """Smaller mosaics give more steps, each of which is noisier."""
 _LIGHT_STEPS = 40
@@ -99,7 +100,7 @@ def train(
     """The network after `lessons`, with `earlier` ones mixed in. The work grows with the new lessons."""
     known = [*lessons, *earlier]
     network = _adapted(network, known, lambda _: progress(0))
-    unchanged = set(map(key_number, earlier))
+    unchanged = {source_of(lesson.key) for lesson in earlier}
     hard = {key: rows for key, rows in network.hard_examples.items() if key in unchanged}
     network = replace(network, hard_examples=hard)
 

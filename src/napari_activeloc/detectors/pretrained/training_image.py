@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +11,9 @@ from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.background import likely_background
 from napari_activeloc.detectors.common.dihedral import TRANSFORM_COUNT
 from napari_activeloc.detectors.common.lessons import LoadedLesson
+from napari_activeloc.detectors.common.sources import source_of
 from napari_activeloc.detectors.pretrained.model import CenterNet
 from napari_activeloc.detectors.pretrained.pixels import CropSource
-
-
-def key_number(lesson: Lesson) -> int:
-    """The lesson's key as a number, since a state holds only numbers."""
-    return int.from_bytes(hashlib.sha256(lesson.key.encode(errors="surrogatepass")).digest()[:7])
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class TrainingImage:
             guessed = likely_background(loaded, range(2 if network.upright else TRANSFORM_COUNT), rng)
         source = CropSource.of(loaded.image, network.scale)
         return cls(
-            key_number(lesson),
+            source_of(lesson.key),
             source,
             mean_level=float(source.pixels[::4, ::4].mean()),
             objects=loaded.objects[np.argsort(areas(loaded.objects), kind="stable")],

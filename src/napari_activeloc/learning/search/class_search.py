@@ -32,7 +32,13 @@ from napari_activeloc.learning.search.pool import (
     rows_by_frame,
     status_of,
 )
-from napari_activeloc.learning.search.ranking import ANSWERED, Evidence, Status, log_odds_of
+from napari_activeloc.learning.search.ranking import (
+    ANSWERED,
+    Evidence,
+    Status,
+    log_odds_of,
+    relative_to_frame,
+)
 from napari_activeloc.store.project_store import ProjectStore
 
 logger = logging.getLogger(__name__)
@@ -293,6 +299,8 @@ class ClassSearch:
                     column[rows] = values
         # A box that the user has taken back was never the detector's candidate.
         columns.status[(columns.status == Status.OPEN) & np.isnan(pool.scores)] = Status.SETTLED
+        if self._describer.has_small_objects:
+            vectors = relative_to_frame(vectors, pool.frames, np.isfinite(pool.scores))
         return RankedPool(pool, columns.status, log_odds_of(Evidence(vectors, pool.scores, *columns)))
 
     def _evidence_of(self, frame: int, edges: np.ndarray) -> _FrameEvidence:

@@ -15,7 +15,7 @@ from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.core.regions import whole_pixels
 from napari_activeloc.detectors.base import Lesson
 from napari_activeloc.detectors.common.crops import BOX_PIXELS, cut_crops
-from napari_activeloc.detectors.common.dihedral import FLIP, IDENTITY, MIRROR, TRANSPOSE, transform_image
+from napari_activeloc.detectors.common.dihedral import IDENTITY, ROTATED_VIEWS, UPRIGHT_VIEWS
 from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.hough.texture import texture_features, texture_length
 from napari_activeloc.detectors.pretrained import Pretrained, download
@@ -25,16 +25,13 @@ from napari_activeloc.inference.tiling import TILE
 logger = logging.getLogger(__name__)
 
 ONE_VIEW = (IDENTITY,)
-UPRIGHT_VIEWS = (IDENTITY, MIRROR)
-ROTATED_VIEWS = (IDENTITY, MIRROR | FLIP, TRANSPOSE | MIRROR, TRANSPOSE | FLIP)
-"""On H&E tissue the mean of four views found 5% more of the objects than one view, and eight no more."""
 
 _SMALL_CROP, _LARGE_CROP = 64, 96
 """Sides in pixels. Objects that are larger than the second get it. The time grows with the area."""
 _MARGIN = 1.07
 _MOST_CONTEXT = 2
 """In box sides. A small object gets surroundings up to this, and only then is enlarged."""
-_WEIGHTS = {_SMALL_CROP: (2.5, 0.3), _LARGE_CROP: (1.0, 3.0)}
+_WEIGHTS = {_SMALL_CROP: (1.5, 0.3), _LARGE_CROP: (1.0, 3.0)}
 """Of the texture and of the network's last stage, beside its other stages. In a large crop the shape of the
 whole should tell most. The first pair was measured on H&E tissue, and the second is a guess."""
 _COMPONENTS = 160
@@ -69,8 +66,7 @@ def embed_views(crops: np.ndarray, views: Sequence[int], progress: Progress) -> 
     """The last columns of the crops' features: the network's mean over these transforms."""
     from napari_activeloc.detectors.pretrained.embedding import embed_crops
 
-    turned = np.array([transform_image(crop, view) for crop in crops for view in views])
-    return embed_crops(turned, progress).reshape(len(crops), len(views), -1).mean(1)
+    return embed_crops(crops, progress, views)
 
 
 @dataclass(frozen=True)
@@ -83,8 +79,12 @@ class CropDescriber:
     uses_network: bool
 
     @property
+    def has_small_objects(self) -> bool:
+        return self.object_side <= _LARGE_CROP
+
+    @property
     def crop_side(self) -> int:
-        return _LARGE_CROP if self.object_side > _LARGE_CROP else _SMALL_CROP
+        return _SMALL_CROP if self.has_small_objects else _LARGE_CROP
 
     @property
     def view_cost(self) -> float:

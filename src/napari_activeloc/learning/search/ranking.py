@@ -6,11 +6,11 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 from scipy.special import expit, logit
 
 from napari_activeloc.core.compute import parallel_map, single_threaded_blas
-from napari_activeloc.detectors.hough.logistic import fit_logistic
+from napari_activeloc.detectors.common.logistic import fit_logistic
 
 
 class Status(IntEnum):
@@ -37,6 +37,8 @@ _ASSUMED = 200
 _MOST_EXAMPLES = {Status.OBJECT: 400, Status.REJECTED: 500, Status.BACKGROUND: 200}
 """The time of a fit grows with the cube of their sum."""
 _ROWS_AT_ONCE = 2000
+_USUAL_WEIGHT = 3
+"""The collection's mean counts as so many of a frame's own candidates, which steadies one that has few."""
 
 _PRIOR = np.array([-3.0, 7.0, 0.3, 0.0])
 _PRIOR_SPREAD = np.array([2.0, 3.0, 0.15, 0.3])
@@ -70,6 +72,17 @@ class Evidence(NamedTuple):
     """Whether another object is known in its frame."""
     covered: np.ndarray
     """The largest share of it that lies in a box of the user's, or of such a box that lies in it."""
+
+
+def relative_to_frame(vectors: np.ndarray, frames: np.ndarray, is_candidate: np.ndarray) -> np.ndarray:
+    """Each row less the mean of its frame's candidates, which takes out stain, focus and kind of tissue."""
+    _, frame_of_row = np.unique(frames, return_inverse=True)
+    shape = frame_of_row.max(initial=0) + 1, len(frames)
+    membership = sparse.csr_array(
+        (is_candidate, (frame_of_row, np.arange(len(frames)))), shape, vectors.dtype
+    )
+    means = membership @ vectors / (membership.sum(1)[:, None] + _USUAL_WEIGHT)
+    return vectors - means[frame_of_row]
 
 
 def log_odds_of(evidence: Evidence) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which lesson each remembered patch, crop and size came from, so that a correction can take them back."""
+"""Which lesson each remembered example came from, so that a correction can take them back."""
 
 from __future__ import annotations
 

@@ -1,14 +1,13 @@
-"""Two detectors' candidates as one list (weighted boxes fusion, after Solovyev et al. 2021)."""
+"""Two lists of candidates as one (weighted boxes fusion, after Solovyev et al. 2021)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from napari_activeloc.boxes import SAME_OBJECT, Detections, match, stack_bounds
-from napari_activeloc.inference.calibration import log_odds
 
 FAINTEST = 0.02
 """The score that a detector is taken to give where it has no candidate."""
@@ -37,5 +36,5 @@ def fuse(parts: Sequence[Detections], weights: Sequence[float]) -> Detections:
 
     box_weights = (np.array(weights)[:, None] * scores)[..., None]
     fused_bounds = (box_weights * bounds).sum(0) / box_weights.sum(0)
-    fused_scores = expit(np.array(weights) @ log_odds(scores.clip(max=_SURE)))
+    fused_scores = expit(np.array(weights) @ logit(scores.clip(max=_SURE)))
     return Detections.of_bounds(fused_bounds, fused_scores).suppressed(SAME_OBJECT)
