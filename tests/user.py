@@ -9,6 +9,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 from napari_activeloc.ui.launch import panel_of
+from napari_activeloc.ui.widgets.page import STEPS
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 NO_BUTTON, PLAIN = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
@@ -79,7 +80,7 @@ class User:
 
     def start(self):
         self.settle()
-        self.push(self.panel.start_page.start)
+        self.take_next_step("Start")
         self.wait(lambda: self.view)
         self.settle()
 
@@ -90,9 +91,16 @@ class User:
         choice.choose(value)
         choice.activated.emit(choice.currentIndex())
 
+    def take_next_step(self, title):
+        """Press the main button, once it says this."""
+        self.wait(lambda: title in self.panel.main_button.text())
+        self.push(self.panel.main_button)
+
     def open_tab(self, page):
-        bar = self.panel.tabs.tabBar()
-        self.push(bar, at=bar.tabRect(self.panel.tabs.indexOf(page)).center())
+        steps = self.panel.steps
+        self.push(steps.step_bar, at=steps.step_bar.tabRect(STEPS.index(page.step)).center())
+        self.pause(20)
+        self.push(steps.page_bar, at=steps.page_bar.tabRect(steps.siblings(page).index(page)).center())
         self.settle()
 
     def on_screen(self, x, y):

@@ -279,7 +279,7 @@ def test_rare_objects_get_a_reranker_that_is_stored_and_shared_without_its_examp
 
 @needs_torch
 def test_objects_of_another_size_get_a_second_look_at_their_own_scale(monkeypatch):
-    image, truth = scene(9, count=14, shape=(160, 200))
+    image, truth = scene(9, count=24, shape=(160, 200))
     larger = np.asarray(Image.fromarray(image).resize((300, 240), Image.Resampling.BICUBIC))
 
     def fit():

@@ -143,3 +143,26 @@ def test_only_two_classes_get_a_network(tmp_path, monkeypatch):
             project.commit(frame, [replace(box, label=label) for box in TRUTH[frame] for label in "abc"])
             project.learn()
     assert len(learners) == 2
+
+
+@needs_network
+def test_results_do_not_wait_for_the_network_if_they_are_good_without_it(auto, monkeypatch):
+    training = threading.Event()
+
+    def learn_for_ever(self, lessons, earlier, progress):
+        while True:
+            progress(0)
+            training.set()
+            threading.Event().wait(0.01)
+
+    replace_learning(monkeypatch, learn_for_ever)
+    monkeypatch.setattr("napari_activeloc.learning.class_trainer.network_may_help", lambda forest: True)
+    auto.learn_in_background()
+    check(auto, range(3))
+    assert training.wait(HUNG_S)
+    total = auto.counts.total()
+    assert (auto.outdated_frames(), auto.detector_status().training) == ([], False)
+    auto.close()
+    replace_learning(monkeypatch, lambda *_: pytest.fail("the network was trained"))
+    with Project.open(auto.path, IMAGES) as reopened:
+        assert reopened.counts.total() == total

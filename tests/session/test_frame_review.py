@@ -149,11 +149,36 @@ def test_stored_predictions_show_at_once_on_every_frame_that_is_passed(working):
         assert len(working.state.proposals) == 4
 
 
-def test_the_dock_says_that_training_has_stopped_paying_only_when_the_detector_is_good():
+def test_the_dock_says_that_training_has_stopped_paying_only_when_the_detector_is_good(working):
+    for trend in ("improving", "stuck", "good"):
+        working.frames.outlook = EffortEstimate({}, 60, 60, trend)
+        assert "stopped paying" not in working.dock.hint  # not before the next frame
+        working.frames.arrived.emit()
+        assert ("stopped paying" in working.dock.hint) == (trend == "good")
+    pages = []
+    working.controller.page_requested.connect(pages.append)
+    working.controller.next_step.take()
+    working.settle()
+    assert (pages, working.project.predicted_frames()) == (["counts"], [2, 3, 4, 5])
+
+
+def test_the_dock_leads_to_the_crops_when_objects_are_rare_and_the_detector_is_poor(
+    offline, working, monkeypatch
+):
+    monkeypatch.setattr("napari_activeloc.project.search.Search.objects_are_rare", lambda *_: True)
+    working.press("Enter")
+    working.press("Enter")
+    assert "Confirm" in working.controller.next_step.title
+    monkeypatch.setattr("napari_activeloc.inference.threshold.ScoreCalibration.work_left", 0.8)
+    working.press("Enter")
+    working.controller.next_step.take()
+    assert working.controller.review is working.controller.crop_review
+
+
+def test_the_dock_says_when_the_detector_is_stuck():
     words = {
         trend: describe_outlook(EffortEstimate({}, 60, 60, trend)) for trend in ("improving", "good", "stuck")
     }
-    assert [trend for trend in words if "stopped paying" in words[trend]] == ["good"]
     assert [trend for trend in words if "not improving" in words[trend]] == ["stuck"]
 
 

@@ -25,13 +25,14 @@ def drawn(layer):
 
 
 def assert_layers_show_the_state(user):
-    for layer, boxes in (
-        (user.view.layers.boxes, user.state.boxes),
-        (user.view.layers.proposals, user.state.proposals),
-    ):
-        assert np.reshape(drawn(layer), (-1, 4)) == pytest.approx(
-            edges_of(sorted(boxes or [], key=lambda b: b.edges)), abs=0.03
-        )
+    layers = user.view.layers
+    for outlines, boxes in ((layers.outlines, user.state.boxes), (layers.proposals, user.state.proposals)):
+        assert [styled.box for styled in outlines.shown] == boxes
+        starts = from_napari(outlines.layer.data[:, 0])
+        assert all(np.abs(starts - box.edges[2:]).max(1).min() < 0.03 for box in boxes)
+        assert outlines.layer.edge_color.any() == bool(boxes)
+    own = edges_of(sorted(user.state.boxes, key=lambda box: box.edges))
+    assert np.reshape(drawn(layers.boxes), (-1, 4)) == pytest.approx(own, abs=0.03)
 
 
 def test_from_an_image_to_an_export(user, tmp_path):
@@ -49,7 +50,10 @@ def test_from_an_image_to_an_export(user, tmp_path):
     user.settle()
     assert sum(mistakes(user.project.boxes(frame), truth[frame]) for frame in range(3)) == 0
     assert "Every frame is checked" in user.panel.hint.text()
-    ExportDialog(user.panel, user.controller).export(tmp_path / "boxes.csv")
+    user.take_next_step("Go to the results")
+    user.open_tab(user.panel.export)
+    user.take_next_step("Export the boxes")
+    user.panel.findChild(ExportDialog).export(tmp_path / "boxes.csv")
     user.settle()
     assert len((tmp_path / "boxes.csv").read_text().splitlines()) == 1 + 18
     user.push(user.panel.close_button)
@@ -101,9 +105,9 @@ def test_only_an_enter_meant_for_the_frame_confirms_it(working):
     user.open_tab(user.panel.counts)
     user.confirm()
     user.open_tab(user.panel.annotate)
-    user.view.layers.proposals.visible = False
+    user.view.layers.proposals.layer.visible = False
     user.press("Return")
-    assert (user.project.checked_frames(), user.view.layers.proposals.visible) == ([0, 1], True)
+    assert (user.project.checked_frames(), user.view.layers.proposals.layer.visible) == ([0, 1], True)
     user.wait(lambda: user.state.seen.is_seen)
     user.key("Return")
     user.wait(lambda: user.state.frame != 3 and user.state.seen.is_seen)
@@ -128,7 +132,7 @@ def test_after_panning_the_next_frame_arrives_in_view(working):
 
 def test_deleted_box_layers_come_back_during_and_between_projects(working):
     user = working
-    for layer in user.view.layers.both:
+    for layer in user.view.layers.all:
         user.viewer.layers.remove(layer)
         user.settle()
         user.viewer.screenshot(flash=False)
@@ -148,18 +152,62 @@ def test_a_digit_chooses_the_class_and_only_c_gives_it_to_the_box_under_the_poin
     user = working
     user.project.classes.add("ring")
     user.settle()
-    for count in (3, 1, 0, 5):
-        offered = [Box(20 * n, 1, 20 * n + 9, 9, ["object", "ring"][n % 2], n / 10) for n in range(count)]
-        user.state.offer(offered)
-        user.view.layers.proposals.selected_data = set(range(count))
-        assert set(user.view.layers.selected()) == set(offered)
-        user.view.layers.proposals.selected_data = set()
+    user.state.offer([Box(0, 1, 9, 9, "object", 0), Box(20, 1, 29, 9, "ring", 0.1)])
     user.hover(4, 5)
     user.press("2")
     assert (user.project.boxes(5), user.state.label) == ([], "ring")
     user.press("C")
     user.press("M")
     assert user.project.boxes(5) == [Box(0, 1, 9, 9, "ring", 0, unsure=True)]
+
+
+def test_classes_are_told_apart_by_their_edges_and_can_be_hidden(working):
+    user = working
+    user.project.classes.add("ring")
+    ring = user.project.classes["ring"]
+    user.settle()
+    user.state.offer([Box(0, 1, 9, 9, "object", 0.99), Box(20, 1, 29, 9, "ring", 0.3)])
+    proposals = user.view.layers.proposals
+    assert [(each.colour == ring.colour, each.is_doubtful) for each in proposals.shown] == [
+        (False, False),
+        (True, True),
+    ]
+    user.key("V")
+    assert not proposals.layer.visible
+    user.key("V", kind=QEvent.Type.KeyRelease)
+    assert proposals.layer.visible
+
+    rows = user.panel.annotate.classes.rows
+    user.push(rows.viewport(), at=rows.visualItemRect(rows.item(1)).topLeft() + QPoint(10, 8))
+    assert ([each.box.label for each in proposals.shown], user.state.label) == (["object"], "object")
+    user.pause(700)
+    user.press("Return")
+    assert (user.project.state(5), len(proposals.shown)) == ("unseen", 2)
+
+
+def test_edges_keep_their_width_on_screen(working):
+    user = working
+
+    def screen_width():
+        user.settle()
+        return user.view.layers.proposals.layer.edge_width * user.view.adapter.magnification()
+
+    before = screen_width()
+    user.viewer.scene.camera.zoom /= 5
+    assert screen_width() == pytest.approx(before)
+
+
+def test_in_a_crowd_the_clicked_box_can_be_moved(working):
+    user = working
+    crowd = [Box(x, y, x + 8, y + 6) for x in range(0, 160, 10) for y in range(0, 96, 8)]
+    user.project.commit(5, crowd)
+    user.press("S")
+    user.click(54, 43)
+    user.drag(54, 43, 55.5, 44)
+    user.settle()
+    (moved,) = set(user.project.boxes(5)) - set(crowd)
+    assert moved.edges == pytest.approx((51.5, 41, 59.5, 47), abs=0.5)
+    assert (len(user.project.boxes(5)), len(user.view.layers.outlines.shown)) == (192, 192)
 
 
 def test_boxes_are_moved_deleted_pasted_and_brought_back(working):
@@ -224,6 +272,8 @@ def test_rolled_axes_and_3d_pause(working):
 def test_the_charts_the_map_and_detecting_in_the_rest(working):
     user, page = working, working.panel.annotate
     assert "to check the rest" in page.time_left.text()
+    user.push(page.more.toggleButton())
+    user.pause(100)
     user.push(page.scores, at=QPoint(page.scores.width() - 1, 50))
     user.settle()
     assert (user.state.proposals, page.automatic.isChecked()) == ([], False)

@@ -62,7 +62,7 @@ def test_a_misread_plate_is_corrected_filled_and_exported(user, tmp_path):
     user.wait(lambda: not page.images.names[0].visibleRegion().isEmpty())
 
     type_into(page.images.interval, "45 cells")
-    user.push(page.start)
+    user.take_next_step("Start")
     user.settle()
     assert (user.project, page.images.interval.problem.isVisible()) == (None, True)
     type_into(page.images.interval, "45 min")
@@ -106,10 +106,10 @@ def test_a_misread_plate_is_corrected_filled_and_exported(user, tmp_path):
     assert "validation" in report.text().lower()
     report.close()
 
-    user.open_tab(user.panel.settings)
-    assert user.panel.settings.images.interval.text.text() == "45 min"
-    type_into(user.panel.settings.images.pixel_size, "500 nm")
-    QTest.keyClick(user.panel.settings.images.pixel_size.text, Qt.Key.Key_Return)
+    user.open_tab(user.panel.images)
+    assert user.panel.images.form.interval.text.text() == "45 min"
+    type_into(user.panel.images.form.pixel_size, "500 nm")
+    QTest.keyClick(user.panel.images.form.pixel_size.text, Qt.Key.Key_Return)
     user.settle()
     assert user.project.frames.info(0).pixel_um == (0.5, 0.5)
 

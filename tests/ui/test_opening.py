@@ -67,7 +67,12 @@ def test_a_folder_from_naparis_reader_goes_by_its_files(user, folder):
     user.viewer.open(folder, plugin="napari")
     user.start()
     assert user.project.name(2) == "002.png"
-    assert [layer.name for layer in user.viewer.layers] == ["images", "Proposals", "Your boxes"]
+    assert [layer.name for layer in user.viewer.layers] == [
+        "images",
+        "Proposals",
+        "Outlines of your boxes",
+        "Your boxes",
+    ]
 
 
 def test_images_of_mixed_sizes_each_fill_the_view(user, tmp_path):
@@ -121,7 +126,12 @@ def test_a_shorter_folder_replaces_the_one_before_and_each_frame_is_readable(wor
     user.push(user.panel.close_button)
     user.open(saved(tmp_path / "short", [bright[0] // 100, bright[1]]))
     user.start()
-    assert [layer.name for layer in user.viewer.layers] == ["short", "Proposals", "Your boxes"]
+    assert [layer.name for layer in user.viewer.layers] == [
+        "short",
+        "Proposals",
+        "Outlines of your boxes",
+        "Your boxes",
+    ]
     assert user.state.frame is not None
     layer = user.view.adapter.image
     for frame, top in ((0, 400), (1, 40_000)):

@@ -2,6 +2,7 @@
 
 import pytest
 from qtpy.QtWidgets import QFileDialog
+from scenes import saved, scenes
 from user import RIGHT
 
 from napari_activeloc import Box
@@ -46,14 +47,11 @@ def test_counts_regions_audit_and_report(working, save_as, tmp_path):
     user.project.predict()
     user.project.add(5, user.state.proposals[0])
     user.settle()
-    assert (page.outdated.isVisible(), "4 frames are out of date" in page.outdated.words.text()) == (
-        True,
-        True,
-    )
-    user.push(page.outdated.renew)
+    user.wait(lambda: "has learned more since" in user.panel.hint.text())
+    user.take_next_step("Count the other frames")
     user.settle()
-    assert (page.outdated.isVisible(), user.project.outdated_frames()) == (False, [])
-    user.push(page.audit)
+    assert user.project.outdated_frames() == []
+    user.take_next_step("Check until")
     user.settle()
     for _ in range(4):
         assert user.state.frame == user.project.audit.next_frame()
@@ -70,6 +68,25 @@ def test_counts_regions_audit_and_report(working, save_as, tmp_path):
     user.push(page.save_report)
     user.settle()
     assert "1 drawn region" in report.read_text(encoding="utf-8")
+    results = save_as("results")
+    user.take_next_step("Save the results")
+    user.settle()
+    assert {"report.html", "frames.csv"} <= {path.name for path in results.iterdir()}
+
+
+def test_a_picture_and_another_experiment_from_the_export_page(working, save_as, tmp_path, monkeypatch):
+    user, page = working, working.panel.export
+    user.open_tab(page)
+    picture = save_as("overlay.png")
+    user.push(page.save_overlay)
+    user.settle()
+    assert picture.stat().st_size > 1000
+    others = saved(tmp_path / "others", scenes(3)[0])
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(others))
+    user.push(page.count_others)
+    user.settle()
+    assert "The count in 3 frames is 12" in user.panel.message.text()
+    assert (tmp_path / "others-results" / "report.html").exists()
 
 
 def test_comparing_switching_and_picturing_detectors(working, monkeypatch):
@@ -97,7 +114,26 @@ def test_comparing_switching_and_picturing_detectors(working, monkeypatch):
 
 
 def test_every_page_fits_a_laptop(working):
-    for place in range(working.panel.tabs.count()):
-        page = working.panel.tabs.widget(place)
+    for page in working.panel.steps.pages:
         assert page.widget().minimumSizeHint().width() <= working.panel.minimumWidth() - 20
     assert working.panel.minimumSizeHint().height() < 500
+
+
+def test_every_page_says_what_to_do_and_has_a_button_for_it(offline, working):
+    for page in working.panel.steps.pages:
+        working.open_tab(page)
+        working.wait(working.panel.main_button.isEnabled)
+        assert working.panel.steps.current is page
+        assert working.panel.hint.text()
+
+
+def test_the_picture_gets_most_of_a_small_screen_and_the_layers_come_back(working):
+    window = working.panel.window()
+
+    def share():
+        working.pause(100)
+        return window.centralWidget().width() / window.width()
+
+    assert share() > 0.65
+    working.push(working.panel.close_button)
+    assert share() < 0.55

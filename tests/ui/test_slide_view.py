@@ -7,7 +7,8 @@ from scenes import mistakes, scene
 from user import LEFT
 
 from napari_activeloc import Project
-from napari_activeloc.core.regions import boxes_centred_in
+from napari_activeloc.boxes import as_edges
+from napari_activeloc.core.regions import boxes_centred_in, covered_share
 from napari_activeloc.ui.region_layers import AREAS, CHECKED_PARTS, DOTS
 
 SIZE = (2560, 512)
@@ -27,17 +28,20 @@ def test_a_slide_is_checked_a_screenful_at_a_time(user, tmp_path):
         user.click(*box.centre)
         user.settle()
     visible = user.state.visible
-    assert user.view.layers.proposals.nshapes < 50
+    assert len(user.view.layers.proposals.shown) < 50
     user.confirm()
     user.settle()
     assert user.project.checked_regions(0) == [visible]
     assert mistakes(user.project.boxes(0), boxes_centred_in(TRUTH, visible, SIZE)) <= 1
-    assert user.state.visible[0] > visible[2]
+    # A wide canvas also shows a little to each side of the next region.
+    assert covered_share(user.state.visible, as_edges(visible)) < 0.2
     assert user.view.overlays.shown(CHECKED_PARTS).nshapes == 1
 
     user.push(user.panel.annotate.regions.overview, at=QPoint(12, 12))
     user.settle()
     assert np.allclose(user.viewer.scene.camera.center[-2:], 256, atol=1)
+    user.push(user.panel.annotate.more.toggleButton())
+    user.pause(100)
     user.push(user.panel.annotate.dots, at=QPoint(6, user.panel.annotate.dots.height() // 2))
     user.settle()
     assert user.view.layers.boxes.nshapes == 0

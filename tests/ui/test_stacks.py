@@ -95,10 +95,10 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
 
     # The next stack arrives in that plane, where none of its proposals shows.
     assert user.state.frame != frame
-    assert (len(user.state.proposals), user.view.layers.proposals.nshapes) == (2, 0)
+    assert (len(user.state.proposals), len(user.view.layers.proposals.shown)) == (2, 0)
     user.confirm()
     user.settle()
-    assert (user.project.checked_frames(), user.view.layers.proposals.nshapes) == ([frame], 2)
+    assert (user.project.checked_frames(), len(user.view.layers.proposals.shown)) == ([frame], 2)
     user.confirm()
     user.settle()
     assert len(user.project.checked_frames()) == 2

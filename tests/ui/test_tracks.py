@@ -16,24 +16,23 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
     user.open(project.path)
     page = user.panel.tracks
     user.open_tab(page)
-    user.push(page.detect)
+    user.take_next_step("Detect in the remaining")
     user.settle()
 
-    rows = page.tracks.timeline.rows
+    rows = page.timeline.rows
     user.push(rows, at=QPoint(rows.width() * 15 // 40, ROW_HEIGHT + 4))
     user.settle()
     assert (user.state.frame, user.controller.track_review.selected) == (7, 12)
     assert user.viewer.layers["Selected"].text.string.constant == "12"
-    assert len({tuple(colour) for colour in user.view.layers.proposals.face_color}) == 3
+    assert len({each.colour for each in user.view.layers.proposals.shown}) == 3
     user.click(*truth[7][2].centre)
     user.settle()
     user.press("K")
     user.settle()
     assert [each.number for each in rows.tracks] == [11, 12, 13, 7001]
 
-    user.push(page.switch, at=page.switch.tabRect(1).center())
-    user.settle()
-    events = page.events
+    events = user.panel.events
+    user.open_tab(events)
     events.show_tracks.click()
     assert len(user.viewer.layers["Tracks"].data) == 60
     user.push(events.table.viewport(), at=events.table.visualItemRect(events.table.item(3, 0)).center())

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.inference.model import Ensemble, Model
-from napari_activeloc.learning.detector_choice import choose_ensemble, network_may_help
+from napari_activeloc.learning.detector_choice import choose_ensemble, network_may_help, work_left_by
 from napari_activeloc.learning.marks import WorkSummary
 from napari_activeloc.learning.trainer import Trained, Trainer
+from napari_activeloc.store.project_store import ProjectStore
 
 logger = logging.getLogger(__name__)
 
-Wait = Literal["none", "first", "all"]
-"""Which detectors must catch up with the work. The others answer from their last finished model."""
+Wait = Literal["none", "first", "needed", "all"]
+"""Which detectors must catch up with the work. The others answer from their last finished model. With
+"needed", the network catches up only if the proposals are poor without that."""
+
+_GOOD_WITHOUT_WAITING = 0.2
+"""With less of the work left than this, the network gains a few hundredths at most: not worth minutes."""
+
+
+class _Resting(Exception):
+    """Stops the network's training."""
 
 
 class ClassTrainer:
@@ -29,7 +38,8 @@ class ClassTrainer:
         self,
         trainers: Sequence[Trainer],
         start: Ensemble | None,
-        events: ProjectEvents,
+        store: ProjectStore,
+        class_id: int,
         has_room: Callable[[], bool],
     ) -> None:
         """The first trainer always learns. A second one, the network, learns while it may help.
@@ -41,7 +51,10 @@ class ClassTrainer:
         self.first = trainers[0]
         self._network = trainers[1] if len(trainers) > 1 else None
         self._start = start
-        self._events = events
+        self._store = store
+        self._rest_blob = f"network of {class_id} rests at"
+        self._rests_at = (store.model_store.blob(self._rest_blob) or b"").decode(errors="replace")
+        """The forest's tag while the network stays as it is. It is stored, so that scripts count alike."""
         self._may_help = lru_cache(1)(network_may_help)
         self._chosen: tuple[list[str], Ensemble | None] = [], None
         """The tags of the models that were last compared, and the result."""
@@ -59,6 +72,9 @@ class ClassTrainer:
         self, summary: WorkSummary, wait: Wait, afresh: bool, progress: Progress
     ) -> tuple[Ensemble, str] | None:
         """What proposes, and the tag of the training behind it. None before the first object."""
+        if wait == "needed":
+            self._rest_if_good(summary, portion(progress, 0, 0))
+            wait = "all"
         share = 0.5 if wait == "all" and self._network is not None else 1
         first = self.first.latest if wait == "none" else None
         if first is None or (first.model is None and self._start is None):
@@ -86,10 +102,16 @@ class ClassTrainer:
 
         def announcing(fraction: float) -> None:
             progress(fraction)
+            if self._is_resting and not afresh:
+                raise _Resting
             self._set_training(True)
 
         try:
-            self._network.catch_up(announcing, afresh)
+            with suppress(_Resting):
+                if afresh or not self._is_resting:
+                    self._network.catch_up(announcing, afresh)
+                    return
+            self._network.stay(progress)
         except ActiveLocError as error:
             logger.warning("The forest goes on alone. %s", error)
             self.network_problem = str(error)
@@ -107,10 +129,28 @@ class ClassTrainer:
         """Of the steps so far."""
         return " ".join(trainer.tag for trainer in self.trainers)
 
+    @property
+    def _is_resting(self) -> bool:
+        return self._rests_at == self.first.tag
+
+    def _rest_if_good(self, summary: WorkSummary, progress: Progress) -> None:
+        """So that a user who asks for results does not wait for training that they can do without."""
+        result = self.ensemble(summary, "first", False, progress)
+        if self._network is None or result is None or self._is_resting or self._network.is_current(summary):
+            return
+        work_left = work_left_by(result[0].held_out)
+        if (
+            work_left is not None
+            and work_left < _GOOD_WITHOUT_WAITING
+            and not self._network.is_overturned(summary)
+        ):
+            self._rests_at = self.first.tag
+            self._store.model_store.set_blob(self._rest_blob, self._rests_at.encode())
+
     def _set_training(self, is_training: bool) -> None:
         if is_training != self.is_training_network:
             self.is_training_network = is_training
-            self._events.models.emit()
+            self._store.events.models.emit()
 
     def _wants_network(self, forest: Trained) -> bool:
         if self.network_problem is not None:

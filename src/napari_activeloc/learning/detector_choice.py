@@ -29,6 +29,9 @@ _FAULTLESS_RUN = 40
 _MARGIN = 0.3
 """Over the root of the number of held-out objects, this is how much less work one detector must leave than
 the fusion. With few objects chance would decide, and the fusion is seldom much worse than the better one."""
+_CLEARLY_BETTER = 0.75
+"""A detector that leaves less than this share of the other's work proposes alone, whatever the fusion
+scores. The user keeps the fusion's own boxes, which flatters it: by 0.03 on crowded cells."""
 _HALVES = (0.5, 0.5)
 
 
@@ -66,16 +69,20 @@ def choose_ensemble(
     network_alone = recent_scores([theirs.scores for _, theirs, _ in shared])
     objects = recency(fused) @ [len(each.objects) + each.missed for each in fused]
     margin = _MARGIN / math.sqrt(max(objects, 1))
-    options = [
-        (_work_left(fused) - margin, Ensemble((network, forest), _HALVES, fused)),
-        (_work_left(forest_alone), Ensemble.of(forest)),
-        (_work_left(network_alone), Ensemble.of(network)),
-    ]
-    return min(options, key=itemgetter(0))[1]
+    alone = [(_work_left(forest_alone), forest), (_work_left(network_alone), network)]
+    (least_work, better), (most_work, _) = sorted(alone, key=itemgetter(0))
+    if least_work + margin < max(_work_left(fused), _CLEARLY_BETTER * most_work):
+        return Ensemble.of(better)
+    return Ensemble((network, forest), _HALVES, fused)
+
+
+def work_left_by(held_out: Sequence[HeldOutScores]) -> float | None:
+    """None while the frames hold no object."""
+    return _calibrate(held_out).work_left
 
 
 def _work_left(held_out: Sequence[HeldOutScores]) -> float:
-    return _calibrate(held_out).work_left or 0
+    return work_left_by(held_out) or 0
 
 
 def _tries(steps: Sequence[Step]) -> dict[Part, tuple[HeldOutFrame, Marks]]:

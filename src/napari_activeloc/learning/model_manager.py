@@ -99,8 +99,13 @@ class ModelManager:
         return self._snapshot("first", False, progress)
 
     def final_snapshot(self, progress: Progress, afresh: bool = False) -> ModelSnapshot:
-        """After every detector has caught up. For results that are kept. Never call it in the foreground."""
-        return self._snapshot("all", afresh, progress)
+        """For results that are kept: it stays current until the next edit. Never call it in the foreground.
+
+        It waits for the network of `auto`, unless that learns in the background and can be done without.
+        """
+        return self._snapshot(
+            "needed" if self.background.is_started and not afresh else "all", afresh, progress
+        )
 
     def predictor(self) -> Predictor:
         """Without learning."""
@@ -237,7 +242,7 @@ class ModelManager:
             present = (training.classes.get(id) for id in self._store.class_names())
             return sum(each is not None and each.has_network for each in present) < _MOST_NETWORKS
 
-        return ClassTrainer(trainers, start, self._store.events, has_room)
+        return ClassTrainer(trainers, start, self._store, class_id, has_room)
 
     def _usable_detectors(self) -> list[str]:
         first, *others = self._store.settings.detectors

@@ -55,7 +55,7 @@ class Trained(NamedTuple):
 
 
 class Trainer:
-    """One detector's training on one class. Only `catch_up` and `close` ever wait for its lock.
+    """One detector's training on one class. Only `catch_up`, `stay` and `close` wait for its lock.
 
     Nothing is written to the project file under that lock, so a thread in a group of edits may wait for it.
     """
@@ -118,6 +118,17 @@ class Trainer:
             if latest is None or is_overturned(marks_of_steps(latest.steps), self._marks(summary))
             else latest
         )
+
+    def is_overturned(self, summary: WorkSummary) -> bool:
+        """Whether the work has changed so much that the steps so far are of no use."""
+        return is_overturned(marks_of_steps(self._steps), self._marks(summary))
+
+    def stay(self, progress: Progress) -> None:
+        """Let `latest` be the model of the steps so far, and take no further one."""
+        with self._locked(progress):
+            if self.latest is None or self.latest.tag != self.tag:
+                self._finished_revision = None
+                self.latest = self._follow(TrainingPlan(len(self._steps), []), progress)
 
     def catch_up(self, progress: Progress, afresh: bool = False) -> Trained:
         """Learn all the work so far."""

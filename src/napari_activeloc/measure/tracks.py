@@ -129,9 +129,13 @@ class Tracks(TrackEditor):
         return [event for event in self.lineage(True, progress, wait).events if label in (None, event.label)]
 
     def export_events(
-        self, path: str | os.PathLike[str], label: str | None = None, progress: Progress = silent
+        self,
+        path: str | os.PathLike[str],
+        label: str | None = None,
+        progress: Progress = silent,
+        wait: bool = True,
     ) -> None:
-        rows = ([getattr(event, name) for name in COLUMNS] for event in self.events(label, progress))
+        rows = ([getattr(event, name) for name in COLUMNS] for event in self.events(label, progress, wait))
         write_table(path, COLUMNS, rows)
 
     def accept_event(self, event: Event) -> None:

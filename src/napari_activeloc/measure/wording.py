@@ -43,6 +43,8 @@ def basis(results: Results) -> str:
         return f"{uncounted:,} of the frames {'is' if uncounted == 1 else 'are'} not counted yet."
     if all(total.is_exact for total in results.totals.values()):
         return "Every frame was checked, so the counts are exact."
+    if results.audit is not None and not results.audit.audited:
+        return "Brackets hold 95% intervals. They narrow as you check the frames that are drawn."
     if results.audit is not None:
         return f"Brackets hold 95% intervals, from a random audit with {results.audit.audited} checked."
     return "Brackets hold 95% intervals, from how the detector did on frames that it had not learned from."

@@ -395,7 +395,8 @@ class Project:
     def learn_in_background(self) -> None:
         """From now on the network of `auto` trains in a thread of its own, and proposals do not wait for it.
 
-        It pauses while any call needs the processor. Stored predictions and model files still wait for it.
+        It pauses while any call needs the processor. Stored predictions and model files wait for it only
+        while the proposals are poor.
         """
         self._model_manager.background.start()
 
@@ -410,6 +411,10 @@ class Project:
     def has_model(self, progress: Progress = silent) -> bool:
         """Whether there is an object, or another project's model, to detect with."""
         return bool(self._model_manager.snapshot(progress).models.models)
+
+    def has_examples(self) -> bool:
+        """The same as `has_model`, without learning."""
+        return bool(self._model_manager.current_tags())
 
     def judge(
         self, label: str | None = None, wait: bool = True, progress: Progress = silent

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from psygnal import Signal, SignalInstance
@@ -19,7 +20,9 @@ from napari_activeloc.session.crop_review import CropReview
 from napari_activeloc.session.editing import BoxEditor
 from napari_activeloc.session.event_review import EventReview
 from napari_activeloc.session.frame_review import FrameReview
+from napari_activeloc.session.guide import Guide
 from napari_activeloc.session.messages import Messages
+from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.object_map import ObjectMap
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
@@ -35,6 +38,8 @@ class ProjectController:
     results_changed = Signal()
     """Anything that counts, lists and tables are made from: work, settings or stored predictions."""
     review_changed = Signal()
+    page_requested = Signal(str)
+    """The dock is to show the page of this `PageName`."""
 
     def __init__(self, project: Project, scheduler: Scheduler, messages: Messages) -> None:
         self.project = project
@@ -57,6 +62,7 @@ class ProjectController:
         self.event_review = EventReview(self)
         self.reviews: list[Review] = [self.frame_review, self.crop_review]
         self.reviews += [self.track_review, self.event_review]
+        self.guide = Guide(self)
         self._query = project.settings.query
         self._frame_query: QueryMode = "costliest"
         """The query mode to return to after single questions."""
@@ -75,7 +81,18 @@ class ProjectController:
     @property
     def hint(self) -> str:
         """What to do next. Empty while the page in view has nothing to do with the review."""
-        return self.state.pause_reason or (self.review.hint if self.takes_answers else "")
+        if self.state.pause_reason or not self.takes_answers:
+            return self.state.pause_reason or ""
+        advice = self.guide.advice(self.review)
+        return advice.hint if advice else self.review.hint
+
+    @property
+    def next_step(self) -> NextStep | None:
+        """The button that goes with `hint`."""
+        if self.state.pause_reason or not self.takes_answers:
+            return None
+        advice = self.guide.advice(self.review)
+        return advice.step if advice else self.review.next_step
 
     def begin(self) -> None:
         """Where the user left off."""
@@ -111,6 +128,7 @@ class ProjectController:
 
     def show_crops(self, name: ListName) -> None:
         self.crop_review.choose_list(name)
+        self.page_requested.emit("crops")  # first, so that the review knows how many crops it has room for
         self.activate(self.crop_review)
 
     def press(self, key: str) -> bool:
@@ -141,6 +159,16 @@ class ProjectController:
         if self.project.has_model(portion(progress, 0, 0)):
             self.project.predict(progress)
 
+    def detecting_first(self, write: Callable[[Path, Progress], object]) -> Callable[[Path, Progress], None]:
+        """The same writer, after detecting in the frames that are not counted yet."""
+
+        def predict_and_write(path: Path, progress: Progress) -> None:
+            if self.project.audit.result() is None:
+                self.project.counts.predict_rest(portion(progress, 0, 0.8))
+            write(path, portion(progress, 0.8, 1))
+
+        return predict_and_write
+
     def replace_models(self, title: str, work: Callable[[Progress], object]) -> None:
         """Run a task after which the user expects other proposals, also in the frame in view."""
         self.commands.start(title, work, lambda _: self.review.renew())
@@ -156,7 +184,7 @@ class ProjectController:
         if unreadable := self.project.images.unreadable():
             self.messages.problem(f"Left out {counted(len(unreadable), 'image')}. {unreadable[0].cause}")
         else:
-            self.messages.info("Done. Look over the boxes in Search, count them in Counts, or export them.")
+            self.messages.info("The detector has looked at every frame.")
 
     def _relay(self, signal: SignalInstance, *values: Any) -> None:
         if threading.current_thread() is threading.main_thread():

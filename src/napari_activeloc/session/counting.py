@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from psygnal import Signal
@@ -17,8 +15,9 @@ from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Count, Results, by_frame
 from napari_activeloc.measure.summary import INDEX
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.session.wording import counted
+from napari_activeloc.session.wording import counted, frame_number
 
+Stage = Literal["counting", "teaching", "detection", "conditions", "audit", "saving"]
 Grouping = Literal["conditions", "wells", "frames"]
 
 _MOST_ROWS = 1000
@@ -47,6 +46,9 @@ class Counting:
         self.results: Results | None = None
         self.within = USUAL_PRECISION
         self._forecast: int | None = None
+        self.has_offered_conditions = False
+        self._statuses: set[str] = set()
+        self._has_examples = False
         controller.results_changed.connect(self._follow_audit)
 
     @property
@@ -56,6 +58,23 @@ class Counting:
             return "Counting…"
         lines = wording.answer(results) if results.contrasts else wording.totals(results)
         return "\n".join([*lines, wording.basis(results)])
+
+    @property
+    def stage(self) -> Stage:
+        """What stands between the user and the results."""
+        results = self.results
+        if results is None:
+            return "counting"
+        if self._statuses & {"unseen", "draft", "outdated"}:
+            return "detection" if self._has_examples else "teaching"
+        has_wells = len(results.wells) > 1 and self._project.frames.place(0).well is not None
+        if has_wells and results.control is None and not self.has_offered_conditions:
+            return "conditions"
+        return "saving" if self.is_finished else "audit"
+
+    @property
+    def is_outdated(self) -> bool:
+        return "outdated" in self._statuses
 
     @property
     def has_audit(self) -> bool:
@@ -70,13 +89,6 @@ class Counting:
         if results.audit is not None:
             return not results.audit.frames_needed
         return all(total.is_exact for total in results.totals.values())
-
-    @property
-    def audit_action(self) -> str:
-        """What `toggle_audit` would do."""
-        if self._review.is_auditing:
-            return "Pause"
-        return "Go on checking" if self.has_audit else "Check until it is that exact"
 
     @property
     def audit_status(self) -> str:
@@ -137,32 +149,8 @@ class Counting:
         ]
         return CountTable(names + titles, rows, [])
 
-    def counting_all(self, write: Callable[[Path, Progress], object]) -> Callable[[Path, Progress], None]:
-        """The same writer, after detecting in the frames that are not counted yet."""
-
-        def predict_and_write(path: Path, progress: Progress) -> None:
-            if self._project.audit.result() is None:
-                self._project.counts.predict_rest(portion(progress, 0, 0.8))
-            write(path, portion(progress, 0.8, 1))
-
-        return predict_and_write
-
-    def count_other_images(self, images: Path, folder: Path) -> None:
-        """Apply this project's model to another experiment, and save its results into the folder."""
-
-        def work(progress: Progress) -> Results:
-            from napari_activeloc.report import open_experiment, save_results  # matplotlib is slow to import
-
-            with open_experiment(self._project, images, folder, None, portion(progress, 0, 0.1)) as other:
-                other.predict(portion(progress, 0.1, 0.9))
-                return save_results(other, folder, portion(progress, 0.9, 1))
-
-        def done(results: Results) -> None:
-            self._controller.messages.info(f"{wording.answer(results)[0]} The results are in {folder}.")
-
-        self._controller.commands.start("Counting the other images", work, done)
-
     def _compute(self, within: float, progress: Progress) -> tuple[Results, int | None]:
+        self._has_examples = self._project.has_examples()
         results = self._project.counts.results(portion(progress, 0, 0.6), wait=False, within=within)
         if results.audit is not None or results.uncounted_frames:
             return results, None
@@ -171,10 +159,11 @@ class Counting:
     def _take(self, computed: tuple[Results, int | None]) -> None:
         was_audited = self.has_audit
         self.results, self._forecast = computed
+        self._statuses = {each.status for each in self.results.table}
         if self._review.is_auditing and (self.is_finished or (was_audited and not self.has_audit)):
             self._review.set_auditing(False)
             if self.is_finished:
-                self._controller.messages.info("The counts are exact enough now. Save the results in Counts.")
+                self._controller.messages.info("The counts are exact enough now.")
         self.changed.emit()
 
     def _follow_audit(self) -> None:
@@ -190,7 +179,7 @@ def _frame_table(results: Results) -> CountTable:
     has_index = any(row.index_percent is not None for row in results.table)
     rows = []
     for frame, row in shown.items():
-        cells = [str(frame), *map(_count_cell, row.values())]
+        cells = [str(frame_number(frame)), *map(_count_cell, row.values())]
         if has_index:
             index = next(iter(row.values())).index_percent
             cells.append("" if index is None else f"{index:.1f}")

@@ -24,6 +24,7 @@ from napari_activeloc.session.crop_lists import (
     mistake_as_card,
     questions_as_cards,
 )
+from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.seen import GLANCE_S
 
@@ -94,11 +95,19 @@ class CropReview(Review):
             return "Looking through the images…"
         if not self.cards:
             if self.list_name == "likeliest" and self.search_progress and self.search_progress.scanned:
-                return "No candidate is left. Box an object that the search has missed, or go to Annotate."
+                return "No candidate is left. Box an object that the search has missed, or go to Frames."
             return _EMPTY_HINTS[self.list_name]
         if self.one_at_a_time:
             return f"Is the box right for “{self.cards[0].box.label}”? Press Y (yes), N (no) or M (maybe)."
         return _HINTS[self.list_name].format(self._label)
+
+    @property
+    def next_step(self) -> NextStep:
+        if not self.cards and not self._fetching.busy:
+            return NextStep("Go back to the frames", partial(self._controller.page_requested.emit, "frames"))
+        if self.one_at_a_time:
+            return NextStep("Yes (Y)", partial(self.answer, "yes"))
+        return NextStep("Confirm this page (Enter)", self.confirm)
 
     @property
     def keys(self) -> Mapping[str, Callable[[], object]]:
@@ -225,10 +234,11 @@ class CropReview(Review):
         if state.frame is None:
             return False
         if self._is_slide(state.frame):
-            reason = "A slide is too large to take in at once. Check it part by part in Annotate."
+            reason = "A slide is too large to take in at once. Check it part by part in Frames."
         elif state.is_drawing:
             reason = "Finish the shape first, or press Escape."
         elif state.is_hidden or not (state.seen.has_shown((0, 0, *state.frame_size)) and state.seen.is_seen):
+            state.hide_classes(())
             state.view_requested.emit(None)
             reason = "Look at the whole image, then press the key again."
         else:

@@ -107,7 +107,7 @@ class DockController:
         self._start(project, layers)
         if lost := project.images.lost():
             images = counted(len(lost), "annotated image is", "annotated images are")
-            self.messages.problem(f"{images} missing or changed. The boxes are kept: see Settings.")
+            self.messages.problem(f"{images} missing or changed. The boxes are kept: see Images.")
         elif missing := project.frames.missing_channels:
             self.messages.problem(describe_missing_channels(missing))
 

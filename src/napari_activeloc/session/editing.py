@@ -89,12 +89,13 @@ class BoxEditor:
 
     def reject_all(self) -> None:
         """The proposals, and none of the user's boxes."""
-        if self._reject(self._state.in_window(self._state.proposals)):
+        proposals = self._state.in_window(self._state.proposals)
+        if self._reject([box for box in proposals if box.label not in self._state.hidden_classes]):
             self.all_rejected.emit()
 
     def reject_within(self, area: Edges) -> None:
         """The proposals that are centred there."""
-        proposals = self._state.stack.shown(self._state.proposals)
+        proposals = self._state.shown(self._state.proposals)
         inside = centred_in(edges_of(proposals), as_edges(area))
         self._reject([box for box, is_inside in zip(proposals, inside, strict=True) if is_inside])
 

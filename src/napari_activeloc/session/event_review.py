@@ -11,7 +11,8 @@ from psygnal import Signal
 from napari_activeloc.boxes import Box
 from napari_activeloc.measure.tracks import Event, Lineage
 from napari_activeloc.session.filmstrip import shots_of_event
-from napari_activeloc.session.sequence_review import NOT_A_SEQUENCE, SequenceReview
+from napari_activeloc.session.next_step import NextStep
+from napari_activeloc.session.sequence_review import SequenceReview
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
@@ -30,6 +31,7 @@ class EventReview(SequenceReview):
     """The events of one class. Accepting or rejecting one goes on to the next unreviewed one."""
 
     listed = Signal()
+    plot_requested = Signal()
 
     def __init__(self, controller: ProjectController) -> None:
         super().__init__(controller)
@@ -55,14 +57,6 @@ class EventReview(SequenceReview):
     def row(self) -> int:
         """That of the current event, or -1."""
         return next((row for row, event in enumerate(self.events) if event is self.current), -1)
-
-    @property
-    def hint(self) -> str:
-        if not self.is_in_sequence:
-            return NOT_A_SEQUENCE
-        if self.current is None:
-            return "Click an event to see it, or press G for the first one to review."
-        return "Press Y to accept this event or N to reject it. [ and ] move its start and end to this frame."
 
     @property
     def keys(self) -> Mapping[str, Callable[[], object]]:
@@ -118,6 +112,14 @@ class EventReview(SequenceReview):
 
     def unlink(self) -> None:
         self._edit(self._tracks.unlink)
+
+    def _own_guidance(self) -> tuple[str, NextStep]:
+        if self.current is not None and self.current.is_predicted:
+            hint = "Press Y to accept this event or N to reject it. [ and ] move its start and end."
+            return hint, NextStep("Accept this event (Y)", self.accept)
+        if self.lineage is None or any(event.is_predicted for event in self.events):
+            return "Look over the events that the detector found.", NextStep("Next event (G)", self.go_on)
+        return "Every event has been reviewed.", NextStep("Save the plot…", self.plot_requested.emit)
 
     def _edit(self, change: Callable[[Event], object], goes_on: bool = False) -> None:
         event = self.current

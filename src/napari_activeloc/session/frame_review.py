@@ -16,6 +16,7 @@ from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.core.regions import boxes_centred_in, covered_share, covers
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion
+from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.prefetch import Upcoming, choose_next, choose_quickly, prefetch
 from napari_activeloc.session.review import FIRST_BOXES, Review
 from napari_activeloc.session.wording import counted
@@ -50,6 +51,8 @@ class FrameReview(Review):
     """
 
     learned = Signal()
+    arrived = Signal()
+    """Enter has led to the next frame or region."""
 
     def __init__(self, controller: ProjectController) -> None:
         super().__init__(controller)
@@ -88,8 +91,6 @@ class FrameReview(Review):
             return "Move the slider to a frame of the image."
         if self._is_advancing:
             return "Choosing where to go next…"
-        if len(self.checked) == len(self._project):
-            return "Every frame is checked. Export the boxes, or open Counts."
         if state.frame in self.checked:
             return "This frame is checked. Press Enter for the next one."
         if state.is_zoomed_out:
@@ -104,6 +105,11 @@ class FrameReview(Review):
             objects = counted(FIRST_BOXES - len(state.boxes), "more object" if state.boxes else "object")
             return f"Drag a box around {objects}, or just click each. If there are no more, press Enter."
         return "Right-click wrong boxes. Click missed objects, or drag a box around them. Then press Enter."
+
+    @property
+    def next_step(self) -> NextStep:
+        is_done = self._state.frame in self.checked or self._state.is_zoomed_out or self._is_view_checked()
+        return NextStep("Go on (Enter)" if is_done else "Confirm and go on (Enter)", self.confirm)
 
     @property
     def keys(self) -> Mapping[str, Callable[[], object]]:
@@ -206,6 +212,7 @@ class FrameReview(Review):
         elif not state.has_proposals or self._controller.clicks.is_pending:
             reason = "The boxes were not there yet. Look at them, then press Enter."
         elif state.is_hidden or state.visible is None or not state.is_legible:
+            state.hide_classes(())
             state.seen.note_frame()
             state.view_requested.emit(state.visible if state.is_large else None)
             reason = "The image or its boxes could not be seen. Look at them, then press Enter."
@@ -271,6 +278,7 @@ class FrameReview(Review):
                 self._is_by_hand = False
                 self._state.restart_stopwatch()
             self._state.go_to(upcoming.frame, region=upcoming.region)
+            self.arrived.emit()
             self.changed.emit()
 
     # Listeners

@@ -193,7 +193,7 @@ class ProjectOpener:
             except MissingImagesError as error:
                 raise ActiveLocError(
                     f"The project whose model you chose cannot be opened. {error.cause} "
-                    "Open it with its images, and save its model under Settings."
+                    "Open it with its images, and save its model under Export."
                 ) from error
 
         self._open_project(open_or_create, path, chosen.layers)

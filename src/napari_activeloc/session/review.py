@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
+from napari_activeloc.session.next_step import NextStep
+
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
 
@@ -33,6 +35,11 @@ class Review:
     @property
     def hint(self) -> str:
         """What to do next."""
+        raise NotImplementedError
+
+    @property
+    def next_step(self) -> NextStep:
+        """The button that does it."""
         raise NotImplementedError
 
     @property

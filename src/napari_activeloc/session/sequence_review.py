@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 from psygnal import Signal
 
 from napari_activeloc.boxes import Box
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.session.filmstrip import Shot, Still, cut_stills
+from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.review import Review
 from napari_activeloc.tracking.view import TrackView
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
 
-NOT_A_SEQUENCE = "Nothing is linked here. If these images are a time series, say so in Settings."
+_NOT_A_SEQUENCE = "This image is not part of a time series. If it should be, say so in Images."
+_NOT_DETECTED = "Let the detector look at the frames that you have not checked."
 
 
 class SequenceReview(Review):
@@ -29,11 +32,26 @@ class SequenceReview(Review):
         self._tracks = self._project.tracks
         self.view: TrackView | None = None
         self.stills: list[Still] = []
+        self._needs_detection = False
         self._shots: Sequence[Shot] = []
         self._loading = controller.tasks.runner()
         self._cutting = controller.tasks.runner()
         self._state.frame_changed.connect(self._on_frame_changed)
         controller.results_changed.connect(self.renew)
+
+    @property
+    def hint(self) -> str:
+        if not self.is_in_sequence:
+            return _NOT_A_SEQUENCE
+        return _NOT_DETECTED if self._needs_detection else self._own_guidance()[0]
+
+    @property
+    def next_step(self) -> NextStep:
+        if not self.is_in_sequence:
+            return NextStep("Go to Images", partial(self._controller.page_requested.emit, "images"))
+        if self._needs_detection:
+            return NextStep("Detect in the remaining frames", self._controller.predict)
+        return self._own_guidance()[1]
 
     @property
     def is_in_sequence(self) -> bool:
@@ -68,9 +86,23 @@ class SequenceReview(Review):
 
     def renew(self) -> None:
         if self.is_active and self._state.frame is not None and self.is_in_sequence:
-            self._loading.run(
-                partial(self._tracks.view, self._state.frame, False), self._take_view, "Linking"
-            )
+            self._loading.run(partial(self._load, self._state.frame), self._on_loaded, "Linking")
+
+    def _own_guidance(self) -> tuple[str, NextStep]:
+        """The hint and the next step, once there are tracks to review."""
+        raise NotImplementedError
+
+    def _load(self, frame: int, progress: Progress) -> tuple[TrackView, bool]:
+        """The tracks, and whether the detector has yet to look at frames of their sequence."""
+        project = self._project
+        view = self._tracks.view(frame, False, progress)
+        known = {*project.checked_frames(), *project.predicted_frames()}
+        unseen = sum(each not in known for each in view.sequence)
+        return view, unseen > len(project.images.unreadable()) and project.has_examples()
+
+    def _on_loaded(self, loaded: tuple[TrackView, bool]) -> None:
+        view, self._needs_detection = loaded
+        self._take_view(view)
 
     def _take_view(self, view: TrackView) -> None:
         self.view = view

@@ -32,7 +32,7 @@ class AnnotationState:
     frame_requested = Signal(int)
     """The view is to move its sliders to this frame."""
     view_requested = Signal(object)
-    """The view is to centre on this box, to show this region or, with None, to show the whole frame."""
+    """The view is to show this box, this region or, with None, the whole frame."""
     viewport_wanted = Signal()
     """The view is to report its viewport now, without waiting for the camera to rest."""
     viewport_changed = Signal()
@@ -65,8 +65,8 @@ class AnnotationState:
         """The class of new boxes."""
         self.is_drawing = False
         """Whether the user is in the middle of drawing or moving a shape."""
-        self.is_hidden = False
-        """Whether the user has hidden the image or its boxes."""
+        self.has_hidden_layers = False
+        self.hidden_classes: frozenset[str] = frozenset()
         self.seen = SeenTracker(clock)
         self._stopwatch = Stopwatch(clock())
         events.work.connect(self.reload, max_args=0)
@@ -75,6 +75,11 @@ class AnnotationState:
     def is_large(self) -> bool:
         """Whether the frame is too large to be checked on one screen."""
         return self.frame is not None and not fits_a_screen(self.frame_size, self.object_side)
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether the user has hidden the image or some of its boxes."""
+        return self.has_hidden_layers or bool(self.hidden_classes)
 
     @property
     def is_legible(self) -> bool:
@@ -96,6 +101,17 @@ class AnnotationState:
 
     def in_window(self, boxes: list[Box]) -> list[Box]:
         return [] if self.is_zoomed_out else boxes_centred_in(boxes, self.window, self.frame_size)
+
+    def shown(self, boxes: list[Box]) -> list[Box]:
+        """Those in the plane in view, of the classes that are not hidden."""
+        return [box for box in self.stack.shown(boxes) if box.label not in self.hidden_classes]
+
+    def hide_classes(self, labels: Collection[str]) -> None:
+        """These and no others."""
+        if frozenset(labels) != self.hidden_classes:
+            self.hidden_classes = frozenset(labels)
+            self.seen.note_frame()
+            self.boxes_changed.emit()
 
     def set_viewport(self, viewport: Viewport) -> None:
         """The view reports where its camera is."""
@@ -141,7 +157,7 @@ class AnnotationState:
         self.boxes_changed.emit()
 
     def go_to(self, frame: int, box: Box | None = None, *, region: Edges | None = None) -> None:
-        """Show the frame whole, or this region of it. With a box, centre on that."""
+        """Show the frame whole, or this region of it. With a box, bring that into view."""
         self.frame_requested.emit(frame)
         self.set_frame(frame, self.pause_reason)
         if box is not None:
@@ -168,6 +184,7 @@ class AnnotationState:
         """Read the frame's boxes again, and drop the proposals that they answer."""
         if self.label not in self._project.classes.names:
             self.label = self._project.classes.names[0]
+        self.hidden_classes &= set(self._project.classes.names)
         window = self.window
         self._read_frame()
         self.proposals = self._unanswered(self.proposals)
@@ -182,11 +199,12 @@ class AnnotationState:
 
     def choose_class(self, label: str) -> None:
         self.label = label
+        self.hide_classes(self.hidden_classes - {label})
         self.boxes_changed.emit()
 
     def box_at(self, x: float, y: float) -> Box | None:
         """The smallest box or proposal there."""
-        shown = self.stack.shown(self.boxes + self.in_window(self.proposals))
+        shown = self.shown(self.boxes + self.in_window(self.proposals))
         return smallest([box for box in shown if box.contains(x, y)])
 
     def note_activity(self, deleted: int = 0, drawn: int = 0) -> Effort:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.session.filmstrip import shots_of_track
-from napari_activeloc.session.sequence_review import NOT_A_SEQUENCE, SequenceReview
+from napari_activeloc.session.next_step import NextStep
+from napari_activeloc.session.sequence_review import SequenceReview
+from napari_activeloc.session.wording import frame_numbers
 from napari_activeloc.tracking.edits import UnlikelyJoinError
 from napari_activeloc.tracking.view import TrackView
 
@@ -33,18 +35,6 @@ class TrackReview(SequenceReview):
         self._doubted_join: tuple[int, int] | None = None
         controller.events.predictions.connect(self._restart_watching, max_args=0)
         self._state.seen.drawn.connect(self._note_watched)
-
-    @property
-    def hint(self) -> str:
-        if not self.is_in_sequence:
-            return NOT_A_SEQUENCE
-        if self._hidden_from is not None:
-            return f"Go to the last frame in which track {self.selected} is hidden, and press H again."
-        if self.watched is not None and self.watched[0] < self.watched[1]:
-            return "If every box in frames {} to {} was right, press Enter to accept them.".format(
-                *self.watched
-            )
-        return "Play the video, or press G for the next doubtful place. Click a track to edit it."
 
     @property
     def keys(self) -> Mapping[str, Callable[[], object]]:
@@ -112,7 +102,7 @@ class TrackReview(SequenceReview):
         self._controller.commands.start(
             "Accepting",
             partial(self._tracks.accept_frames, first, last),
-            lambda _: self._controller.messages.info(f"Accepted frames {first} to {last}."),
+            lambda _: self._controller.messages.info(f"Accepted {frame_numbers(first, last)}."),
             writes=True,
         )
 
@@ -165,6 +155,21 @@ class TrackReview(SequenceReview):
                 lambda frame, track: self._tracks.hide(min(start or 0, frame), max(start or 0, frame), track),
             )
         self.changed.emit()
+
+    def _own_guidance(self) -> tuple[str, NextStep]:
+        if self._hidden_from is not None:
+            hint = f"Go to the last frame in which track {self.selected} is hidden, and press H again."
+            return hint, NextStep("It is hidden until here (H)", self.hide)
+        if self.watched is not None and self.watched[0] < self.watched[1]:
+            frames = frame_numbers(*self.watched)
+            hint = f"If every box in {frames} was right, press Enter to accept them."
+            return hint, NextStep(f"Accept {frames} (Enter)", self.accept_watched)
+        checked = self._controller.frame_review.checked
+        if self.view is not None and checked.issuperset(self.view.sequence):
+            export = partial(self._controller.page_requested.emit, "export")
+            return "Every frame of this video is signed off.", NextStep("Go to the export", export)
+        hint = "Mend the doubtful places: click a track to edit it. Then play the video to accept it."
+        return hint, NextStep("Next doubtful place (G)", self.go_to_doubt)
 
     def _edit(self, done: str, change: Callable[[int, int], object]) -> None:
         frame = self._state.frame

@@ -14,6 +14,15 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count} {singular if count == 1 else plural or singular + 's'}"
 
 
+def frame_number(frame: int) -> int:
+    """The window counts frames from 1, as Fiji does. Python and napari's slider count from 0."""
+    return frame + 1
+
+
+def frame_numbers(first: int, last: int) -> str:
+    return f"frames {frame_number(first)} to {frame_number(last)}"
+
+
 def duration(seconds: float) -> str:
     """Rounded as one would say it."""
     if seconds < 90:
@@ -51,8 +60,6 @@ def describe_outlook(outlook: EffortEstimate | None) -> str:
     if outlook is None or not outlook.seconds_left:
         return ""
     words = f"About {duration(outlook.seconds_left)} to check the rest."
-    if outlook.trend == "good":
-        return f"{words} More training has stopped paying: you can let the detector do the remaining frames."
     if outlook.trend == "stuck":
         return (
             f"{words} The detector still makes many mistakes, and is not improving. "

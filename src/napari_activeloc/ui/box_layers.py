@@ -1,4 +1,4 @@
-"""The two Shapes layers. They show the frame in view, and report what the user draws, moves and deletes."""
+"""The layers of boxes. They show the frame in view, and report what the user draws, moves and deletes."""
 
 from __future__ import annotations
 
@@ -8,26 +8,32 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from napari.layers import Layer
 from psygnal import Signal
 
 from napari_activeloc.boxes import Box, as_edges, clipped
 from napari_activeloc.formats import STRAY_CLICK
-from napari_activeloc.learning.region_grid import region_size
+from napari_activeloc.session.box_styles import BoxStyles
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.editing import BoxChange
-from napari_activeloc.session.sequence_review import SequenceReview
 from napari_activeloc.ui.connections import Connections
-from napari_activeloc.ui.conventions import ASKED, PROPOSED, UNSURE
-from napari_activeloc.ui.shapes_sync import ShapesSync, StyledBox
-from napari_activeloc.ui.track_marker import track_colour
+from napari_activeloc.ui.conventions import ROLE
+from napari_activeloc.ui.outlines import Outlines
+from napari_activeloc.ui.shapes_sync import ShapesSync
 from napari_activeloc.ui.viewer_adapter import TRANSFORMS, ViewerAdapter
 
 BOXES = "Your boxes"
+OUTLINES = "Outlines of your boxes"
 PROPOSALS = "Proposals"
 
 _STRAY_SCREEN_PIXELS = 6
 """A new shape that is smaller on screen was a shaky click. A guess."""
 _THINNEST_BOX = 0.5
+_PROPOSAL_SCREEN_PIXELS = 1.5
+_OWN_SCREEN_PIXELS = 2.5
+_MOST_SHAPES = 120
+"""So many take napari about 30 ms. Of more boxes, only the one that was last clicked is a shape."""
+_LINES = {"vector_style": "line", "blending": "translucent_no_depth"}
 
 
 class BoxLayers:
@@ -40,13 +46,15 @@ class BoxLayers:
         self._controller = controller
         self._state = controller.state
         self._adapter = adapter
-        self._proposal_sync = ShapesSync(adapter.viewer, PROPOSALS, adapter.image.units[-2:])
-        self._box_sync = ShapesSync(adapter.viewer, BOXES, adapter.image.units[-2:])
-        self.proposals = self._proposal_sync.layer
-        self.boxes = self._box_sync.layer
-        self.both = (self.proposals, self.boxes)
+        self.proposals = Outlines(self._layer("vectors", PROPOSALS, **_LINES), _PROPOSAL_SCREEN_PIXELS)
+        self.outlines = Outlines(self._layer("vectors", OUTLINES, **_LINES), _OWN_SCREEN_PIXELS)
+        self._shapes = ShapesSync(self._layer("shapes", BOXES))
+        self.boxes = self._shapes.layer
+        self.all = (self.proposals.layer, self.outlines.layer, self.boxes)
         self._frame: int | None = None
         """The one whose boxes the layers hold."""
+        self._in_hand: Box | None = None
+        """The box that was last selected."""
         self._is_updating = False
         self._is_touched = False
         """Whether the user has changed shapes since they were last stored."""
@@ -57,28 +65,36 @@ class BoxLayers:
         self.boxes.mode = "add_rectangle"
         self._connections = Connections()
         self._connections.add(self._align, *(getattr(adapter.image.events, part) for part in TRANSFORMS))
-        for layer in self.both:
-            # Pasting announces only its features.
-            self._connections.add(
-                self._on_shapes, layer.events.data, layer.events.features, layer.events.mode
-            )
-        self._state.boxes_changed.connect(self._redraw)
+        # Pasting announces only its features.
+        events = self.boxes.events
+        self._connections.add(self._on_shapes, events.data, events.features, events.mode)
+        self._connections.add(self._on_visibility, events.visible)
+        self._redrawing_signals = self._state.boxes_changed, self._state.viewport_changed
+        for signal in self._redrawing_signals:
+            signal.connect(self._redraw)
 
     @property
     def up_to_date(self) -> bool:
         return self._is_complete and not (self._is_touched or self._state.is_drawing)
 
     def selected(self) -> list[Box]:
-        return self._box_sync.selected() + self._proposal_sync.selected()
+        return self._shapes.selected()
 
     def select(self, box: Box) -> None:
-        self._box_sync.select(box)
+        self._in_hand = box
+        self._redraw()
+        self._shapes.select(box)
+
+    def set_visible(self, is_visible: bool) -> None:
+        for outlines in (self.proposals, self.outlines):
+            outlines.layer.visible = is_visible
 
     def close(self) -> None:
         """The layers stay, hidden, for the next project."""
         self._connections.close()
-        self._state.boxes_changed.disconnect(self._redraw)
-        for layer in self.both:
+        for signal in self._redrawing_signals:
+            signal.disconnect(self._redraw)
+        for layer in self.all:
             layer.visible = False
 
     def ignore_gesture(self) -> None:
@@ -95,8 +111,7 @@ class BoxLayers:
         if self._is_touched and not self._state.is_drawing:
             self._is_touched = False
             if self._frame == self._state.frame:
-                self._store_changes(self._box_sync)
-                self._store_changes(self._proposal_sync)
+                self._store_changes()
         self._redraw()
 
     @contextmanager
@@ -108,9 +123,25 @@ class BoxLayers:
         finally:
             self._is_updating = False
 
+    def _layer(self, kind: str, name: str, **options: Any) -> Any:
+        """On top of the others, and active. One that an earlier project left behind is used again."""
+        layers = self._adapter.viewer.layers
+        layer = next((each for each in layers if each.metadata.get(ROLE) == name and not each.visible), None)
+        if layer is None:
+            options |= {"name": name, "ndim": 2, "opacity": 1, "units": self._adapter.image.units[-2:]}
+            layer = Layer.create(None, {"metadata": {ROLE: name}, **options}, kind)
+            layers.append(layer)
+        layers.move(layers.index(layer), len(layers))
+        layers.selection.active = layer
+        layer.visible = True
+        return layer
+
     def _align(self, event: Any = None) -> None:
-        for layer in self.both:
+        for layer in self.all:
             self._adapter.align(layer)
+
+    def _on_visibility(self, event: Any) -> None:
+        self.outlines.layer.visible = self.boxes.visible
 
     def _on_shapes(self, event: Any) -> None:
         if self._is_updating:
@@ -120,10 +151,10 @@ class BoxLayers:
         self._is_touched = True
         self._settle_soon.start()
 
-    def _store_changes(self, sync: ShapesSync) -> None:
+    def _store_changes(self) -> None:
         changes = []
         rows = []
-        for row, old, edges in sync.take_changes():
+        for row, old, edges in self._shapes.take_changes():
             new = None if edges is None else self._box_of_shape(old, edges)
             is_deleted = edges is None
             if new is not None or is_deleted:
@@ -133,11 +164,10 @@ class BoxLayers:
             return
         with self._updating():  # the shapes must stay as they are until they have their boxes
             stored = self._controller.editor.apply(changes)
-        if sync is self._box_sync:
-            colours = self._class_colours()
-            for row, box in zip(rows, stored, strict=False):
-                if row is not None and box is not None:
-                    sync.adopt(row, self._styled_box(box, colours))
+        for row, box in zip(rows, stored, strict=False):
+            if row is not None and box is not None:
+                self._shapes.adopt(row, box)
+                self._in_hand = box
 
     def _box_of_shape(self, old: Box | None, edges: np.ndarray) -> Box | None:
         """None for a stray click, or a shape that is off the image."""
@@ -147,8 +177,7 @@ class BoxLayers:
             return None
         if old is not None:
             return replace(old, x_min=x_min, y_min=y_min, x_max=x_max, y_max=y_max)
-        magnification = self._adapter.viewer.scene.camera.zoom * np.abs(self.boxes.scale).max()
-        if longer * magnification < _STRAY_SCREEN_PIXELS:
+        if longer * self._adapter.magnification() < _STRAY_SCREEN_PIXELS:
             return None
         return Box(x_min, y_min, x_max, y_max, self._state.label)
 
@@ -161,52 +190,15 @@ class BoxLayers:
         self._frame = state.frame
         self._is_touched = False
         state.is_drawing = False
-        colours = self._class_colours()
-        boxes = [] if state.shows_dots else state.stack.shown(state.boxes)
-        proposals = [] if state.shows_dots else state.stack.shown(state.in_window(state.proposals))
+        styles = BoxStyles(self._controller)
+        boxes = [] if state.shows_dots else state.shown(state.boxes)
+        proposals = [] if state.shows_dots else state.shown(state.in_window(state.proposals))
+        shapes = boxes if len(boxes) <= _MOST_SHAPES else [box for box in boxes if box == self._in_hand]
+        magnification = self._adapter.magnification()
         with self._updating():
-            self._is_complete = self._box_sync.show([self._styled_box(box, colours) for box in boxes])
-            if self._is_complete:
-                styled = [self._styled_proposal(box, colours) for box in proposals]
-                self._is_complete = self._proposal_sync.show(styled)
-            self._box_sync.set_pen(colours[state.label], self._edge_width(np.inf))
-        if self._is_complete:
-            self.drawn.emit()
-        else:
-            self._settle_soon.start()
-
-    def _class_colours(self) -> dict[str, str]:
-        return {each.name: each.colour for each in self._controller.project.classes}
-
-    def _edge_width(self, box_side: float) -> float:
-        """About two screen pixels when a frame or region fills the canvas, but little of a small box."""
-        state = self._state
-        size = region_size(state.object_side) if state.is_large else state.frame_size
-        return round(min(max(size) / 350, box_side / 8), 2)
-
-    def _styled_box(self, box: Box, colours: dict[str, str]) -> StyledBox:
-        colour = UNSURE if box.unsure else colours.get(box.label, UNSURE)
-        width = self._edge_width(min(box.width, box.height))
-        if box == self._state.stack.chosen:
-            width *= 2
-        if self._is_marked(box):
-            return StyledBox(box, ASKED, self._track_tint(box, colours), 1.5 * width)
-        return StyledBox(box, colour, self._track_tint(box, colours), width)
-
-    def _styled_proposal(self, box: Box, colours: dict[str, str]) -> StyledBox:
-        width = self._edge_width(min(box.width, box.height))
-        if box == self._state.highlight:
-            return StyledBox(box, ASKED, None, 2 * width)
-        tint = self._track_tint(box, colours) or (colours.get(box.label) if len(colours) > 1 else None)
-        if self._is_marked(box):
-            return StyledBox(box, ASKED, tint, 1.5 * width)
-        return StyledBox(box, PROPOSED, tint, width)
-
-    def _is_marked(self, box: Box) -> bool:
-        review = self._controller.review
-        return isinstance(review, SequenceReview) and review.is_marked(box)
-
-    def _track_tint(self, box: Box, colours: dict[str, str]) -> str | None:
-        """With several classes the tint tells the class, except while tracks are reviewed."""
-        is_free = len(colours) == 1 or self._controller.review is self._controller.track_review
-        return track_colour(box.track) if is_free and box.track is not None else None
+            self.proposals.show(styles.of_proposals(proposals), magnification)
+            self.outlines.show(styles.of_own(boxes), magnification)
+            self._shapes.show(shapes)
+            self._shapes.set_pen(styles.pen, _OWN_SCREEN_PIXELS / magnification)
+        self._is_complete = True
+        self.drawn.emit()

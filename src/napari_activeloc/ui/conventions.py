@@ -19,9 +19,6 @@ FOR_PROJECT = "activeloc for project"
 """Of an image layer that was made only to show a project, and goes when another is shown."""
 
 # From Okabe and Ito's palette, like the classes' colours
-PROPOSED = "#e69f00"
-ASKED = "#f0e442"
-UNSURE = "#999999"
 RIGHT = "#56b4e9"
 CHECKED = "#009e73"
 WRONG = "#d55e00"

@@ -51,7 +51,7 @@ class Gestures:
         active = self._viewer.layers.selection.active
         if self._clicks_add_boxes():
             return ""
-        if active not in self._layers.both:
+        if active is not self._layers.boxes:
             return f"The mouse now works on the layer “{active.name}”."
         if active.mode == "select":
             return "Clicks now select boxes, to move or resize them."
@@ -76,7 +76,7 @@ class Gestures:
 
     def _clicks_add_boxes(self) -> bool:
         active = self._viewer.layers.selection.active
-        if active in self._layers.both:
+        if active is self._layers.boxes:
             return active.mode in _CLICKING_MODES
         return active is None or active.mode == "pan_zoom"
 
@@ -89,7 +89,7 @@ class Gestures:
         start = self._adapter.pixel_at(event.position)
         active = self._viewer.layers.selection.active
         # napari draws with any button. With the right one, its rectangle only shows the area to reject.
-        marks_area = button == _RIGHT and active in self._layers.both and active.mode != "pan_zoom"
+        marks_area = button == _RIGHT and active is self._layers.boxes and active.mode != "pan_zoom"
         if marks_area:
             self._layers.ignore_gesture()
         farthest = 0.0
@@ -118,17 +118,19 @@ class Gestures:
             x_min, x_max = sorted([gesture.start[0], gesture.end[0]])
             y_min, y_max = sorted([gesture.start[1], gesture.end[1]])
             self._controller.editor.reject_within((x_min, y_min, x_max, y_max))
-        elif gesture.button == _RIGHT and (active in self._layers.both or self._clicks_add_boxes()):
+        elif gesture.button == _RIGHT and (active is self._layers.boxes or self._clicks_add_boxes()):
             clicks.right_click(*gesture.start)
         elif gesture.button == _LEFT and self._clicks_add_boxes():
             clicks.left_click(*gesture.start)
         elif gesture.button == _LEFT and active is self._layers.boxes and active.mode == "select":
-            self._select_proposal(*gesture.start)
+            self._select_box(*gesture.start)
 
-    def _select_proposal(self, x: float, y: float) -> None:
-        """It becomes the user's, and gets its handles at once."""
+    def _select_box(self, x: float, y: float) -> None:
+        """For the boxes that are no shapes, and that napari cannot select. A proposal becomes the user's."""
         box = self._state.box_at(x, y)
         if box is not None and box not in self._state.boxes:
-            stored = self._controller.editor.keep(box)
-            if stored is not None:
-                self._layers.select(stored)
+            box = self._controller.editor.keep(box)
+        elif self._layers.selected():
+            return
+        if box is not None:
+            self._layers.select(box)

@@ -51,7 +51,7 @@ class KeyBindings:
             "Control-Z": editor.undo,
             "Control-Shift-Z": editor.redo,
             "Control-Y": editor.redo,
-            HELP_KEY: self._show_help,
+            HELP_KEY: self.show_help,
         }
         if self._controller.project.frames.layout.z == "volume":
             stack = self._controller.state.stack
@@ -68,10 +68,11 @@ class KeyBindings:
         self._unbind()
         review_keys = {key: None for review in self._controller.reviews for key in review.keys}
         actions = review_keys | self._editing_keys()
-        for owner in (self._viewer, *self._layers.both, *self._adapter.layers):
+        for owner in (self._viewer, *self._layers.all, *self._adapter.layers):
             self._original_keymaps.append((owner, dict(owner.keymap)))
             for key, action in actions.items():
                 owner.bind_key(key, _once_a_press(partial(self._press, key, action)), overwrite=True)
+            owner.bind_key("V", self._hide_while_held, overwrite=True)
 
     def _unbind(self) -> None:
         for owner, keymap in self._original_keymaps:
@@ -79,7 +80,12 @@ class KeyBindings:
             owner.keymap.update(keymap)
         self._original_keymaps = []
 
-    def _show_help(self) -> None:
+    def _hide_while_held(self, owner: Any) -> Iterator[None]:
+        self._layers.set_visible(False)
+        yield
+        self._layers.set_visible(True)
+
+    def show_help(self) -> None:
         # Without an active window the sheet has no parent, and only this reference keeps it.
         self._help = KeyHelp(QApplication.activeWindow())
         self._help.show()
@@ -98,7 +104,7 @@ class KeyBindings:
 
     def _selected_boxes(self) -> list[Box]:
         active = self._viewer.layers.selection.active
-        return self._layers.selected() if active in self._layers.both else []
+        return self._layers.selected() if active is self._layers.boxes else []
 
     def _meant_boxes(self) -> list[Box]:
         """The selected boxes or else the one under the pointer."""

@@ -20,6 +20,8 @@ def panel_of(viewer: napari.Viewer) -> Panel:
 def launch(path: Path | None, sample: bool) -> None:
     viewer = napari.Viewer(title="napari-activeloc")
     panel = panel_of(viewer)
+    if window := panel.window():
+        window.showMaximized()
     if sample:
         viewer.open_sample(PLUGIN, "synthetic")
         panel.start_page.start_when_ready(classes="mitotic")

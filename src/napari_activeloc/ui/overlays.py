@@ -11,8 +11,9 @@ from napari.layers import Layer
 
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.measure.tracks import Lineage
+from napari_activeloc.session.box_styles import ASKED
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.conventions import ASKED, CLEAR, ROLE, from_napari, to_napari
+from napari_activeloc.ui.conventions import CLEAR, ROLE, from_napari, to_napari
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
 CONFIDENCE = "Confidence"

@@ -9,7 +9,8 @@ from napari import Viewer
 from napari.layers import Image
 from qtpy.QtCore import QTimer
 
-from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.boxes import Box, Edges, as_edges
+from napari_activeloc.core.regions import covers
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.viewport import Viewport
 from napari_activeloc.ui.box_layers import BoxLayers
@@ -47,7 +48,7 @@ class ProjectView:
         self.gestures = Gestures(controller, self.adapter, self.layers)
         self.regions = RegionLayers(controller, self.overlays, self.gestures)
         self._stack_layers = StackLayers(controller, self.adapter, self.overlays)
-        self._keys = KeyBindings(controller, self.adapter, self.layers, self.gestures)
+        self.keys = KeyBindings(controller, self.adapter, self.layers, self.gestures)
         self._viewer = viewer
         self._state = controller.state
         self._image_removed = image_removed
@@ -68,13 +69,13 @@ class ProjectView:
         self._connections.add(self._on_camera, camera.zoom, camera.center, viewer.canvas.events.size)
         self._state.viewport_wanted.connect(self._follow_camera)
         self._connections.add(self._on_layer_removed, viewer.layers.events.removed)
-        for layer in (*self.layers.both, *self.adapter.layers):
+        for layer in (*self.layers.all, *self.adapter.layers):
             self._connections.add(self._on_screen_changed, layer.events.visible, layer.events.opacity)
         self._follow_sliders()
 
     def close(self) -> None:
         self._connections.close()
-        self._keys.close()
+        self.keys.close()
         self._stack_layers.close()
         self.gestures.close()
         self.layers.close()
@@ -107,7 +108,8 @@ class ProjectView:
         if target is None:
             self._fit()
         elif isinstance(target, Box):
-            self.adapter.centre_on(*target.centre)
+            if not covers(target.edges, as_edges(self.adapter.visible_area())):
+                self.adapter.centre_on(*target.centre)
         else:
             self.adapter.fit(self._at_least_a_screenful(target))
         self._follow_camera()
@@ -137,13 +139,13 @@ class ProjectView:
         images = self.adapter.layers
         dots = filter(None, [self.overlays.shown(DOTS)]) if self._state.shows_dots else []
         hidden = [
-            each for each in (*self.layers.both, *dots, *images) if not each.visible or each.opacity < _FAINT
+            each for each in (*self.layers.all, *dots, *images) if not each.visible or each.opacity < _FAINT
         ]
         shows_image = any(layer not in hidden for layer in images)
         return [layer for layer in hidden if not (shows_image and layer in images)]
 
     def _on_screen_changed(self, event: Any) -> None:
-        self._state.is_hidden = bool(self._hidden_layers())
+        self._state.has_hidden_layers = bool(self._hidden_layers())
         self._report_screen_soon.start()
 
     def _report_screen(self) -> None:
@@ -153,11 +155,11 @@ class ProjectView:
     def _on_layer_removed(self, event: Any) -> None:
         if event.value is self.adapter.image:
             self._image_removed()
-        elif event.value in self.layers.both:
+        elif event.value in self.layers.all:
             self._restore_layers_soon.start()
 
     def _restore_layers(self) -> None:
-        for layer in self.layers.both:
+        for layer in self.layers.all:
             if layer not in self._viewer.layers:
                 self._viewer.add_layer(layer)
                 self.controller.messages.info(

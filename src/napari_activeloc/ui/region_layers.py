@@ -7,19 +7,11 @@ from typing import Any
 import numpy as np
 
 from napari_activeloc.boxes import Edges, centres, edges_of
+from napari_activeloc.session.box_styles import ASKED, PROPOSED, BoxStyles
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.object_map import MOST_POINTS
 from napari_activeloc.store.area_table import Area, Scope
-from napari_activeloc.ui.conventions import (
-    ASKED,
-    CHECKED,
-    CLEAR,
-    PROPOSED,
-    UNSURE,
-    WRONG,
-    from_napari,
-    to_napari,
-)
+from napari_activeloc.ui.conventions import CHECKED, CLEAR, WRONG, from_napari, to_napari
 from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.overlays import DENSITY, Overlays, outline_of_shape
 
@@ -100,12 +92,11 @@ class RegionLayers:
         if state.is_zoomed_out and objects is not None and visible is not None:
             points = objects.points_in(visible)
         elif state.shows_dots:
-            by_class = {each.name: each.colour for each in self._project.classes}
-            boxes = state.stack.shown(state.boxes)
-            proposals = state.stack.shown(state.in_window(state.proposals))
-            points = centres(edges_of(boxes + proposals))
-            colours = [UNSURE if box.unsure else by_class.get(box.label, UNSURE) for box in boxes]
-            colours += [ASKED if box == state.highlight else PROPOSED for box in proposals]
+            styles = BoxStyles(self._controller)
+            styled = styles.of_own(state.shown(state.boxes))
+            styled += styles.of_proposals(state.shown(state.in_window(state.proposals)))
+            points = centres(edges_of(each.box for each in styled))
+            colours = [each.colour for each in styled]
         is_crowded = state.is_zoomed_out and len(points) > MOST_POINTS
         self._show_dots(points[:0] if is_crowded else points, colours)
         if is_crowded and objects is not None and self._is_new(DENSITY, objects.density.tobytes()):

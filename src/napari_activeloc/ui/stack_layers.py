@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_activeloc.boxes import Box, bounds_of
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.session.box_styles import BoxStyles
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.conventions import PROPOSED, UNSURE
 from napari_activeloc.ui.overlays import Overlays
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
@@ -26,6 +26,7 @@ class StackLayers:
     """Keeps the z slider, the projection and the 3D boxes in step with the state."""
 
     def __init__(self, controller: ProjectController, adapter: ViewerAdapter, overlays: Overlays) -> None:
+        self._controller = controller
         self._project = controller.project
         self._state = controller.state
         self._stack = controller.state.stack
@@ -68,9 +69,8 @@ class StackLayers:
         self._runner.run(find, lambda found: self._show_boxes(*found))
 
     def _show_boxes(self, boxes: list[Box], proposals: list[Box]) -> None:
-        by_class = {each.name: each.colour for each in self._project.classes}
-        coloured = [(box, UNSURE if box.unsure else by_class.get(box.label, UNSURE)) for box in boxes]
-        coloured += [(box, PROPOSED) for box in proposals]
+        styles = BoxStyles(self._controller)
+        coloured = [each[:2] for each in styles.of_own(boxes) + styles.of_proposals(proposals)]
         coloured = [(box, colour) for box, colour in coloured if box.z_extent is not None]
         if coloured:
             layer = self._overlays.add(

@@ -1,22 +1,11 @@
-"""The colours of tracks, and the outline and number that mark the one under review."""
+"""The number that marks the track or event under review."""
 
 from __future__ import annotations
-
-import colorsys
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.sequence_review import SequenceReview
 from napari_activeloc.ui.overlays import MARKED, Overlays
-
-_GOLDEN_STEP = 40503
-"""Of 65536 hues. Tracks with neighbouring numbers get colours that are far apart."""
-
-
-def track_colour(track: int) -> str:
-    """#rrggbb"""
-    channels = colorsys.hsv_to_rgb(track * _GOLDEN_STEP % 65536 / 65536, 0.85, 1)
-    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
 class TrackMarker:

@@ -1,30 +1,29 @@
-"""The page for checking frames: confirming, progress, the two charts, and what to do with the rest."""
+"""The page for checking frames: classes, progress, and what helps to see the boxes."""
 
 from __future__ import annotations
 
 from qtpy.QtWidgets import QProgressBar
 
-from napari_activeloc.session.wording import describe_outlook
-from napari_activeloc.ui.conventions import PROPOSED, RIGHT
+from napari_activeloc.session.box_styles import PROPOSED
+from napari_activeloc.session.wording import describe_outlook, frame_number
+from napari_activeloc.ui.conventions import RIGHT
 from napari_activeloc.ui.overlays import CONFIDENCE
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.charts import FrameChart, ScoreChart, Series
-from napari_activeloc.ui.widgets.classes import ClassBar
+from napari_activeloc.ui.widgets.classes import ClassList
 from napari_activeloc.ui.widgets.comparison import DetectorComparison
 from napari_activeloc.ui.widgets.detector_status import DetectorStatusLine
-from napari_activeloc.ui.widgets.exchange import ExportDialog, ImportDialog
 from napari_activeloc.ui.widgets.overview import RegionPanel, area_button
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     button,
     checkbox,
+    folded,
     holder,
-    main_button,
     paragraph,
     row,
     show_value,
 )
-from napari_activeloc.ui.widgets.search import SearchSuggestion
 from napari_activeloc.ui.widgets.stack_bar import StackBar
 
 _THRESHOLD_EVERY_S = 0.12
@@ -34,7 +33,9 @@ _THRESHOLD_EVERY_S = 0.12
 class AnnotatePage(ProjectPage):
     """The page of the frame review."""
 
-    title = "Annotate"
+    step = "Teach"
+    name = "frames"
+    title = "Frames"
 
     def __init__(self, view: ProjectView) -> None:
         super().__init__(view)
@@ -49,11 +50,12 @@ class AnnotatePage(ProjectPage):
         )
 
         self._where = paragraph()
-        self.confirm = main_button(
+        self.confirm = button(
             "Confirm and go on (Enter)",
             self._frames.confirm,
             "Every box in view is right, and no object is missing.",
         )
+        self.classes = ClassList(controller)
         self.reject_all = button(
             "Reject all (X)",
             editor.reject_all,
@@ -65,10 +67,9 @@ class AnnotatePage(ProjectPage):
         self.time_left = paragraph()
         self.comparison = DetectorComparison(controller)
         search = button("Search through crops", lambda: controller.show_crops("likeliest"))
-        self.search_suggestion = SearchSuggestion(controller)
         self.remedies = holder(row(search, button("Compare detectors", self.comparison.start)))
         self.costs = FrameChart(
-            "Predicted work by frame",
+            "Time to correct each frame",
             " s",
             "Bars: the time to correct each frame looked at so far. Dots: checked frames. Click to go there.",
         )
@@ -93,38 +94,35 @@ class AnnotatePage(ProjectPage):
         self.regions = RegionPanel(controller)
         self.detect = button(
             "Detect in the remaining frames",
-            controller.predict,
+            controller.guide.finish,
             "Its boxes are marked as predicted, and can be counted and exported.",
         )
-        import_button = button(
-            "Import…", lambda: ImportDialog(self, view).open(), "Boxes or points from a file or a layer."
-        )
-        export_button = button(
-            "Export…", lambda: ExportDialog(self, controller).open(), "For Excel, Fiji, QuPath or a trainer."
+        self.more = folded(
+            "More",
+            row(self.dots, self.confidence),
+            self.areas,
+            self.costs,
+            self.scores,
+            self.automatic,
         )
         self.lay_out(
-            self._where,
-            ClassBar(controller),
-            self.stack_bar,
             self.confirm,
+            self._where,
+            self.classes,
+            self.stack_bar,
             row(
                 button("Undo", editor.undo, "Ctrl+Z"),
                 button("Redo", editor.redo, "Ctrl+Shift+Z"),
                 self.reject_all,
             ),
-            row(self.dots, self.areas),
             self.regions,
             self.progress,
-            self.detector_status,
             self.time_left,
-            self.search_suggestion,
+            self.detector_status,
             self.remedies,
             self.comparison,
-            self.costs,
-            self.scores,
-            row(self.automatic, self.confidence),
             self.detect,
-            row(import_button, export_button),
+            self.more,
         )
         for signal in (self._frames.changed, self._frames.learned, self._state.boxes_changed):
             signal.connect(self.refresh)
@@ -138,7 +136,10 @@ class AnnotatePage(ProjectPage):
         boxes = f"{len(state.boxes)} of yours, {len(state.proposals)} proposed"
         if state.is_large:
             boxes = "" if state.is_zoomed_out else f"{boxes} around here"
-        self._where.setText("" if state.frame is None else f"{self._project.name(state.frame)}\n{boxes}")
+        self._where.setText("" if state.frame is None else f"{self._describe_frame(state.frame)}\n{boxes}")
+        # While the main button leads elsewhere, this one keeps the way open for the mouse.
+        is_advised = self._controller.guide.advice(self._frames) is not None
+        self.confirm.setVisible(is_advised and len(checked) < len(self._project))
         self.detect.setText("Detect everywhere" if state.is_large else "Detect in the remaining frames")
         for widget in (self.progress, self.costs):
             widget.setHidden(state.is_large and len(self._project) == 1)
@@ -162,6 +163,10 @@ class AnnotatePage(ProjectPage):
         self.automatic.setChecked(state.label not in by_hand)
         for control in (self.automatic, self.confidence, self.detect):
             control.setEnabled(bool(self._frames.calibrations))
+
+    def _describe_frame(self, frame: int) -> str:
+        place = f"Frame {frame_number(frame)} of {len(self._project)}"
+        return place if self._project.settings.hide_names else f"{place}: {self._project.name(frame)}"
 
     def _on_dragged(self, threshold: float) -> None:
         self._dragged_threshold = threshold

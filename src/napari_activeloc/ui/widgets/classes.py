@@ -5,28 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QColorDialog, QInputDialog, QMenu, QWidget
+from qtpy.QtWidgets import QColorDialog, QInputDialog, QListWidget, QListWidgetItem, QMenu, QWidget
 
 from napari_activeloc.project.classes import KEYS
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.widgets.parts import Choice, button, row
+from napari_activeloc.store.annotations import ObjectClass
+from napari_activeloc.ui.widgets.parts import NO_FOCUS, button, row, tooltip, with_properties
+
+_MOST_ROWS = 5
 
 
-class ClassBar(QWidget):
-    """The list of classes, and a menu that changes the chosen one."""
+class ClassList(QWidget):
+    """The classes, each with a switch that shows its boxes, and a menu that changes the chosen one."""
 
     def __init__(self, controller: ProjectController) -> None:
         super().__init__()
         self._commands = controller.commands
         self._state = controller.state
         self._classes = controller.project.classes
-        self._listed: list[Any] = []
-        self.choice = Choice(
-            {},
-            self._state.choose_class,
-            "The class of new boxes. C, pressed over a box, gives it this class.",
-        )
+        self._listed: tuple[Any, ...] = ()
+        self.rows = with_properties(QListWidget, focusPolicy=NO_FOCUS, uniformItemSizes=True)
+        self.rows.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.rows.setToolTip(tooltip("Click the class of your next boxes. Untick one to hide its boxes."))
+        self.rows.itemClicked.connect(self._on_click)
         self._menu_button = button("Classes…", self._show_menu)
         self._menu = QMenu(self)
         self._menu.addAction("Add a class…", self._add)
@@ -34,7 +37,8 @@ class ClassBar(QWidget):
         self._menu.addAction("Colour…", self._recolour)
         self._menu.addAction("Key…", self._rekey)
         self._menu.addAction("Merge into…", self._merge)
-        layout = row(self.choice, self._menu_button)
+        layout = row(self.rows, self._menu_button)
+        layout.setAlignment(self._menu_button, Qt.AlignmentFlag.AlignTop)
         layout.setStretch(0, 1)
         self.setLayout(layout)
         self._state.boxes_changed.connect(self._refresh)
@@ -45,15 +49,38 @@ class ClassBar(QWidget):
 
     def _refresh(self) -> None:
         classes = list(self._classes)
-        if classes != self._listed:
-            self._listed = classes
-            keys = {each.name: f"  (key {each.key})" for each in classes if each.key and len(classes) > 1}
-            self.choice.offer({each.name: each.name + keys.get(each.name, "") for each in classes})
-            for place, each in enumerate(classes):
-                swatch = QPixmap(12, 12)
-                swatch.fill(QColor(each.colour))
-                self.choice.setItemIcon(place, QIcon(swatch))
-        self.choice.choose(self._state.label)
+        listed = classes, self._state.hidden_classes
+        if self._state.label not in self._classes.names:  # the state has yet to follow a change
+            return
+        if listed != self._listed:
+            self._listed = listed
+            self._fill(classes)
+        self.rows.setCurrentRow(self._classes.names.index(self._state.label))
+
+    def _fill(self, classes: list[ObjectClass]) -> None:
+        while self.rows.count() > len(classes):
+            self.rows.takeItem(0)
+        while self.rows.count() < len(classes):
+            self.rows.addItem("")
+        for place, each in enumerate(classes):
+            item = self.rows.item(place)
+            assert item is not None
+            item.setText(f"{each.name}  (key {each.key})" if each.key and len(classes) > 1 else each.name)
+            swatch = QPixmap(12, 12)
+            swatch.fill(QColor(each.colour))
+            item.setIcon(QIcon(swatch))
+            is_hidden = each.name in self._state.hidden_classes
+            item.setCheckState(Qt.CheckState.Unchecked if is_hidden else Qt.CheckState.Checked)
+        height = max(self.rows.sizeHintForRow(0), self.fontMetrics().height() + 4)
+        self.setFixedHeight(min(len(classes), _MOST_ROWS) * height + 6)
+
+    def _on_click(self, item: QListWidgetItem) -> None:
+        name = self._classes.names[self.rows.row(item)]
+        hidden = self._state.hidden_classes
+        if (item.checkState() == Qt.CheckState.Unchecked) == (name in hidden):
+            self._state.choose_class(name)
+        else:
+            self._state.hide_classes(hidden ^ {name})
 
     def _edit_and_choose(self, change: Callable[[], object], label: str) -> None:
         if self._commands.edit(change):

@@ -8,14 +8,12 @@ from qtpy.QtWidgets import QSpinBox
 
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.measure.results import Results
-from napari_activeloc.project.places import unused_path
 from napari_activeloc.session.counting import Counting
+from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.charts import FrameChart, Series
 from napari_activeloc.ui.widgets.conditions import ConditionsDialog
-from napari_activeloc.ui.widgets.file_dialogs import folder_to_open
-from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     NO_FOCUS,
@@ -25,7 +23,6 @@ from napari_activeloc.ui.widgets.parts import (
     checkbox,
     folded,
     form,
-    main_button,
     paragraph,
     row,
     with_properties,
@@ -38,8 +35,9 @@ _GROUPINGS = {"conditions": "By condition", "wells": "By well", "frames": "By fr
 class CountsPage(ProjectPage):
     """A view of `Counting`."""
 
+    step = "Finish"
+    name = "counts"
     title = "Counts"
-    hint = "Say how exact the counts must be, and check frames until they are. Then save the results."
 
     def __init__(self, view: ProjectView) -> None:
         super().__init__(view)
@@ -50,8 +48,6 @@ class CountsPage(ProjectPage):
         self.conditions = ConditionsDialog(self, controller)
 
         self.headline = paragraph()
-        self.outdated = OutdatedNotice(controller)
-        self.count_rest = button("Count the other frames", controller.predict)
         self.unfamiliar = button(
             "",
             self.counting.go_to_unfamiliar,
@@ -61,7 +57,7 @@ class CountsPage(ProjectPage):
             QSpinBox, minimum=1, maximum=100, value=10, prefix="±", suffix="%", focusPolicy=NO_FOCUS
         )
         self.within.valueChanged.connect(lambda percent: self.counting.set_within(percent / 100))
-        self.audit = main_button("", self.counting.toggle_audit)
+        self.pause = button("Pause the checking", self.counting.toggle_audit)
         self.audit_text = paragraph()
         self.rows = Choice(_GROUPINGS, lambda _: self._show())
         self.edit_conditions = button("Conditions…", self._edit_conditions, "Name the wells and the control.")
@@ -73,13 +69,7 @@ class CountsPage(ProjectPage):
         self.chart.picked.connect(self._state.go_to)
         self.save_report = button("Save report…", self._save_report, "One page: answer, figures and methods.")
         self.save_results = button(
-            "Save tables…", self._save_results, "A folder with tables for Excel or Prism, and the figures."
-        )
-        self.save_overlay = button(
-            "Save a picture or movie…", self._save_overlay, "With the boxes drawn on: a .png, or an .mp4."
-        )
-        self.count_others = button(
-            "Count another experiment…", self._count_others, "Apply what was learned here to other images."
+            "Save the results…", self._save_results, "A folder with the report, the tables and the figures."
         )
         self._discard = button(
             "Discard the audit", self.counting.discard_audit, "Counts then follow the latest model again."
@@ -91,10 +81,10 @@ class CountsPage(ProjectPage):
             lambda value: controller.configure(border=value),
             "Leaving out two sides avoids counting too many per area.",
         )
-        draw_regions = button(
-            "Draw regions",
+        self._edit_regions = button(
+            "Edit the counting regions",
             view.overlays.draw_regions,
-            "Count only objects whose centres are inside the shapes.",
+            "Only objects whose centres are inside these shapes count.",
         )
         self._blind = checkbox(
             "Hide file and condition names",
@@ -103,48 +93,64 @@ class CountsPage(ProjectPage):
         )
         self.lay_out(
             self.headline,
-            self.outdated,
-            self.count_rest,
             self.unfamiliar,
             form({"How exact do you need it?": self.within}),
-            self.audit,
             self.audit_text,
+            self.pause,
             row(self.rows, self.edit_conditions),
             self.table,
             row(self.save_report, self.save_results),
             folded(
                 "What is counted",
                 form({"Index: class": self._part, "out of": self._whole, "On the border": self._border}),
-                draw_regions,
+                self._edit_regions,
                 self._blind,
             ),
-            folded("More", self.chart, self.save_overlay, self.count_others, self._discard),
+            folded("More", self.chart, self._discard),
+            growing=self.table,
         )
         controller.results_changed.connect(self.refresh_soon)
         self.counting.changed.connect(self._show)
         self._show()
 
+    @property
+    def guidance(self) -> tuple[str, NextStep | None]:
+        counting = self.counting
+        match counting.stage:
+            case "counting":
+                return "Counting…", None
+            case "teaching":
+                return "Teach the detector on a few frames first.", self.step_to("Go to the frames", "frames")
+            case "detection":
+                hint = "Let the detector count the frames that you have not checked."
+                if counting.is_outdated:
+                    hint = "The detector has learned more since it counted the other frames."
+                return hint, NextStep("Count the other frames", self._controller.predict)
+            case "conditions":
+                hint = "Say which wells got which treatment, and which are the control."
+                return hint, NextStep("Name the conditions…", self._edit_conditions)
+            case "audit":
+                hint = "Say how exact the counts must be, and check frames until they are."
+                title = "Go on checking" if counting.has_audit else "Check until they are that exact"
+                return hint, NextStep(title, counting.toggle_audit)
+            case "saving":
+                return "The counts are ready.", NextStep("Save the results…", self._save_results)
+
     def refresh(self) -> None:
         self.counting.refresh()
         self._show_index()
+        self._edit_regions.setVisible(bool(self._counts.regions))
         self._border.choose(self._project.settings.border)
         self._blind.setChecked(self._project.settings.hide_names)
 
     def _show(self) -> None:
         counting = self.counting
         results = counting.results
-        statuses = {each.status for each in results.table} if results else set()
         unfamiliar = results.unfamiliar_frames if results else []
         self.headline.setText(counting.headline)
-        if "outdated" in statuses:
-            self.outdated.refresh()
-        else:
-            self.outdated.hide()
-        self.count_rest.setVisible("outdated" not in statuses and bool(statuses & {"unseen", "draft"}))
         self.unfamiliar.setText(f"Look at {counted(len(unfamiliar), 'unusual frame')}")
         self.unfamiliar.setVisible(bool(unfamiliar))
-        self.audit.setText(counting.audit_action)
-        self.audit.setVisible(not counting.is_finished)
+        self.pause.setVisible(self._controller.frame_review.is_auditing)
         self.audit_text.setText(counting.audit_status)
         self._discard.setEnabled(counting.has_audit)
         titles, rows, self._frames_of_rows = counting.table(self.rows.value)
@@ -185,6 +191,7 @@ class CountsPage(ProjectPage):
         self._controller.commands.edit(lambda: self._counts.set_index(self._part.value, self._whole.value))
 
     def _edit_conditions(self) -> None:
+        self.counting.has_offered_conditions = True
         self.conditions.refresh()
         self.conditions.open()
 
@@ -196,7 +203,7 @@ class CountsPage(ProjectPage):
 
             write_report(self._project, path, progress)
 
-        self.save_file("Save the report", "-report.html", self.counting.counting_all(write))
+        self.save_file("Save the report", "-report.html", self._controller.detecting_first(write))
 
     def _save_results(self) -> None:
         def write(folder: Path, progress: Progress) -> None:
@@ -204,20 +211,4 @@ class CountsPage(ProjectPage):
 
             save_results(self._project, folder, progress)
 
-        self.save_file("A new folder for the results", "-results", self.counting.counting_all(write))
-
-    def _save_overlay(self) -> None:
-        frame = self._state.frame or 0
-
-        def write(path: Path, progress: Progress) -> None:
-            from napari_activeloc.report import save_overlay
-
-            save_overlay(self._project, path, frame, progress)
-
-        ending = "-overlay.mp4" if len(self._project.frames.sequence(frame)) > 1 else "-overlay.png"
-        self.save_file("Save a picture or movie", ending, self.counting.counting_all(write))
-
-    def _count_others(self) -> None:
-        images = folder_to_open(self, "The folder of the other experiment's images")
-        if images is not None:
-            self.counting.count_other_images(images, unused_path(images.with_name(f"{images.name}-results")))
+        self.save_file("A new folder for the results", "-results", self._controller.detecting_first(write))

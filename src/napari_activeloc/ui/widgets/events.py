@@ -1,39 +1,36 @@
-"""The list of events, such as divisions."""
+"""The page of events, such as divisions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from pathlib import Path
-
-from qtpy.QtWidgets import QWidget
-
-from napari_activeloc.core.progress import Progress
 from napari_activeloc.measure.events import Event, time_unit
 from napari_activeloc.report import plots
 from napari_activeloc.report.event_plot import event_plot
 from napari_activeloc.session.event_review import ORDERS
-from napari_activeloc.session.wording import counted
+from napari_activeloc.session.wording import counted, frame_number
 from napari_activeloc.ui.overlays import TRACKS
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.filmstrip import Filmstrip
-from napari_activeloc.ui.widgets.parts import Choice, Table, button, checkbox, column, folded, paragraph, row
-
-SaveFile = Callable[[str, str, Callable[[Path, Progress], object]], None]
+from napari_activeloc.ui.widgets.outdated import OutdatedNotice
+from napari_activeloc.ui.widgets.page import ProjectPage
+from napari_activeloc.ui.widgets.parts import Choice, Table, button, checkbox, folded, paragraph, row
 
 _MOST_ROWS = 2000
 """A longer table would take long to fill. The saved file has all rows."""
 
 
-class EventList(QWidget):
+class EventsPage(ProjectPage):
     """A table of one class's events, and the filmstrip of the current one."""
 
-    def __init__(self, view: ProjectView, save_file: SaveFile) -> None:
-        super().__init__()
-        self._view = view
-        self._controller = view.controller
-        self._tracks = view.controller.project.tracks
-        self._save_file = save_file
+    step = "Finish"
+    name = "events"
+    title = "Events"
+
+    def __init__(self, view: ProjectView) -> None:
+        super().__init__(view)
+        self._tracks = self._project.tracks
         review = self._review = view.controller.event_review
+        self.review = review
+        self.outdated = OutdatedNotice(view.controller)
         self.shown_class = Choice({}, review.choose_class)
         self.divides = checkbox(
             "Can divide", self._set_divides, "Two daughters then count with their mother."
@@ -51,28 +48,33 @@ class EventList(QWidget):
         self.join = button(
             "Join", self._join, "Select two events with Ctrl held. The later continues the earlier."
         )
-        self.unlink = button("Delete links", review.unlink, "Each box of the event stands alone.")
-        self.save_plot = button("Save plot…", self._save_plot, "Events over time, and their durations.")
-        self.setLayout(
-            column(
-                row(self.shown_class, self.divides, self.show_tracks),
-                self.headline,
-                self.table,
-                self.filmstrip,
-                row(
-                    button("Accept", review.accept, "Its boxes become yours. Key: Y"),
-                    button(
-                        "Reject", review.reject, "It is no such event, and the detector learns that. Key: N"
-                    ),
-                    button("Start here", review.move_start, "It starts in the frame in view. Key: ["),
-                    button("End here", review.move_end, "It ends in the frame in view. Key: ]"),
-                ),
-                row(button("Save events…", self._save_table), self.save_plot),
-                folded("Mend links", row(self.split, self.join, self.unlink)),
-            )
+        self.unlink = button(
+            "Take apart", review.unlink, "Each box of the event becomes an event of its own."
         )
+        self.save_plot = button("Save plot…", self._save_plot, "Events over time, and their durations.")
+        self.lay_out(
+            self.outdated,
+            row(self.shown_class, self.divides, self.show_tracks),
+            self.headline,
+            self.table,
+            self.filmstrip,
+            row(
+                button("Accept", review.accept, "Its boxes become yours. Key: Y"),
+                button("Reject", review.reject, "It is no such event, and the detector learns that. Key: N"),
+                button("Start here", review.move_start, "It starts in the frame in view. Key: ["),
+                button("End here", review.move_end, "It ends in the frame in view. Key: ]"),
+            ),
+            row(button("Save events…", self._save_table), self.save_plot),
+            folded("Split or join events", row(self.split, self.join, self.unlink)),
+            growing=self.table,
+        )
+        review.plot_requested.connect(self._save_plot)
+        view.controller.results_changed.connect(self.refresh_soon)
         review.listed.connect(self._fill)
         review.changed.connect(self._follow_current)
+
+    def refresh(self) -> None:
+        self.outdated.refresh()
 
     def _fill(self) -> None:
         review = self._review
@@ -112,23 +114,19 @@ class EventList(QWidget):
 
     def _save_table(self) -> None:
         label = self._review.label
-        self._save_file(
+        self.save_file(
             "Save events",
             "-events.csv",
-            lambda path, progress: self._tracks.export_events(path, label, progress),
+            lambda path, progress: self._tracks.export_events(path, label, progress, wait=False),
         )
 
     def _save_plot(self) -> None:
-        label = self._review.label
-        self._save_file(
-            "Save plot",
-            "-events.png",
-            lambda path, progress: plots.save(event_plot(self._tracks.events(label, progress)), path),
-        )
+        events = self._review.events
+        self.save_file("Save plot", "-events.png", lambda path, _: plots.save(event_plot(events), path))
 
 
 def _cells(event: Event) -> list[str]:
-    start = f"frame {event.first_frame}"
+    start = f"frame {frame_number(event.first_frame)}"
     if event.start_s is not None:
         unit, seconds = time_unit(event.start_s or 2)
         start = f"{event.start_s / seconds:.4g} {unit}"

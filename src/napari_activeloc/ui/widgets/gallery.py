@@ -11,7 +11,8 @@ from qtpy.QtWidgets import QWidget
 
 from napari_activeloc.images.crops import Crop
 from napari_activeloc.project.questions import Answer
-from napari_activeloc.ui.conventions import ASKED, RIGHT, UNSURE
+from napari_activeloc.session.box_styles import ASKED, UNSURE
+from napari_activeloc.ui.conventions import RIGHT
 from napari_activeloc.ui.widgets.parts import pixmap
 
 _MARKS = {"yes": ("✓", RIGHT), "maybe": ("?", UNSURE)}

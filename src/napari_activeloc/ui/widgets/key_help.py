@@ -26,6 +26,7 @@ _EDITING = {
     },
     "Everywhere": {
         "Ctrl+Z, Ctrl+Shift+Z": "undo, redo",
+        "Hold V": "hide all boxes",
         "Wheel": "zoom",
         "Space and drag": "pan",
         HELP_KEY: "show this sheet. Any key or click closes it.",

@@ -27,7 +27,7 @@ _QUERIES = {
     "random": "random frames",
 }
 _THRESHOLDS = {"logistic": "automatic", "gamma": "automatic (Gamma fit)", "fixed": "fixed"}
-_COSTS = {"study": "typical", "measured": "measure it as I work", "equal": "deleting = drawing"}
+_COSTS = {"study": "as for most people", "measured": "measure mine as I work", "equal": "all take as long"}
 _ADVANCED = ("fixed_threshold", "pool", "batch")
 _NO_BOUND = 10**9
 
@@ -57,7 +57,7 @@ class MethodForm(QWidget):
             ),
             _combo_box(
                 "cost",
-                "My speed",
+                "Time per correction",
                 _COSTS,
                 "How long you take to delete a box and to draw one. It sets the threshold and the time left.",
             ),

@@ -20,11 +20,12 @@ from napari_activeloc.images.crops import as_picture
 from napari_activeloc.images.intensity import is_photograph
 from napari_activeloc.images.sampling import sample_plane
 from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2
+from napari_activeloc.session.box_styles import ASKED
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.object_map import describe_hotspot
 from napari_activeloc.session.wording import counted
 from napari_activeloc.store.area_table import Scope
-from napari_activeloc.ui.conventions import ASKED, CHECKED
+from napari_activeloc.ui.conventions import CHECKED
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.parts import button, column, holder, paragraph, pixmap, row, tooltip
 

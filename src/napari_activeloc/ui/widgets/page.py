@@ -10,11 +10,14 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLayout, QScrollArea, QWidget
 
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import TaskGroup
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.file_dialogs import file_to_save
 from napari_activeloc.ui.widgets.parts import NO_FOCUS, column, holder
+
+STEPS = ("Open", "Teach", "Finish")
 
 _CALM_S = 0.2
 """Changes that come closer together are shown in one refresh."""
@@ -22,6 +25,9 @@ _CALM_S = 0.2
 
 class Page(QScrollArea):
     """A scrolling column of widgets. It brings itself up to date only while it is in view."""
+
+    step = STEPS[0]
+    title = ""
 
     def __init__(self, tasks: TaskGroup) -> None:
         super().__init__()
@@ -31,10 +37,18 @@ class Page(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._refresh_timer = tasks.timer(self._refresh_if_visible, _CALM_S)
 
-    def lay_out(self, *items: QWidget | QLayout) -> None:
+    @property
+    def guidance(self) -> tuple[str, NextStep | None]:
+        """The dock's bold line and main button, unless a review gives them."""
+        return "", None
+
+    def lay_out(self, *items: QWidget | QLayout, growing: QWidget | None = None) -> None:
+        """One of the items may take all the room that is left."""
         layout = column(*items)
         layout.setContentsMargins(2, 4, 2, 2)
         layout.addStretch()
+        if growing is not None:
+            layout.setStretchFactor(growing, 1)
         self.setWidget(holder(layout))
 
     def refresh(self) -> None:
@@ -53,11 +67,9 @@ class Page(QScrollArea):
 
 
 class ProjectPage(Page):
-    """One tab of an open project."""
+    """One page of an open project."""
 
-    title = ""
-    hint = ""
-    """The dock's bold line on a page that has no review."""
+    name: PageName
     review: Review | None = None
     """It becomes the active one when this page comes into view."""
 
@@ -67,6 +79,9 @@ class ProjectPage(Page):
         self._controller = view.controller
         self._project = view.controller.project
         self._state = view.controller.state
+
+    def step_to(self, title: str, name: PageName) -> NextStep:
+        return NextStep(title, lambda: self._controller.page_requested.emit(name))
 
     def save_file(self, title: str, ending: str, write: Callable[[Path, Progress], object]) -> None:
         """Ask for a file's name, and write it in the background."""

@@ -1,4 +1,4 @@
-"""The dock: a line that says what to do next, the pages, and the progress of background work."""
+"""The dock: the three steps, a line that says what to do next, the button that does it, and the pages."""
 
 from __future__ import annotations
 
@@ -10,24 +10,28 @@ import napari
 import pint
 from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QWidget
 from superqt import QElidingLabel
 
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.dock import DockController
+from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.ui.conventions import WRONG
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
 from napari_activeloc.ui.shapes_sync import compile_drawing_code
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
 from napari_activeloc.ui.widgets.counts import CountsPage
+from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
+from napari_activeloc.ui.widgets.export import ExportPage
+from napari_activeloc.ui.widgets.images import ImagesPage
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
-    NO_FOCUS,
     button,
+    checkbox,
     column,
     holder,
     paragraph,
@@ -36,15 +40,22 @@ from napari_activeloc.ui.widgets.parts import (
     tooltip,
     with_properties,
 )
+from napari_activeloc.ui.widgets.room import SidePanels
 from napari_activeloc.ui.widgets.search import SearchPage
 from napari_activeloc.ui.widgets.settings import SettingsPage
 from napari_activeloc.ui.widgets.start import StartPage
+from napari_activeloc.ui.widgets.steps import StepPages
 from napari_activeloc.ui.widgets.tracks import TracksPage
 
 _WIDTH = 385
 _STATUS_EVERY_MS = 100
 _INFO_MS = 8000
 _PROBLEM_MS = 32000
+_MAIN_BUTTON_STYLE = """
+    QPushButton { font-weight: bold; padding: 7px; color: white; background: #0072b2 }
+    QPushButton:hover { background: #1a85c2 }
+    QPushButton:disabled { background: #60808080 }
+"""
 
 
 class Panel(QWidget):
@@ -57,8 +68,10 @@ class Panel(QWidget):
         scheduler = QtSchedulerHost().scheduler
         self.dock = DockController(scheduler, compile_drawing_code)
         self.view: ProjectView | None = None
-        self._pages: list[ProjectPage] = []
-        self._returns_to_settings = False
+        self._pages: dict[PageName, ProjectPage] = {}
+        self._returns_to_images = False
+        self._next_step: NextStep | None = None
+        self._side_panels = SidePanels(self)
         self._build_widgets()
         self._fading = with_properties(QTimer, parent=self, singleShot=True)
         self._fading.timeout.connect(self.message.hide)
@@ -93,6 +106,7 @@ class Panel(QWidget):
     def shut_down(self) -> None:
         if self._ticking.isActive():
             self._ticking.stop()
+            self._side_panels.set_visible(True)
             self.dock.shut_down()
             self.start_page.stop()
 
@@ -104,12 +118,13 @@ class Panel(QWidget):
 
     def _build_widgets(self) -> None:
         self.hint = paragraph(bold=True)
-        self.hint.setFixedHeight(3 * self.hint.fontMetrics().lineSpacing() + 10)
-        self.hint.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.hint.setFixedHeight(3 * self.hint.fontMetrics().lineSpacing() + 4)
+        self.hint.setAlignment(Qt.AlignmentFlag.AlignVCenter)
         self.start_page = StartPage(self._viewer, self.dock)
-        self.tabs = with_properties(QTabWidget, focusPolicy=NO_FOCUS)
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0 }")
-        self.tabs.currentChanged.connect(self._on_tab)
+        self.main_button = button("", self._take_next_step)
+        self.main_button.setStyleSheet(_MAIN_BUTTON_STYLE)
+        self.steps = StepPages()
+        self.steps.page_changed.connect(self._on_page)
         self.message = paragraph()
         self.message.hide()
         self.tool_notice = paragraph()
@@ -123,62 +138,75 @@ class Panel(QWidget):
         self.saved_in.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.saved_in.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.close_button = button("Close", self.dock.close_project, "Your work is already saved.")
-        self._footer = holder(row(self.saved_in, self.close_button))
-        layout = column(
-            self.hint, self.start_page, self.tabs, self._tool_row, self.message, self._task_row, self._footer
+        self.layer_panels = checkbox(
+            "Layers", self._side_panels.set_visible, "Show napari's list of layers, with their contrast."
         )
+        keys = button("Keys", self._show_keys, "All keys and clicks. Key: F1")
+        self._footer = holder(row(self.saved_in, self.layer_panels, keys, self.close_button))
+        guidance = column(self.steps.step_bar, self.hint, self.main_button)
+        layout = column(guidance, self.steps, self._tool_row, self.message, self._task_row, self._footer)
+        layout.setStretchFactor(self.steps, 1)
         layout.setContentsMargins(4, 2, 4, 4)
         self.setLayout(layout)
         self.setMinimumWidth(_WIDTH)
 
     def _build_pages(self, view: ProjectView) -> list[ProjectPage]:
         """In the order of their tabs."""
+        self.images = ImagesPage(view, self._change_images)
+        self.settings = SettingsPage(view)
         self.annotate = AnnotatePage(view)
         self.search = SearchPage(view)
         self.counts = CountsPage(view)
-        self.tracks = TracksPage(view)
-        self.settings = SettingsPage(view, self._change_images)
-        return [self.annotate, self.search, self.counts, self.tracks, self.settings]
+        self.export = ExportPage(view)
+        pages = [self.images, self.settings, self.annotate, self.search, self.counts]
+        frames = view.controller.project.frames
+        if frames.grid_shape.time > 1:
+            self.tracks = TracksPage(view)
+            self.events = EventsPage(view)
+            pages += [self.tracks, self.events]
+        return [*pages, self.export]
 
     def _show_start_page(self) -> None:
         self.dock.opener.forget()
-        self.start_page.show()
-        self.tabs.hide()
+        self.start_page.setEnabled(True)
+        self.steps.set_pages([self.start_page], self.start_page)
         self._footer.hide()
+        self._side_panels.set_visible(True)
         self._show_status()
 
     def _on_started(self, controller: ProjectController, layers: list[Image]) -> None:
         project = controller.project
-        self.start_page.hide()
+        self._side_panels.hide_if_cramped()
+        self.layer_panels.setChecked(not self._side_panels.are_hidden)
         self.view = ProjectView(self._viewer, controller, layers, self._on_image_removed)
         pages = self._build_pages(self.view)
-        for page in pages:
-            self.tabs.addTab(page, page.title)
+        self._pages = {page.name: page for page in pages}
         review_page = next(page for page in pages if page.review is controller.review)
-        self.tabs.setCurrentWidget(self.settings if self._returns_to_settings else review_page)
-        self._returns_to_settings = False
-        self._pages = pages
-        self._on_tab()
+        self.steps.set_pages(pages, self.images if self._returns_to_images else review_page)
+        self._returns_to_images = False
+        controller.page_requested.connect(self._show_page)
         self.saved_in.setText(f"Saved in {project.path}")
         self.saved_in.setToolTip(tooltip(str(project.path)))
-        self.tabs.show()
         self._footer.show()
         controller.review_changed.connect(self._follow_review)
         for signal in (controller.state.boxes_changed, *(review.changed for review in controller.reviews)):
             signal.connect(self._show_status)
         if project.frames.root is None and not any(each.source.path or each.source.sample for each in layers):
-            controller.messages.info("This image is only in memory. Settings can save it beside the project.")
+            controller.messages.info(
+                "This image is only in memory. The page Images can save it beside the project."
+            )
 
     def _on_stopping(self) -> None:
         view = self.view
-        pages = self._pages
+        pages = self._pages.values()
         self.view = None
-        self._pages = []
+        self._pages = {}
         if view is not None:
             view.close()
-        self.tabs.clear()
+        # The project may only be changing its images.
+        self.start_page.setEnabled(False)
+        self.steps.set_pages([self.start_page], self.start_page)
         for page in pages:
-            page.hide()
             page.deleteLater()
 
     def _on_image_removed(self) -> None:
@@ -187,24 +215,36 @@ class Panel(QWidget):
 
     def _change_images(self, change: Callable[[], object]) -> None:
         if self.view is not None:
-            self._returns_to_settings = True
+            self._returns_to_images = True
             self.dock.change_images(change, self.view.adapter.layers)
 
-    def _current_page(self) -> ProjectPage | None:
-        return self._pages[self.tabs.currentIndex()] if self._pages else None
+    def _show_page(self, name: PageName) -> None:
+        self.steps.show_page(self._pages[name])
 
-    def _on_tab(self) -> None:
-        page = self._current_page()
-        if self.view is not None and page is not None:
+    def _on_page(self) -> None:
+        page = self.steps.current
+        if self.view is not None and isinstance(page, ProjectPage):
             self.view.controller.show_review(page.review)
             self._show_status()
 
     def _follow_review(self) -> None:
         """The page of a review that is no longer active gives way to that of the new one."""
-        current = self._current_page()
-        if self.view is not None and current is not None and current.review is not None:
+        current = self.steps.current
+        if self.view is not None and isinstance(current, ProjectPage) and current.review is not None:
             review = self.view.controller.review
-            self.tabs.setCurrentWidget(next(page for page in self._pages if page.review is review))
+            self.steps.show_page(next(page for page in self._pages.values() if page.review is review))
+
+    def _take_next_step(self) -> None:
+        """The one that the button names."""
+        if self.view is not None:
+            self.view.gestures.flush()
+        if self._next_step is not None:
+            self._next_step.take()
+        self._show_status()
+
+    def _show_keys(self) -> None:
+        if self.view is not None:
+            self.view.keys.show_help()
 
     def _restore_drawing(self) -> None:
         if self.view is not None:
@@ -216,9 +256,26 @@ class Panel(QWidget):
         self.message.setVisible(bool(words))
         self._fading.start(_PROBLEM_MS if is_problem else _INFO_MS)
 
+    def _guidance(self) -> tuple[str, NextStep | None]:
+        controller = self.dock.controller
+        if controller is None:
+            return self.start_page.guidance if self.dock.project is None else ("", None)
+        if self.view is None:
+            return "", None
+        if controller.commands.runner.status is not None and self.steps.current.step == self.export.step:
+            if self.annotate.detector_status.is_training:
+                return (
+                    "The network first finishes its training. You can look around meanwhile.",
+                    None,
+                )
+            return "This takes a moment. You can look around meanwhile.", None
+        return (controller.hint, controller.next_step) if controller.hint else self.steps.current.guidance
+
     def _show_status(self) -> None:
-        page = self._current_page()
-        self.hint.setText(self.dock.hint or (page.hint if page else ""))
+        hint, self._next_step = self._guidance()
+        self.hint.setText(hint)
+        self.main_button.setText(self._next_step.title if self._next_step else "")
+        self.main_button.setEnabled(self._next_step is not None)
         obstacle = self.view.gestures.obstacle if self.view else ""
         self.tool_notice.setText(obstacle)
         self._tool_row.setVisible(bool(obstacle))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from PIL import Image
-from qtpy.QtCore import QObject, Qt
+from qtpy.QtCore import QObject, QSize, Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QCheckBox,
@@ -57,13 +57,6 @@ def button(title: str, action: Callable[[], object], explanation: str = "") -> Q
     widget.setFocusPolicy(NO_FOCUS)
     widget.setToolTip(tooltip(explanation))
     widget.clicked.connect(lambda: action())
-    return widget
-
-
-def main_button(title: str, action: Callable[[], object], explanation: str = "") -> QPushButton:
-    """The one that a page leads to."""
-    widget = button(title, action, explanation)
-    widget.setStyleSheet("font-weight: bold; padding: 6px")
     return widget
 
 
@@ -176,14 +169,14 @@ def show_value(bar: QProgressBar, value: int) -> None:
 
 
 class Table(QTableWidget):
-    """Rows of text that can be selected, but not edited."""
+    """Rows of text that can be selected, but not edited. It is at least `height` high."""
 
     def __init__(self, height: int) -> None:
         super().__init__()
         self.setFocusPolicy(NO_FOCUS)
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-        self.setFixedHeight(height)
+        self.setMinimumHeight(height)
         side = self.verticalHeader()
         top = self.horizontalHeader()
         if side is not None and top is not None:
@@ -191,6 +184,9 @@ class Table(QTableWidget):
             side.setDefaultSectionSize(self.fontMetrics().height() + 6)
             top.setStretchLastSection(True)
             top.setResizeContentsPrecision(20)
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()
 
     def selected_rows(self) -> list[int]:
         return sorted({index.row() for index in self.selectedIndexes()})

@@ -1,4 +1,4 @@
-"""The page of crops from the whole collection, and the notice that suggests it."""
+"""The page of crops from the whole collection."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
-from qtpy.QtWidgets import QWidget
 
-from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.crop_lists import TITLES
 from napari_activeloc.session.wording import counted, describe_search
 from napari_activeloc.ui.conventions import RIGHT
@@ -19,13 +17,13 @@ from napari_activeloc.ui.widgets.charts import _Chart
 from napari_activeloc.ui.widgets.gallery import Gallery, GalleryItem
 from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
-from napari_activeloc.ui.widgets.parts import Choice, button, checkbox, holder, main_button, paragraph, row
+from napari_activeloc.ui.widgets.parts import Choice, button, checkbox, holder, paragraph, row
 
 # In pixels
 _SMALLEST_CELL = 112
 _LARGEST_SINGLE = 300
 _STRIP_CELL = 72
-_CONTROLS_HEIGHT = 140
+_CONTROLS_HEIGHT = 100
 """Left for the rows of buttons, so that they are in view together with all the crops."""
 _MOST_ROWS = 4
 
@@ -33,7 +31,9 @@ _MOST_ROWS = 4
 class SearchPage(ProjectPage):
     """The page of the crop review. A wider or taller dock shows more crops."""
 
-    title = "Search"
+    step = "Teach"
+    name = "crops"
+    title = "Crops"
 
     def __init__(self, view: ProjectView) -> None:
         super().__init__(view)
@@ -43,20 +43,17 @@ class SearchPage(ProjectPage):
         self.label = Choice({}, self._state.choose_class)
         self.one_at_a_time = checkbox("One at a time", review.set_one_at_a_time, "Each key answers at once.")
         self.gallery = Gallery()
-        self.gallery.setToolTip("Click to tick. Right-click to see a crop in its image.")
+        self.gallery.setToolTip(
+            "Click to tick. Right-click to see a crop in its image. Y, N and M mark crops in turn."
+        )
         self.gallery.left_clicked.connect(review.toggle)
         self.gallery.right_clicked.connect(review.look_at)
         self.gallery.drawn_whole.connect(review.note_shown)
         self.strip = Gallery()
         self.strip.arrange(5, 1, _STRIP_CELL)
-        self.confirm = main_button(
-            "Confirm this page (Enter)",
-            review.confirm,
-            "Y, N and M (maybe) mark the crops in turn, B goes back one, and C changes the class.",
-        )
+        self.confirm = button("Confirm this page (Enter)", review.confirm)
         self._answers = holder(
             row(
-                button("Yes (Y)", partial(review.answer, "yes")),
                 button("No (N)", partial(review.answer, "no")),
                 button("Maybe (M)", partial(review.answer, "maybe"), "It teaches nothing."),
             )
@@ -112,7 +109,9 @@ class SearchPage(ProjectPage):
         self.strip.show_items(around, None)
         self.strip.setVisible(is_sequence)
 
-        self.confirm.setVisible(not review.one_at_a_time)
+        self.confirm.setVisible(
+            not review.one_at_a_time and self._controller.guide.advice(review) is not None
+        )
         self._answers.setVisible(review.one_at_a_time)
         self.finish.setText(
             "Yes, and finish image (F)" if review.finishing_takes_current else "Finish image (F)"
@@ -163,26 +162,3 @@ class FindsChart(_Chart):
         painter.setPen(QPen(QColor(RIGHT), 2))
         painter.drawPolyline(QPolygonF(points))
         return f"{found} found", f"in {counted(looks, 'look')}"
-
-
-class SearchSuggestion(QWidget):
-    """For the page of frames. It is hidden unless the checked frames show that objects are rare."""
-
-    def __init__(self, controller: ProjectController) -> None:
-        super().__init__()
-        self._controller = controller
-        self._runner = controller.tasks.runner()
-        self.search = button("Search", self._search)
-        layout = row(paragraph("These objects are rare. Pages of crops will find them sooner."), self.search)
-        layout.setStretch(0, 1)
-        self.setLayout(layout)
-        self.hide()
-        controller.frame_review.learned.connect(self._refresh)
-
-    def _refresh(self) -> None:
-        search = self._controller.project.questions.search
-        label = self._controller.state.label
-        self._runner.run(lambda _: search.objects_are_rare(label), self.setVisible)
-
-    def _search(self) -> None:
-        self._controller.show_crops("likeliest")

@@ -67,4 +67,5 @@ class StackBar(QWidget):
 
 
 def _describe(planes: range) -> str:
-    return f"The thick box spans the planes {planes.start} to {planes.stop - 1}."
+    """Counted from 1, like frames."""
+    return f"The thick box spans the planes {planes.start + 1} to {planes.stop}."

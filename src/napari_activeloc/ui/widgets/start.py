@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QLabel, QLineEdit, QSizePolicy
 
 from napari_activeloc.project.places import SUFFIX
 from napari_activeloc.session.dock import DockController
+from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.opening import ChosenImages
 from napari_activeloc.ui import sources
 from napari_activeloc.ui.connections import Connections
@@ -28,7 +29,6 @@ from napari_activeloc.ui.widgets.parts import (
     folded,
     form,
     holder,
-    main_button,
     paragraph,
     pixmap,
     row,
@@ -51,7 +51,8 @@ class StartPage(Page):
         self._recent = dock.recent
         self._starts_at_once = False
         self.layer = Choice({}, self._choose_layer, "An image layer that is open in napari.")
-        open_folder = button("Open a folder…", lambda: self.open(folder_to_open(self, "A folder of images")))
+        self._layer_row = holder(form({"Image layer": self.layer}))
+        self._folder_button = button("Open a folder…", self._open_folder)
         open_file = button(
             "Open a file…",
             lambda: self.open(file_to_open(self, "A stack, a video or a project")),
@@ -86,15 +87,14 @@ class StartPage(Page):
                 self._method_fold,
             )
         )
-        self.start = main_button("Start", self._start)
         self.saved_in = paragraph()
         self.other_file = button("Start a new project in another file…", self._choose_file)
         self._for_chosen_images = holder(
-            column(heading, self.remarks, self._for_new_project, self.start, self.saved_in, self.other_file)
+            column(heading, self.remarks, self._for_new_project, self.saved_in, self.other_file)
         )
         self.lay_out(
-            form({"Image layer": self.layer}),
-            row(open_folder, open_file),
+            self._layer_row,
+            row(self._folder_button, open_file),
             self._for_chosen_images,
             self.recent,
         )
@@ -104,6 +104,12 @@ class StartPage(Page):
         self._show_recent()
         self._connections = Connections()
         self._connections.add(self._on_layers, viewer.layers.events.inserted, viewer.layers.events.removed)
+
+    @property
+    def guidance(self) -> tuple[str, NextStep | None]:
+        if self._opener.has_choice:
+            return self._opener.hint, NextStep("Start", self._start)
+        return self._opener.hint, NextStep("Open a folder of images…", self._open_folder)
 
     def stop(self) -> None:
         self._connections.close()
@@ -128,12 +134,15 @@ class StartPage(Page):
             self._list_layers()  # so that none of those already open counts as a later choice
             self._opener.open(path)
 
+    def _open_folder(self) -> None:
+        self.open(folder_to_open(self, "A folder of images"))
+
     def _list_layers(self) -> list[Image]:
         layers = [
             layer for layer in self._viewer.layers if isinstance(layer, Image) and ROLE not in layer.metadata
         ]
         self.layer.offer({layer: layer.name for layer in layers})
-        self.layer.setEnabled(bool(layers))
+        self._layer_row.setVisible(bool(layers))
         return layers
 
     def _on_layers(self, event: Any) -> None:
@@ -193,6 +202,7 @@ class StartPage(Page):
         chosen = self._opener.chosen
         path = self._opener.path
         self._for_chosen_images.setVisible(chosen is not None)
+        self._folder_button.setVisible(chosen is not None)  # until then, the main button does the same
         if chosen is None or path is None:
             self.images.clear_typing()
             return

@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QRectF, Qt
+from qtpy.QtCore import QRectF, QSize, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QScrollArea, QWidget
 
+from napari_activeloc.session.box_styles import track_colour
 from napari_activeloc.session.state import AnnotationState
 from napari_activeloc.session.track_review import TrackReview
 from napari_activeloc.tracking.view import Track
 from napari_activeloc.ui.conventions import WRONG
-from napari_activeloc.ui.track_marker import track_colour
 from napari_activeloc.ui.widgets.parts import NO_FOCUS, tooltip
 
 ROW_HEIGHT = 14
-_HEIGHT = 140
+_HEIGHT = 100
 
 
 class TimelineView(QScrollArea):
@@ -31,9 +31,12 @@ class TimelineView(QScrollArea):
         self.setWidget(self.rows)
         self.setWidgetResizable(True)
         self.setFocusPolicy(NO_FOCUS)
-        self.setFixedHeight(_HEIGHT)
+        self.setMinimumHeight(_HEIGHT)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         review.changed.connect(self._refresh)
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()
 
     def _refresh(self) -> None:
         tracks = self.rows.tracks

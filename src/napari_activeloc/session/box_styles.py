@@ -1,0 +1,94 @@
+"""How each box in view looks: its colour, and whether it is doubtful or singled out."""
+
+from __future__ import annotations
+
+import colorsys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from napari_activeloc.boxes import Box
+from napari_activeloc.session.sequence_review import SequenceReview
+
+if TYPE_CHECKING:
+    from napari_activeloc.session.controller import ProjectController
+
+# From Okabe and Ito's palette, like the classes' colours
+PROPOSED = "#e69f00"
+ASKED = "#f0e442"
+UNSURE = "#999999"
+
+_DOUBTFUL = 0.65
+"""A proposal with a lower probability is marked. Higher marks more of the wrong ones, and more of all."""
+_GOLDEN_STEP = 40503
+"""Of 65536 hues. Tracks with neighbouring numbers get colours that are far apart."""
+
+
+class StyledBox(NamedTuple):
+    """A box, and how it is drawn."""
+
+    box: Box
+    colour: str
+    is_doubtful: bool
+    is_singled_out: bool
+
+
+def track_colour(track: int) -> str:
+    """#rrggbb"""
+    channels = colorsys.hsv_to_rgb(track * _GOLDEN_STEP % 65536 / 65536, 0.7, 1)
+    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
+
+
+class BoxStyles:
+    """The styles at one moment. Colour tells the class, or else the track, or else whose the box is."""
+
+    def __init__(self, controller: ProjectController) -> None:
+        self._state = controller.state
+        self._review = controller.review
+        self._calibrations = controller.frame_review.calibrations
+        self._class_colours = {each.name: each.colour for each in controller.project.classes}
+        self._has_one_class = len(self._class_colours) == 1
+        self._shows_tracks = self._has_one_class or controller.review is controller.track_review
+
+    @property
+    def pen(self) -> str:
+        """The colour of a box that is being drawn."""
+        return self._class_colours[self._state.label]
+
+    def of_own(self, boxes: Sequence[Box]) -> list[StyledBox]:
+        chosen = self._state.stack.chosen
+        return [
+            StyledBox(box, self._colour(box, None), box.unsure, box is chosen or self._is_asked(box))
+            for box in boxes
+        ]
+
+    def of_proposals(self, boxes: Sequence[Box]) -> list[StyledBox]:
+        plain = PROPOSED if self._has_one_class else None
+        doubts = (self._probabilities(boxes) < _DOUBTFUL).tolist()
+        return [
+            StyledBox(box, self._colour(box, plain), is_doubtful, self._is_asked(box))
+            for box, is_doubtful in zip(boxes, doubts, strict=True)
+        ]
+
+    def _colour(self, box: Box, plain: str | None) -> str:
+        if self._is_asked(box):
+            return ASKED
+        if box.unsure:
+            return UNSURE
+        if self._shows_tracks and box.track is not None:
+            return track_colour(box.track)
+        return plain or self._class_colours.get(box.label, UNSURE)
+
+    def _is_asked(self, box: Box) -> bool:
+        if isinstance(self._review, SequenceReview):
+            return self._review.is_marked(box)
+        return self._state.highlight is not None and box == self._state.highlight
+
+    def _probabilities(self, boxes: Sequence[Box]) -> np.ndarray:
+        """Where a class has no calibration, as with imported predictions, its scores stand in."""
+        probabilities = np.array([1 if box.score is None else box.score for box in boxes], float)
+        labels = np.array([box.label for box in boxes], object)
+        for label, calibration in self._calibrations.items():
+            probabilities[labels == label] = calibration.probabilities(probabilities[labels == label])
+        return probabilities

@@ -1,0 +1,95 @@
+"""Leading the user on to the kind of review that is cheapest for their data, and then to the finish."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from napari_activeloc.session.next_step import NextStep, PageName
+from napari_activeloc.session.review import Review
+
+if TYPE_CHECKING:
+    from napari_activeloc.session.controller import ProjectController
+
+_POOR = 0.35
+"""A detector that leaves more of the work than this gains from a search. A guess."""
+_LAST_LOOKS = 48
+_FEWEST_FINDS = 3
+"""A search is over when so many last looks gave fewer finds than this. Guesses."""
+
+
+class Advice(NamedTuple):
+    """A reason to leave the review in hand, and the button that does so."""
+
+    hint: str
+    step: NextStep
+
+
+class Guide:
+    """Its advice on frames changes only as a new one arrives, so no button changes under the pointer."""
+
+    def __init__(self, controller: ProjectController) -> None:
+        self._controller = controller
+        self._project = controller.project
+        self._frames = controller.frame_review
+        self._runner = controller.tasks.runner()
+        self._objects_are_rare = False
+        self._frame_advice: Advice | None = None
+        self._frames.learned.connect(self._ask_whether_rare)
+        self._frames.arrived.connect(self._advise_on_frames)
+
+    def advice(self, review: Review) -> Advice | None:
+        if review is self._frames and not self._frames.is_auditing:
+            if len(self._frames.checked) == len(self._project):
+                return Advice("Every frame is checked.", NextStep("Go to the results", self.finish))
+            return self._frame_advice
+        crops = self._controller.crop_review
+        if review is crops and crops.list_name == "likeliest" and self._is_search_over:
+            hint = "Hardly any new objects turn up. Let the detector do the rest, or search on with Enter."
+            return Advice(hint, self._finishing_step)
+        return None
+
+    def finish(self) -> None:
+        """Detect wherever that is still needed, and show the page of results that suits the data."""
+        self._controller.page_requested.emit(self._finishing_page())
+        if len(self._frames.checked) < len(self._project):
+            self._controller.predict()
+
+    @property
+    def _finishing_step(self) -> NextStep:
+        return NextStep("Detect in the rest, and finish", self.finish)
+
+    @property
+    def _is_search_over(self) -> bool:
+        progress = self._controller.crop_review.search_progress
+        finds = progress.finds if progress else []
+        return len(finds) > _LAST_LOOKS and finds[-1] - finds[-1 - _LAST_LOOKS] < _FEWEST_FINDS
+
+    def _finishing_page(self) -> PageName:
+        project = self._project
+        sequence = project.frames.sequence(self._controller.state.frame or 0)
+        has_wells = project.frames.place(0).well != project.frames.place(len(project) - 1).well
+        if len(sequence) == 1 or has_wells:
+            return "counts"
+        return "events" if any(map(project.tracks.divides, project.classes.names)) else "tracks"
+
+    def _ask_whether_rare(self) -> None:
+        label = self._controller.state.label
+
+        def note(are_rare: bool) -> None:
+            self._objects_are_rare = are_rare
+
+        self._runner.run(lambda _: self._project.questions.search.objects_are_rare(label), note)
+
+    def _advise_on_frames(self) -> None:
+        trend = self._frames.outlook.trend if self._frames.outlook else "improving"
+        calibration = self._frames.calibrations.get(self._controller.state.label)
+        is_poor = calibration is not None and (calibration.work_left or 0) > _POOR
+        search = NextStep("Search through crops", lambda: self._controller.show_crops("likeliest"))
+        if trend == "good":
+            hint = "More training has stopped paying. Let the detector do the rest, or go on with Enter."
+            self._frame_advice = Advice(hint, self._finishing_step)
+        elif self._objects_are_rare and is_poor and not self._is_search_over:
+            hint = "These objects are rare, and pages of crops find them sooner. Or go on here with Enter."
+            self._frame_advice = Advice(hint, search)
+        else:
+            self._frame_advice = None

@@ -1,0 +1,64 @@
+"""The page from which boxes, pictures and the model leave the project."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.project.places import unused_path
+from napari_activeloc.session.exchange import count_other_images
+from napari_activeloc.session.next_step import NextStep
+from napari_activeloc.ui.project_view import ProjectView
+from napari_activeloc.ui.widgets.exchange import ExportDialog
+from napari_activeloc.ui.widgets.file_dialogs import folder_to_open
+from napari_activeloc.ui.widgets.page import ProjectPage
+from napari_activeloc.ui.widgets.parts import button, paragraph
+
+
+class ExportPage(ProjectPage):
+    """Its main button exports the boxes."""
+
+    step = "Finish"
+    name = "export"
+    title = "Export"
+
+    def __init__(self, view: ProjectView) -> None:
+        super().__init__(view)
+        self.save_overlay = button("Save a picture or movie…", self._save_overlay)
+        self.count_others = button("Count another experiment…", self._count_others)
+        save_model = partial(
+            self.save_file, "Save the model", "-model.safetensors", self._project.export_model
+        )
+        self.save_model = button("Save the model…", save_model)
+        self.lay_out(
+            paragraph("For a talk, with the boxes drawn on:"),
+            self.save_overlay,
+            paragraph("To apply what was learned here to other images:"),
+            self.count_others,
+            paragraph("To share what was learned, without pixels or file names:"),
+            self.save_model,
+        )
+
+    @property
+    def guidance(self) -> tuple[str, NextStep]:
+        hint = "Save the boxes for Excel, Fiji, QuPath or CVAT, or as a set to train another model on."
+        return hint, NextStep("Export the boxes…", lambda: ExportDialog(self, self._controller).open())
+
+    def _save_overlay(self) -> None:
+        frame = self._state.frame or 0
+
+        def write(path: Path, progress: Progress) -> None:
+            from napari_activeloc.report import save_overlay  # matplotlib is slow to import
+
+            save_overlay(self._project, path, frame, progress)
+
+        ending = "-overlay.mp4" if len(self._project.frames.sequence(frame)) > 1 else "-overlay.png"
+        self.save_file("Save a picture or movie", ending, self._controller.detecting_first(write))
+
+    def _count_others(self) -> None:
+        images = folder_to_open(self, "The folder of the other experiment's images")
+        if images is not None:
+            count_other_images(
+                self._controller, images, unused_path(images.with_name(f"{images.name}-results"))
+            )
