@@ -98,6 +98,8 @@ def test_a_plateau_is_called_good_only_when_little_work_is_left():
     assert trend([bad] * 5 + [good] * 5) == "improving"
     assert trend([good] * 10) == "good"
     assert trend([bad] * 10) == "stuck"
+    assert trend([HeldOutScores([0.9] * 9, [], 0)] * 5) == "good"
+    assert trend([HeldOutScores([], [], 0)] * 5) == "improving"
 
 
 def test_measured_costs_move_from_the_studys_to_the_users():

@@ -146,7 +146,12 @@ def test_only_two_classes_get_a_network(tmp_path, monkeypatch):
 
 
 @needs_network
-def test_results_do_not_wait_for_the_network_if_they_are_good_without_it(auto, monkeypatch):
+@pytest.mark.parametrize("is_poor", [False, True])
+def test_results_do_not_wait_for_the_network_if_they_are_good_or_the_user_says_so(
+    auto, monkeypatch, request, is_poor
+):
+    if is_poor:
+        request.getfixturevalue("poor_forest")
     training = threading.Event()
 
     def learn_for_ever(self, lessons, earlier, progress):
@@ -160,6 +165,8 @@ def test_results_do_not_wait_for_the_network_if_they_are_good_without_it(auto, m
     auto.learn_in_background()
     check(auto, range(3))
     assert training.wait(HUNG_S)
+    if is_poor:
+        threading.Timer(0.5, auto.rest_network).start()
     total = auto.counts.total()
     assert (auto.outdated_frames(), auto.detector_status().training) == ([], False)
     auto.close()

@@ -149,9 +149,9 @@ def test_stored_predictions_show_at_once_on_every_frame_that_is_passed(working):
         assert len(working.state.proposals) == 4
 
 
-def test_the_dock_says_that_training_has_stopped_paying_only_when_the_detector_is_good(working):
+def test_the_dock_says_that_training_has_stopped_paying_only_when_the_detector_is_good(working, monkeypatch):
     for trend in ("improving", "stuck", "good"):
-        working.frames.outlook = EffortEstimate({}, 60, 60, trend)
+        monkeypatch.setattr("napari_activeloc.inference.threshold.ScoreCalibration.trend", trend)
         assert "stopped paying" not in working.dock.hint  # not before the next frame
         working.frames.arrived.emit()
         assert ("stopped paying" in working.dock.hint) == (trend == "good")

@@ -8,7 +8,7 @@ import pytest
 from qtpy.QtCore import QEvent, QPoint, Qt, QThreadPool
 from qtpy.QtTest import QTest
 from scenes import mistakes, scenes
-from user import CONTROL, RIGHT
+from user import CONTROL, LEFT, RIGHT
 
 from napari_activeloc import Box, Project
 from napari_activeloc.boxes import edges_of
@@ -229,6 +229,17 @@ def test_boxes_are_moved_deleted_pasted_and_brought_back(working):
     user.settle()
     assert [box.edges for box in user.project.boxes(4)] == [moved.edges]
     assert_layers_show_the_state(user)
+
+
+def test_a_quick_drag_ends_where_the_button_is_released(working):
+    user = working
+    start, middle, end = (user.on_screen(*point) for point in [(4, 6), (20, 16), (34, 26)])
+    user.mouse(QEvent.Type.MouseButtonPress, start, LEFT, LEFT)
+    user.mouse(QEvent.Type.MouseMove, middle, held=LEFT)
+    user.pause(50)
+    user.mouse(QEvent.Type.MouseButtonRelease, end, LEFT)
+    user.settle()
+    assert [box.edges for box in user.project.boxes(5)] == [pytest.approx((4, 6, 34, 26), abs=0.7)]
 
 
 def test_an_ellipse_becomes_its_box_and_panning_adds_nothing(working):

@@ -33,6 +33,9 @@ _RECENT = 5
 """In frames. Fewer would call a plateau after one unlucky frame."""
 _GOOD_WORK_LEFT = 0.35
 """A detector that leaves more of the work than this is not called good. A guess."""
+_LITTLE_WORK_LEFT = 0.05
+_ENOUGH_OBJECTS = 20
+"""With so little left on so many recent objects, further training cannot pay even if it still helps."""
 _WEAK_KEPT = 3
 """So that there is something to ask about in every frame."""
 
@@ -87,9 +90,16 @@ class ScoreCalibration:
     def trend(self) -> Trend:
         """A plateau is where the last few frames needed about as much correction as those before."""
         checked = [each for each in self.held_out if each.complete]
-        if len(checked) < 2 * _RECENT:
+        if len(checked) < _RECENT:
             return "improving"
         now = self._work_left(checked[-_RECENT:], np.ones(_RECENT))
+        if (
+            now <= _LITTLE_WORK_LEFT
+            and sum(len(each.objects) for each in checked[-_RECENT:]) >= _ENOUGH_OBJECTS
+        ):
+            return "good"
+        if len(checked) < 2 * _RECENT:
+            return "improving"
         before = self._work_left(checked[-2 * _RECENT : -_RECENT], np.ones(_RECENT))
         if now < 0.9 * before:
             return "improving"

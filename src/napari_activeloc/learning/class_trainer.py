@@ -118,6 +118,19 @@ class ClassTrainer:
         finally:
             self._set_training(False)
 
+    def rest_network(self, summary: WorkSummary) -> None:
+        """It stays as far as it has got, until the forest next learns."""
+        network = self._network
+        if (
+            network is None
+            or self._is_resting
+            or network.is_current(summary)
+            or network.is_overturned(summary)
+        ):
+            return
+        self._rests_at = self.first.tag
+        self._store.model_store.set_blob(self._rest_blob, self._rests_at.encode())
+
     @property
     def has_network(self) -> bool:
         return self._network is not None and (self._network.has_learned or self.is_training_network)
@@ -136,16 +149,9 @@ class ClassTrainer:
     def _rest_if_good(self, summary: WorkSummary, progress: Progress) -> None:
         """So that a user who asks for results does not wait for training that they can do without."""
         result = self.ensemble(summary, "first", False, progress)
-        if self._network is None or result is None or self._is_resting or self._network.is_current(summary):
-            return
-        work_left = work_left_by(result[0].held_out)
-        if (
-            work_left is not None
-            and work_left < _GOOD_WITHOUT_WAITING
-            and not self._network.is_overturned(summary)
-        ):
-            self._rests_at = self.first.tag
-            self._store.model_store.set_blob(self._rest_blob, self._rests_at.encode())
+        work_left = None if result is None else work_left_by(result[0].held_out)
+        if work_left is not None and work_left < _GOOD_WITHOUT_WAITING:
+            self.rest_network(summary)
 
     def _set_training(self, is_training: bool) -> None:
         if is_training != self.is_training_network:

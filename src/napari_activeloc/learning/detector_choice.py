@@ -32,7 +32,11 @@ the fusion. With few objects chance would decide, and the fusion is seldom much 
 _CLEARLY_BETTER = 0.75
 """A detector that leaves less than this share of the other's work proposes alone, whatever the fusion
 scores. The user keeps the fusion's own boxes, which flatters it: by 0.03 on crowded cells."""
-_HALVES = (0.5, 0.5)
+_MOST_FRAMES_BEHIND = 2
+_MANY_OBJECTS = 100
+_WEIGHTS_WITH_FEW = (0.5, 0.5)
+_WEIGHTS_WITH_MANY = (0.75, 0.25)
+"""Of the network and the forest in a fusion. The network gains more from many recent objects."""
 
 
 def network_may_help(forest: Model) -> bool:
@@ -59,21 +63,28 @@ def choose_ensemble(
     ]
     if len(shared) < _FEWEST_HELD_OUT:
         return None
+    forest_alone = recent_scores([score_marks(ours.detections(), marks) for ours, _, marks in shared])
+    network_alone = recent_scores([theirs.scores for _, theirs, _ in shared])
+    objects = recency(network_alone) @ [len(each.objects) + each.missed for each in network_alone]
+    weights = _WEIGHTS_WITH_MANY if objects >= _MANY_OBJECTS else _WEIGHTS_WITH_FEW
     fused = recent_scores(
         [
-            score_marks(fuse([ours.detections(), theirs.detections()], _HALVES), marks)
+            score_marks(fuse([theirs.detections(), ours.detections()], weights), marks)
             for ours, theirs, marks in shared
         ]
     )
-    forest_alone = recent_scores([score_marks(ours.detections(), marks) for ours, _, marks in shared])
-    network_alone = recent_scores([theirs.scores for _, theirs, _ in shared])
-    objects = recency(fused) @ [len(each.objects) + each.missed for each in fused]
     margin = _MARGIN / math.sqrt(max(objects, 1))
     alone = [(_work_left(forest_alone), forest), (_work_left(network_alone), network)]
     (least_work, better), (most_work, _) = sorted(alone, key=itemgetter(0))
     if least_work + margin < max(_work_left(fused), _CLEARLY_BETTER * most_work):
-        return Ensemble.of(better)
-    return Ensemble((network, forest), _HALVES, fused)
+        chosen = Ensemble.of(better)
+    else:
+        chosen = Ensemble((network, forest), weights, fused)
+    # The comparison is as old as the network's last step, and the forest may have outgrown both since.
+    is_behind = len(forest_tries) - len(shared) > _MOST_FRAMES_BEHIND
+    if is_behind and _work_left(forest.held_out) <= _work_left(chosen.held_out):
+        return Ensemble.of(forest)
+    return chosen
 
 
 def work_left_by(held_out: Sequence[HeldOutScores]) -> float | None:

@@ -107,6 +107,12 @@ class ModelManager:
             "needed" if self.background.is_started and not afresh else "all", afresh, progress
         )
 
+    def rest_networks(self, progress: Progress) -> None:
+        summary = self.work.summary(progress)
+        for trainer in self._class_trainers()[1].values():
+            trainer.first.catch_up(progress)
+            trainer.rest_network(summary)
+
     def predictor(self) -> Predictor:
         """Without learning."""
         return self._class_trainers()[0].predictor
@@ -145,7 +151,7 @@ class ModelManager:
         proposing = {name: each.proposing for name, each in trainers.items() if each.proposing}
         is_training = any(each.is_training_network for each in trainers.values())
         notice = next((each.network_problem for each in trainers.values() if each.network_problem), None)
-        for name in settings.detectors[1:]:
+        for name in self._wanted_detectors()[1:]:
             notice = notice or detector_class(name).unavailable()
             if is_training:
                 notice = notice or detector_class(name).download_notice(settings.detector_settings(name))
@@ -203,7 +209,7 @@ class ModelManager:
         return ModelSnapshot(models, checked, training.predictor, {n: id for id, n in names.items()}, tags)
 
     def _learn_in_background(self) -> None:
-        if len(self._store.settings.detectors) == 1:
+        if len(self._wanted_detectors()) == 1:
             return
         summary = self.work.summary(self.background.give_way)
         for trainer in self._class_trainers()[1].values():
@@ -244,8 +250,13 @@ class ModelManager:
 
         return ClassTrainer(trainers, start, self._store, class_id, has_room)
 
+    def _wanted_detectors(self) -> tuple[str, ...]:
+        """In z stacks `auto` is the forest: a network took half a minute for each, and saved no work."""
+        detectors = self._store.settings.detectors
+        return detectors[:1] if self._store.frames.layout.z == "volume" else detectors
+
     def _usable_detectors(self) -> list[str]:
-        first, *others = self._store.settings.detectors
+        first, *others = self._wanted_detectors()
         return [first, *(name for name in others if not detector_class(name).unavailable())]
 
     def _load_start(self) -> ModelSet | None:

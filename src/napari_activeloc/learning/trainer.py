@@ -74,6 +74,7 @@ class Trainer:
         self._work = work
         self._class_id = class_id
         self.detector_name = detector_name
+        self._is_second = detector_name in store.settings.detectors[1:]
         self._start = start
         self._fitter = StepFitter(store, predictor, detector_name)
         self._checkpoint = Checkpoint(store, class_id, detector_name, start)
@@ -86,7 +87,7 @@ class Trainer:
         self._unsaved_s = 0.0
         self._finished_revision: int | None = None
         self.latest: Trained | None = None
-        """The last result of `catch_up`."""
+        """The last finished model."""
 
     @property
     def tag(self) -> str:
@@ -205,8 +206,7 @@ class Trainer:
 
     def _plan(self, steps: Sequence[Step], summary: WorkSummary) -> TrainingPlan:
         batched = detector_class(self.detector_name).learns_in_batches
-        is_second = self.detector_name in self._store.settings.detectors[1:]
-        return plan_training(steps, self._marks(summary), batched, patient=is_second)
+        return plan_training(steps, self._marks(summary), batched, patient=self._is_second)
 
     def _marks(self, summary: WorkSummary) -> MarksByPart:
         """What an image taught before it went missing stays taught."""
@@ -230,6 +230,9 @@ class Trainer:
             steps = [*steps, Step(self._checkpoint.next_tag(steps, batch), batch, held_out)]
             model = self._fit_last_step(model, steps, stage)
             self._steps = steps
+            # The second detector may be minutes behind the user, so each of its steps serves at once.
+            if self._is_second and len(steps) > len(self.latest.steps if self.latest else ()):
+                self.latest = Trained(model, steps, self.tag)
         self._steps = steps
         return Trained(model, steps, self.tag)
 

@@ -400,6 +400,10 @@ class Project:
         """
         self._model_manager.background.start()
 
+    def rest_network(self, progress: Progress = silent) -> None:
+        """The network of `auto` stays as it is until the next edit, so that nothing waits for it."""
+        self._model_manager.rest_networks(progress)
+
     def detector_status(self) -> DetectorStatus:
         """Which detectors propose, whether the network is training, and what would help. It never waits."""
         return self._model_manager.status()

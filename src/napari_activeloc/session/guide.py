@@ -81,11 +81,11 @@ class Guide:
         self._runner.run(lambda _: self._project.questions.search.objects_are_rare(label), note)
 
     def _advise_on_frames(self) -> None:
-        trend = self._frames.outlook.trend if self._frames.outlook else "improving"
+        trends = {each.trend for each in self._frames.calibrations.values()}
         calibration = self._frames.calibrations.get(self._controller.state.label)
         is_poor = calibration is not None and (calibration.work_left or 0) > _POOR
         search = NextStep("Search through crops", lambda: self._controller.show_crops("likeliest"))
-        if trend == "good":
+        if trends == {"good"}:
             hint = "More training has stopped paying. Let the detector do the rest, or go on with Enter."
             self._frame_advice = Advice(hint, self._finishing_step)
         elif self._objects_are_rare and is_poor and not self._is_search_over:

@@ -11,7 +11,7 @@ import numpy as np
 from napari.layers import Layer
 from psygnal import Signal
 
-from napari_activeloc.boxes import Box, as_edges, clipped
+from napari_activeloc.boxes import Box, Edges, as_edges, clipped
 from napari_activeloc.formats import STRAY_CLICK
 from napari_activeloc.session.box_styles import BoxStyles
 from napari_activeloc.session.controller import ProjectController
@@ -84,6 +84,10 @@ class BoxLayers:
         self._in_hand = box
         self._redraw()
         self._shapes.select(box)
+
+    def add_drawn(self, edges: Edges) -> None:
+        if box := self._box_of_shape(None, np.array(edges)):
+            self._controller.editor.replace(None, box)
 
     def set_visible(self, is_visible: bool) -> None:
         for outlines in (self.proposals, self.outlines):

@@ -30,7 +30,7 @@ class _Gesture(NamedTuple):
 
 
 class Gestures:
-    """Passes clicks and right drags to the session. Left drags are napari's, and reach it as shapes."""
+    """Passes clicks and dragged rectangles to the session. napari's other tools reach it as shapes."""
 
     def __init__(self, controller: ProjectController, adapter: ViewerAdapter, layers: BoxLayers) -> None:
         self._controller = controller
@@ -88,9 +88,12 @@ class Gestures:
         pressed_at = np.array(event.pos)
         start = self._adapter.pixel_at(event.position)
         active = self._viewer.layers.selection.active
-        # napari draws with any button. With the right one, its rectangle only shows the area to reject.
-        marks_area = button == _RIGHT and active is self._layers.boxes and active.mode != "pan_zoom"
-        if marks_area:
+        # napari's rectangle only shows the drag. On a busy machine it ends short of the release.
+        is_on_boxes = active is self._layers.boxes and active.mode != "pan_zoom"
+        spans_area = (
+            is_on_boxes and active.mode == "add_rectangle" and (button == _RIGHT or not event.modifiers)
+        )
+        if spans_area or (is_on_boxes and button == _RIGHT):
             self._layers.ignore_gesture()
         farthest = 0.0
         while event.type != "mouse_release":
@@ -99,7 +102,7 @@ class Gestures:
         if farthest <= _CLICK_PIXELS:
             if not event.modifiers:
                 self._pending.append(_Gesture(self._state.frame, button, start, None))
-        elif marks_area and active.mode == "add_rectangle":
+        elif spans_area:
             end = self._adapter.pixel_at(event.position)
             self._pending.append(_Gesture(self._state.frame, button, start, end))
         self._controller.tasks.post(self.flush)  # when napari has finished with the shape that it draws
@@ -117,7 +120,10 @@ class Gestures:
         if gesture.end is not None:
             x_min, x_max = sorted([gesture.start[0], gesture.end[0]])
             y_min, y_max = sorted([gesture.start[1], gesture.end[1]])
-            self._controller.editor.reject_within((x_min, y_min, x_max, y_max))
+            if gesture.button == _RIGHT:
+                self._controller.editor.reject_within((x_min, y_min, x_max, y_max))
+            elif gesture.button == _LEFT:
+                self._layers.add_drawn((x_min, y_min, x_max, y_max))
         elif gesture.button == _RIGHT and (active is self._layers.boxes or self._clicks_add_boxes()):
             clicks.right_click(*gesture.start)
         elif gesture.button == _LEFT and self._clicks_add_boxes():

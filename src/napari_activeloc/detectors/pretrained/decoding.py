@@ -18,9 +18,9 @@ _ALIKE = 0.6
 """Overlaps (IoU) with a leader from which a box counts toward agreement, is suppressed, is averaged in."""
 _FINAL_DUPLICATE = 0.45
 """Lower leaves fewer second boxes on irregular cells, and loses more objects that hide one another."""
-_SHRINKAGE = 0.98
-"""An IoU loss prefers a box that is a little too large. The user keeps it, the network learns it, and boxes
-would grow from frame to frame: by 8% after 16 frames of pedestrians."""
+_SHRINKAGE = 0.99
+"""Where outlines are vague an IoU loss prefers a box that is a little too large, which the user keeps and the
+network learns. At 1, boxes of pedestrians grew by 8% in 16 frames. At 0.98, those of blood cells shrank."""
 _CLICK_SPREAD = 0.2
 _EVEN_ODDS = 0.4
 _SHARPNESS = 2.0

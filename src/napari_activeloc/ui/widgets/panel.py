@@ -264,10 +264,8 @@ class Panel(QWidget):
             return "", None
         if controller.commands.runner.status is not None and self.steps.current.step == self.export.step:
             if self.annotate.detector_status.is_training:
-                return (
-                    "The network first finishes its training. You can look around meanwhile.",
-                    None,
-                )
+                hint = "The network first finishes its training, which may make the results better."
+                return hint, NextStep("Do not wait for it", controller.rest_network)
             return "This takes a moment. You can look around meanwhile.", None
         return (controller.hint, controller.next_step) if controller.hint else self.steps.current.guidance
 
