@@ -3,6 +3,22 @@ strict: true
 validation:
   omitted_files: warn
   anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
 nav:
   - index.md
   - install.md
@@ -12,22 +28,26 @@ nav:
       - tutorial-z-stack.md
       - tutorial-video.md
   - Manual:
+      - images.md
       - window.md
-      - detectors.md
       - search.md
       - regions.md
       - z-stacks.md
       - tracks.md
       - counting.md
-      - images.md
       - formats.md
+      - detectors.md
       - projects.md
+  - Help:
+      - troubleshooting.md
+      - glossary.md
+      - limits.md
   - Reference:
       - command-line.md
       - api.md
+      - reference.md
       - method.md
       - performance.md
-      - limits.md
   - Contributing:
       - architecture.md
       - own-detector.md
