@@ -1,11 +1,12 @@
 """How often the intervals of counts hold the truth, and what an audit costs.
 
-python benchmarks/intervals.py record FOLDER OUT    (FOLDER holds data sets; this runs the forest on each)
-python benchmarks/intervals.py measure OUT          (this takes seconds, and needs no images)
+python benchmarks/intervals.py record FOLDER SEEDS OUT    (runs the forest on each data set in FOLDER)
+python benchmarks/intervals.py measure OUT                (this takes seconds, and needs no images)
 """
 
 import json
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,15 @@ AUDITS = 200
 WITHIN = 0.1
 
 
-def record(data, out):
+def record(data, seed, out):
     """Each frame's truth and description, and at each stop its candidates and the held-out scores."""
     frames = spread(list(data.truth), MOST_FRAMES)
     label = data.labels[0]
     stops = {}
-    with data.project(detector="hough", ordered=False) as project:
-        checked = []
+    with data.project(detector="hough", ordered=False, seed=seed) as project:
+        # A user begins wherever they happen to be.
+        checked = [int(np.random.default_rng(seed).choice(frames))]
+        correct(project, checked[0], data.truth[checked[0]])
         while len(checked) < max(STOPS):
             checked.append(project.next_frame([each for each in data.truth if each not in frames]))
             correct(project, checked[-1], data.truth[checked[-1]])
@@ -54,7 +57,9 @@ def record(data, out):
                 }
         looks = [appearance.describe(np.atleast_3d(project.image(frame))).tolist() for frame in frames]
     truth = [Truth.of(data.truth[frame], label).objects.tolist() for frame in frames]
-    (out / f"{data.name}.json").write_text(json.dumps({"truth": truth, "looks": looks, "stops": stops}))
+    (out / f"{data.name}.{seed}.json").write_text(
+        json.dumps({"truth": truth, "looks": looks, "stops": stops})
+    )
 
 
 class Recording:
@@ -129,17 +134,18 @@ class Recording:
         return done * STUDY.look_s + STUDY.draw_s * counts[:done].sum()
 
 
-def before_any_audit(recordings):
-    row("set", "frames", "checked", "true", "estimate", "error", "half width", "covers", "unfamiliar")
-    for name, recorded in recordings.items():
-        for stop in recorded["stops"]:
-            recording = Recording(recorded, stop)
-            estimator = recording.estimator()
-            total = estimator.total()
-            true = recording.true.sum()
-            cells = f"{total:.0f}", f"{total.value / true - 1:+.1%}", f"{total.above / total.value:.1%}"
-            covers = bool(total.low <= true <= total.high)
-            row(name, len(recording.true), stop, int(true), *cells, covers, estimator.is_unfamiliar.sum())
+def before_any_audit(runs):
+    row("set", "checked", "runs that cover", "median error", "median half width")
+    for name, recordings in runs.items():
+        true = sum(map(len, recordings[0]["truth"]))
+        for stop in STOPS:
+            totals = [
+                Recording(each, stop).estimator().total() for each in recordings if str(stop) in each["stops"]
+            ]
+            covering = sum(total.low <= true <= total.high for total in totals)
+            error = np.median([total.value / true - 1 for total in totals])
+            half_width = np.median([total.above / total.value for total in totals])
+            row(name, stop, f"{covering} of {len(totals)}", f"{error:+.1%}", f"{half_width:.1%}")
 
 
 def audits(recordings):
@@ -184,9 +190,12 @@ if __name__ == "__main__":
     if sys.argv[1] == "record":
         out.mkdir(exist_ok=True)
         for about in sorted(Path(sys.argv[2]).glob("*/dataset.json")):
-            record(DataSet(about.parent), out)
+            for seed in range(int(sys.argv[3])):
+                record(DataSet(about.parent), seed, out)
     else:
-        recordings = {path.stem: json.loads(path.read_text()) for path in sorted(out.glob("*.json"))}
-        before_any_audit(recordings)
-        audits(recordings)
+        runs = defaultdict(list)
+        for path in sorted(out.glob("*.json")):
+            runs[path.name.split(".")[0]].append(json.loads(path.read_text()))
+        before_any_audit(runs)
+        audits({name: recordings[0] for name, recordings in runs.items()})
         plates()

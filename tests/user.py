@@ -43,6 +43,10 @@ class User:
     def opener(self):
         return self.panel.dock.opener
 
+    @property
+    def painting(self):
+        return self._canvas._scene_canvas.events.draw
+
     def wait(self, condition):
         for _ in range(PATIENCE_MS // 10):
             if condition():

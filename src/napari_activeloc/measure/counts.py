@@ -64,10 +64,12 @@ class Counts:
 
     @property
     def regions(self) -> list[np.ndarray]:
+        """The (x, y) polygons of `set_regions`."""
         return [np.array(outline, float) for outline in self._store.annotations.note("regions") or []]
 
     @property
     def counting_area(self) -> WorkingArea:
+        """The same regions as one area."""
         return WorkingArea(tuple(tuple(map(tuple, region.tolist())) for region in self.regions))
 
     def set_regions(self, outlines: Iterable[ArrayLike]) -> None:
@@ -93,6 +95,7 @@ class Counts:
         return Index(mitotic or labels[:1], labels) if len(labels) > 1 else None
 
     def set_index(self, part: Sequence[str], whole: Sequence[str]) -> None:
+        """Let the index be the classes in `part` over those in `whole`."""
         sides = [[side] if isinstance(side, str) else dict.fromkeys(side) for side in (part, whole)]
         ids = [[self._store.object_class(label).id for label in side] for side in sides]
         self._set_note("index", ids, "set the index")
@@ -109,6 +112,7 @@ class Counts:
 
     @property
     def repeats(self) -> Repeats:
+        """What the tests take as independent repeats."""
         return "plates" if self._store.annotations.note("repeats") == "plates" else "wells"
 
     def set_control(self, condition: str | None, repeats: Repeats | None = None) -> None:
@@ -169,6 +173,7 @@ class Counts:
         )
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:
+        """Write `table` as CSV."""
         write_counts(path, self.table(progress))
 
     def validate(self, progress: Progress = silent) -> dict[str, Validation]:

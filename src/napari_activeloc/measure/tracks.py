@@ -135,6 +135,7 @@ class Tracks(TrackEditor):
         progress: Progress = silent,
         wait: bool = True,
     ) -> None:
+        """Write `events` as CSV."""
         rows = ([getattr(event, name) for name in COLUMNS] for event in self.events(label, progress, wait))
         write_table(path, COLUMNS, rows)
 

@@ -162,6 +162,7 @@ class Project:
 
     @property
     def path(self) -> Path:
+        """The project file."""
         return self._store.database.path
 
     @property
@@ -186,6 +187,7 @@ class Project:
 
     @property
     def settings(self) -> Settings:
+        """`configure` changes them."""
         return self._store.settings
 
     def configure(self, **settings: Any) -> None:
@@ -205,6 +207,7 @@ class Project:
         return self._tracker.numbered(int(frame), work.boxes)
 
     def rejected(self, frame: int) -> list[Box]:
+        """The boxes that the user has said are no objects."""
         return list(self._store.work(frame, imported=False).rejected)
 
     def state(self, frame: int, label: str | None = None) -> Literal["unseen", "draft", "checked"]:
@@ -261,6 +264,7 @@ class Project:
         return self._numbered(self._store.history.undo())
 
     def redo(self) -> Change | None:
+        """Returns what was done again, or None if there was nothing."""
         return self._numbered(self._store.history.redo())
 
     def last_change(self) -> Change | None:
@@ -433,6 +437,7 @@ class Project:
         return self._frame_selector.estimate_effort(sample, wait, progress)
 
     def models(self, wait: bool = True, progress: Progress = silent) -> ModelSet:
+        """The trained models of all classes, as `evaluate` and batch runs take them."""
         manager = self._model_manager
         snapshot = manager.final_snapshot(progress) if wait else manager.snapshot(progress, wait=False)
         return snapshot.require_model().models
@@ -498,6 +503,7 @@ class Project:
         return find_hotspot(self._store, self._predictions, frame, label, area_mm2, wait, progress)
 
     def predicted_frames(self) -> list[int]:
+        """Those that have stored predictions, be they current or not."""
         return self._store.frame_index.numbers(self._store.scan_cache.predicted_frames())
 
     def outdated_frames(self) -> list[int]:

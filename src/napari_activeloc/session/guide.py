@@ -70,7 +70,9 @@ class Guide:
         has_wells = project.frames.place(0).well != project.frames.place(len(project) - 1).well
         if len(sequence) == 1 or has_wells:
             return "counts"
-        return "events" if any(map(project.tracks.divides, project.classes.names)) else "tracks"
+        if not any(map(project.tracks.divides, project.classes.names)):
+            return "tracks"
+        return "events" if project.counts.index is None else "counts"
 
     def _ask_whether_rare(self) -> None:
         label = self._controller.state.label

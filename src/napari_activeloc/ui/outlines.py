@@ -29,6 +29,7 @@ class Outlines:
         self.shown: Sequence[StyledBox] = []
         self._screen_width = screen_width
         self._width = 0.0
+        layer._max_vectors_thumbnail = 16  # or its thumbnail would take half the time of each change
         self._clear()
 
     def show(self, boxes: Sequence[StyledBox], magnification: float) -> None:

@@ -94,13 +94,12 @@ class AnnotatePage(ProjectPage):
         self.regions = RegionPanel(controller)
         self.detect = button(
             "Detect in the remaining frames",
-            controller.guide.finish,
+            self._detect,
             "Its boxes are marked as predicted, and can be counted and exported.",
         )
         self.more = folded(
             "More",
             row(self.dots, self.confidence),
-            self.areas,
             self.costs,
             self.scores,
             self.automatic,
@@ -121,7 +120,7 @@ class AnnotatePage(ProjectPage):
             self.detector_status,
             self.remedies,
             self.comparison,
-            self.detect,
+            row(self.detect, self.areas),
             self.more,
         )
         for signal in (self._frames.changed, self._frames.learned, self._state.boxes_changed):
@@ -163,6 +162,13 @@ class AnnotatePage(ProjectPage):
         self.automatic.setChecked(state.label not in by_hand)
         for control in (self.automatic, self.confidence, self.detect):
             control.setEnabled(bool(self._frames.calibrations))
+
+    def _detect(self) -> None:
+        """A slide's densest area is found on this page, so it stays in view."""
+        if self._state.is_large:
+            self._controller.predict()
+        else:
+            self._controller.guide.finish()
 
     def _describe_frame(self, frame: int) -> str:
         place = f"Frame {frame_number(frame)} of {len(self._project)}"

@@ -37,7 +37,11 @@ class SettingsPage(ProjectPage):
         start_from = button(
             "Start from a model…", self._start_from, "Begin from another project, or from a saved model."
         )
-        learn_afresh = button("Learn afresh", partial(controller.replace_models, "Learning", project.retrain))
+        learn_afresh = button(
+            "Learn afresh",
+            partial(controller.replace_models, "Learning", project.retrain),
+            "Train from nothing, on all your work.",
+        )
         self.lay_out(
             self.method, self.compare, self.comparison, self.part_model, row(start_from, learn_afresh)
         )
