@@ -53,6 +53,7 @@ with tempfile.TemporaryDirectory() as scratch:
     user.viewer.window.resize(1366, 740)
     user.viewer.open_sample("napari-activeloc", "synthetic")
     user.wait(lambda: user.opener.chosen)
+    user.opener.change_settings(detector="hough")  # the same pictures, sooner
     user.opener.use_new_file(Path(scratch) / "cells.activeloc")
     user.panel.start_page.classes.setText(f"{MITOTIC}, {INTERPHASE}")
     picture(user, "start")
@@ -62,9 +63,9 @@ with tempfile.TemporaryDirectory() as scratch:
         if checked == 4:
             picture(user, "window")
         confirm(user)
-    user.project.configure(detector="hough")  # or the audit would first wait for the network
     user.open_tab(user.panel.counts)
-    user.push(user.panel.counts.audit)
+    user.take_next_step("Count the other frames")
+    user.take_next_step("Check until")
     user.settle()
     for _ in range(3):
         correct(user)

@@ -169,7 +169,7 @@ def test_the_targets_of_a_mosaic_lie_on_its_objects(upright):
     network = replace(training.untrained_network(path, [lesson], 0), upright=upright)
     rng = np.random.default_rng(0)
     image = training_image.TrainingImage.load(lesson, network, False, rng)
-    sampler = mosaics.MosaicSampler(network, [image], np.ones(1), 112, rng)  # room for one crop
+    sampler = mosaics.MosaicSampler(network, [image], np.ones(1), 96, rng)  # room for one crop
     overlaps = []
     for _ in range(40):
         pixels, wanted = sampler.sample(rng)
@@ -178,7 +178,7 @@ def test_the_targets_of_a_mosaic_lie_on_its_objects(upright):
             edges = wanted[row, column, targets.EDGES :] + np.tile([column + 0.5, row + 0.5], 2)
             ys, xs = np.nonzero(pixels[..., 0] > pixels.max() / 2)
             seen = as_edges([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
-            overlaps.append(iou(as_edges(edges * network.levels.stride).clip(0, 112), seen)[0, 0])
+            overlaps.append(iou(as_edges(edges * network.levels.stride).clip(0, 96), seen)[0, 0])
     assert len(overlaps) > 10
     assert min(overlaps) > 0.85
 

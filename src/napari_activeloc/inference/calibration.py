@@ -24,9 +24,9 @@ _ANSWERS_PER_FRAME = 10
 """A detector changes about as much with this many answered drafts as with one checked frame. A guess."""
 _FLOOD = 4
 """A frame is a flood when its wrong candidates that score over a half outnumber its objects by this."""
-_TRUST_IN_SCORES = 12
-"""The weight of the prior that a score is a probability already. With a few dozen objects, a weak prior let
-the threshold swing with every frame: over seven runs on H&E tissue, 1 left 0.04 more work than 8 or 20."""
+_MOST_TRUST = 12
+"""The weight of the prior that a score is a probability already. It grows by 1 with each checked frame, as a
+detector matures. Over seven runs of 16 frames on H&E tissue, a weight of 1 left 0.04 more work."""
 _LEAST_DOUBT = 0.02
 """Even a frame of certain candidates may hide an object."""
 
@@ -164,9 +164,11 @@ class LogisticScores(NamedTuple):
         sign = np.repeat([1, -1], [len(objects), len(wrong)])
         weights = np.concatenate([object_weights, wrong_weights])
 
+        trust = np.clip(sum(each.complete for each in held_out), 1, _MOST_TRUST)
+
         def loss(parameters: np.ndarray) -> float:
             slope, offset = parameters
-            pull_toward_own_scores = _TRUST_IN_SCORES * ((slope - 1) ** 2 + offset**2)
+            pull_toward_own_scores = trust * ((slope - 1) ** 2 + offset**2)
             return weights @ np.logaddexp(0, -sign * (slope * odds + offset)) + pull_toward_own_scores
 
         return cls(*minimize(loss, [1.0, 0.0], bounds=[(0.2, None), (None, None)]).x.tolist())
