@@ -4,6 +4,7 @@ xvfb-run python benchmarks/endurance.py gestures MINUTES [SEED]
 python benchmarks/endurance.py kills COUNT
 """
 
+import faulthandler
 import os
 import random
 import shutil
@@ -119,6 +120,7 @@ def gestures(folder, minutes, seed=0):
     import napari
     from user import User
 
+    faulthandler.enable()
     errors = []
     sys.excepthook = lambda *error: errors.append(error[1])
     user = User(napari.Viewer())

@@ -96,10 +96,10 @@ def main(folder, screenshots):
     user.settle()
     for box in sample.boxes((0, 0, 1024, 768))[:3]:
         user.wait(lambda: user.state.has_proposals)
-        started = time.process_time()
+        started = time.perf_counter()
         user.drag(*np.add(box.edges, VIEW[0]))
     user.wait(lambda: user.state.proposals)
-    row("first proposals", f"{time.process_time() - started:.1f} CPU s", f"{peak_gb():.2f} GB")
+    row("first proposals", f"{time.perf_counter() - started:.1f} s", f"{peak_gb():.2f} GB")
     user.press("X")
     user.confirm()
     user.controller.show_review(None)

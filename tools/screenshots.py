@@ -20,6 +20,7 @@ TRUTH = synthetic_timelapse().boxes
 def picture(user, name):
     user.panel.saved_in.setText("Saved in cells.activeloc")
     user.panel.start_page.saved_in.setText("Your work will be saved as you go, in:\ncells.activeloc")
+    user.panel.start_page.recent.hide()
     user.pause(300)
     user.viewer.window.screenshot(ROOT / "docs" / "images" / f"{name}.png", flash=False)
 

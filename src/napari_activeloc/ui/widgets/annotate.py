@@ -172,7 +172,8 @@ class AnnotatePage(ProjectPage):
 
     def _describe_frame(self, frame: int) -> str:
         place = f"Frame {frame_number(frame)} of {len(self._project)}"
-        return place if self._project.settings.hide_names else f"{place}: {self._project.name(frame)}"
+        has_own_name = self._project.frames.shape is None and not self._project.settings.hide_names
+        return f"{place}: {self._project.name(frame)}" if has_own_name else place
 
     def _on_dragged(self, threshold: float) -> None:
         self._dragged_threshold = threshold
