@@ -129,3 +129,10 @@ def test_frames_beside_a_checked_one_are_less_novel():
     done = np.array([10, 50, 200])
     assert [novelty(frame, range(100), done) for frame in (11, 20, 90)] == pytest.approx([0.04, 0.4, 1])
     assert novelty(11, range(11, 12), done) == 1
+
+
+def test_probabilities_add_up_to_the_count_of_a_rare_class_with_overconfident_scores():
+    frame = HeldOutScores([0.9, 0.8, 0.6], [0.9, 0.8, 0.7, 0.7, 0.6, 0.5, 0.3, 0.2, 0.2, 0.1], 0)
+    calibration = ScoreCalibration.fit([frame] * 10, "logistic", STUDY, 0.5)
+    count = calibration.probabilities(np.array(frame.objects + frame.wrong)).sum()
+    assert count == pytest.approx(3, rel=0.1)

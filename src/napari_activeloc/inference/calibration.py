@@ -25,8 +25,10 @@ _ANSWERS_PER_FRAME = 10
 _FLOOD = 4
 """A frame is a flood when its wrong candidates that score over a half outnumber its objects by this."""
 _MOST_TRUST = 12
-"""The weight of the prior that a score is a probability already. It grows by 1 with each checked frame, as a
-detector matures. Over seven runs of 16 frames on H&E tissue, a weight of 1 left 0.04 more work."""
+"""For thresholds, the greatest weight of the prior that a score is a probability already. Over seven runs of
+16 frames on H&E tissue, a weight of 1 left 0.04 more work."""
+_SLOPE_TRUST = 2
+"""For probabilities, the weight of the prior that the slope is 1."""
 _LEAST_DOUBT = 0.02
 """Even a frame of certain candidates may hide an object."""
 
@@ -93,6 +95,11 @@ def _pool(
     return np.concatenate([prior, *scores]), np.concatenate([np.ones(len(prior)), weights])
 
 
+def _checked_frames(held_out: Sequence[HeldOutScores]) -> int:
+    """At least 1."""
+    return max(1, sum(each.complete for each in held_out))
+
+
 def log_odds(scores: np.ndarray) -> np.ndarray:
     return logit(np.clip(scores, 1e-6, 1 - 1e-6))
 
@@ -155,6 +162,19 @@ class LogisticScores(NamedTuple):
 
     @classmethod
     def fit(cls, held_out: Sequence[HeldOutScores]) -> LogisticScores:
+        """For probabilities. Counts are their sums, so the prior on the offset fades: it would bias them."""
+        return cls._fit(held_out, _SLOPE_TRUST, 1 / np.sqrt(_checked_frames(held_out)))
+
+    @classmethod
+    def fit_steady(cls, held_out: Sequence[HeldOutScores]) -> LogisticScores:
+        """For thresholds, which must not swing with each rare object. A mature detector is trusted more."""
+        trust = min(_checked_frames(held_out), _MOST_TRUST)
+        return cls._fit(held_out, trust, trust)
+
+    @classmethod
+    def _fit(
+        cls, held_out: Sequence[HeldOutScores], slope_trust: float, offset_trust: float
+    ) -> LogisticScores:
         from scipy.optimize import minimize
 
         by_frame = frame_weights(held_out)
@@ -164,11 +184,9 @@ class LogisticScores(NamedTuple):
         sign = np.repeat([1, -1], [len(objects), len(wrong)])
         weights = np.concatenate([object_weights, wrong_weights])
 
-        trust = np.clip(sum(each.complete for each in held_out), 1, _MOST_TRUST)
-
         def loss(parameters: np.ndarray) -> float:
             slope, offset = parameters
-            pull_toward_own_scores = trust * ((slope - 1) ** 2 + offset**2)
+            pull_toward_own_scores = slope_trust * (slope - 1) ** 2 + offset_trust * offset**2
             return weights @ np.logaddexp(0, -sign * (slope * odds + offset)) + pull_toward_own_scores
 
         return cls(*minimize(loss, [1.0, 0.0], bounds=[(0.2, None), (None, None)]).x.tolist())

@@ -56,9 +56,10 @@ class ScoreCalibration:
         if model == "gamma":
             gamma = GammaScores.fit(held_out)
             return cls(held_out, gamma, gamma_threshold(gamma, costs), costs)
-        logistic = LogisticScores.fit(held_out)
-        threshold = fixed if model == "fixed" else logistic_threshold(logistic, costs)
-        return cls(held_out, logistic, threshold, costs)
+        threshold = (
+            fixed if model == "fixed" else logistic_threshold(LogisticScores.fit_steady(held_out), costs)
+        )
+        return cls(held_out, LogisticScores.fit(held_out), threshold, costs)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Of being an object. Weak candidates get none: objects among them count as missed."""
