@@ -131,7 +131,7 @@ def test_an_ome_zarr_image(tmp_path):
     write_ome_zarr(zarr.open_group(path := tmp_path / "cells.zarr", mode="w"), image, "tczyx")
     for images in (path, tmp_path):
         with open_frames(images, Layout(z="volume")) as frames:
-            assert frames.info(2) == (30, 20, (0.65, 0.65), 600, 4, 2)
+            assert frames.info(2) == (30, 20, (0.65, 0.65), 600, 4, 2, ())
             assert frames.channel_names == ("DAPI", "GFP")
             assert np.array_equal(frames.read(2, level=1), np.moveaxis(image[2], 0, -1)[:, ::2, ::2])
             assert len(reopen_frames(frames.source_spec(tmp_path), tmp_path)) == 3

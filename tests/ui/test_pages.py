@@ -27,6 +27,11 @@ def test_a_page_of_crops_is_answered_by_click_and_key(offline, working):
     review = user.controller.crop_review
     user.open_tab(page)
     first, second, third, *_ = review.cards
+    # Keys count only once the page has been on screen for a while, and a busy machine draws it late.
+    drawn = []
+    page.gallery.drawn_whole.connect(lambda: drawn.append(True))
+    page.gallery.update()
+    user.wait(lambda: drawn)
     user.pause(700)
     user.press("Y")
     click_crop(user, page.gallery, 2)
