@@ -48,7 +48,7 @@ def video(folder, scale):
 def boxes(folder, scale):
     size(f"{20_000 * scale:,} boxes")
     images, _ = fields(folder, range(2000 * scale))
-    row = [Box(6 * n, 2, 6 * n + 5, 9) for n in range(10)]
+    row = [Box(6 * n, 2, 6 * n + 5, 9, origin="imported") for n in range(10)]
     with Project.create(folder / "p", images) as project:
         project.import_boxes(Imported(dict.fromkeys(range(len(project)), row)), "complete")
         with timed("export"):
