@@ -27,11 +27,6 @@ def test_a_page_of_crops_is_answered_by_click_and_key(offline, working):
     review = user.controller.crop_review
     user.open_tab(page)
     first, second, third, *_ = review.cards
-    # Keys count only once the page has been on screen for a while, and a busy machine draws it late.
-    drawn = []
-    page.gallery.drawn_whole.connect(lambda: drawn.append(True))
-    page.gallery.update()
-    user.wait(lambda: drawn)
     user.pause(700)
     user.press("Y")
     click_crop(user, page.gallery, 2)
@@ -43,6 +38,12 @@ def test_a_page_of_crops_is_answered_by_click_and_key(offline, working):
     assert stored == {first[:2], third[:2]}
     assert Box(*second.box.edges) in project.rejected(second.frame)
     assert page.curve.isVisible()
+
+
+def test_the_pages_fill_the_panel_however_many_docks_were_opened_before(working):
+    layout = working.panel.layout()
+    assert not any(layout.itemAt(place).spacerItem() for place in range(layout.count()))
+    assert working.panel.steps.height() > 0.7 * working.panel.height()
 
 
 def test_counts_regions_audit_and_report(working, save_as, tmp_path):

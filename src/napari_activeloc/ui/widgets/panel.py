@@ -146,6 +146,8 @@ class Panel(QWidget):
         guidance = column(self.steps.step_bar, self.hint, self.main_button)
         layout = column(guidance, self.steps, self._tool_row, self.message, self._task_row, self._footer)
         layout.setStretchFactor(self.steps, 1)
+        # Otherwise napari adds a stretch below, which is larger for each dock that it has opened.
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         layout.setContentsMargins(4, 2, 4, 4)
         self.setLayout(layout)
         self.setMinimumWidth(_WIDTH)
