@@ -35,6 +35,20 @@ def check(project, frames):
         project.learn()
 
 
+def train_for_ever(monkeypatch):
+    """The event is set once the network trains."""
+    training = threading.Event()
+
+    def learn_for_ever(self, lessons, earlier, progress):
+        while True:
+            progress(0)
+            training.set()
+            threading.Event().wait(0.01)
+
+    replace_learning(monkeypatch, learn_for_ever)
+    return training
+
+
 def replace_learning(monkeypatch, learn):
     monkeypatch.setattr(detector_class("pretrained"), "learn", learn)
 
@@ -66,15 +80,7 @@ def test_the_network_joins_once_it_does_better_and_travels_with_the_model(auto, 
 @needs_network
 @pytest.mark.usefixtures("poor_forest")
 def test_in_the_background_it_holds_up_neither_proposals_nor_closing(auto, monkeypatch):
-    training = threading.Event()
-
-    def learn_for_ever(self, lessons, earlier, progress):
-        while True:
-            progress(0)
-            training.set()
-            threading.Event().wait(0.01)
-
-    replace_learning(monkeypatch, learn_for_ever)
+    training = train_for_ever(monkeypatch)
     auto.learn_in_background()
     check(auto, range(3))
     assert training.wait(HUNG_S)
@@ -152,15 +158,7 @@ def test_results_do_not_wait_for_the_network_if_they_are_good_or_the_user_says_s
 ):
     if is_poor:
         request.getfixturevalue("poor_forest")
-    training = threading.Event()
-
-    def learn_for_ever(self, lessons, earlier, progress):
-        while True:
-            progress(0)
-            training.set()
-            threading.Event().wait(0.01)
-
-    replace_learning(monkeypatch, learn_for_ever)
+    training = train_for_ever(monkeypatch)
     monkeypatch.setattr("napari_activeloc.learning.class_trainer.network_may_help", lambda forest: True)
     auto.learn_in_background()
     check(auto, range(3))
