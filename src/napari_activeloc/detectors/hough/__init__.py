@@ -7,7 +7,7 @@ Detection (`model`) has four stages:
 2. Two small networks (`verifier`, `mlp`) read each box (`descriptors`), rescore it and move its edges.
 3. Where objects are rare and the networks often wrong, the best boxes are compared with the look-alikes in
    their image (`texture`, `common.reranker`).
-4. A logistic regression joins those opinions and the overlaps into a probability (`scoring`, `logistic`).
+4. A logistic regression joins those opinions and the overlaps into a probability (`scoring`).
 
 Learning (`training`) first runs the model on each new frame, to find its mistakes (`mining`). Then the trees
 grow on new patches (`patches`, `splitting`), and the networks train on remembered crops (`examples`,
