@@ -33,7 +33,7 @@ def video(folder, scale):
     size(f"{6 * scale} minutes")
     with av.open(str(path := folder / "video.mp4"), "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "ultrafast"})
-        stream.width, stream.height = 160, 120
+        stream.codec_context.width, stream.codec_context.height = 160, 120
         for number in range(9000 * scale):
             pixels = np.full((180, 160), number % 200, np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="yuv420p")))

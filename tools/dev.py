@@ -13,8 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-VENV = ROOT / ".venv"
-SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 EXTRAS = {
     "demo": "app",
     "test": "app,cluster,vendors,test,docs",
@@ -54,60 +53,65 @@ def install_system_packages() -> None:
     run(*apt, *install)
 
 
-def cpu_torch_options() -> list[str] | None:
+def cpu_torch_options(python: Path) -> list[str] | None:
     """pip's options for a build of torch without CUDA: from its usual sources, or else PyTorch's index."""
     for options in ([], ["--index-url", TORCH_CPU_INDEX, "--retries", "0", "--timeout", "10"]):
-        listing = [SCRIPTS / "python", "-m", "pip", "index", "versions", "torch", *options]
+        listing = [python, "-m", "pip", "index", "versions", "torch", *options]
         versions = subprocess.run(listing, capture_output=True, text=True).stdout
         if CPU_TORCH in versions:
             return options
     return None
 
 
-def install_torch() -> bool:
+def install_torch(python: Path) -> bool:
     """On Linux, where PyPI's own torch would bring gigabytes of CUDA. Returns whether it was installed."""
     if sys.platform != "linux":
         return False  # it is a base dependency wherever there is a build
-    options = cpu_torch_options()
+    options = cpu_torch_options(python)
     if options is None:
         print(
             "No CPU build of torch can be reached, so the forest will work without the network.", flush=True
         )
         return False
-    run(SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--no-deps", f"torch=={CPU_TORCH}", *options)
+    run(python, "-m", "pip", "install", "--quiet", "--no-deps", f"torch=={CPU_TORCH}", *options)
     return True
 
 
-def install_plugin(extras: str) -> None:
-    if not SCRIPTS.exists():
-        venv.create(VENV, with_pip=True)
+def install_plugin(folder: Path, extras: str, with_torch: bool) -> None:
+    python = folder / SCRIPTS / "python"
+    if not python.parent.exists():
+        venv.create(folder, with_pip=True)
     declared = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "napari.yaml"))
-    marks = [VENV / f"has-{extra}-{hashlib.sha256(declared).hexdigest()[:12]}" for extra in extras.split(",")]
+    digest = hashlib.sha256(declared).hexdigest()[:12]
+    marks = [folder / f"has-{extra}-{digest}" for extra in extras.split(",")]
     if not all(mark.exists() for mark in marks):
-        print(f"Installing into {VENV}. The first time takes a few minutes.", flush=True)
-        if install_torch():
+        print(f"Installing into {folder}. The first time takes a few minutes.", flush=True)
+        if with_torch and install_torch(python):
             extras += ",pretrained"
-        run(SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]")
+        run(python, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]")
         for mark in marks:
             mark.touch()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--venv", default=".venv", help="the folder to install into")
+    parser.add_argument("--without-torch", action="store_true", help="on Linux, leave the network out")
     parser.add_argument("task", choices=EXTRAS)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to pytest")
     args = parser.parse_args()
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("napari-activeloc needs Python 3.11 or newer.")
     install_system_packages()
-    install_plugin(EXTRAS[args.task])
+    folder = ROOT / args.venv
+    install_plugin(folder, EXTRAS[args.task], with_torch=not args.without_torch)
     if args.task == "demo":
-        run(SCRIPTS / "activeloc", "annotate", "--sample")
+        run(folder / SCRIPTS / "activeloc", "annotate", "--sample")
     elif args.task == "test":
         screen = [] if has_display() else ["xvfb-run", "--auto-servernum", "-s", "-screen 0 1600x1000x24"]
         # The tests of one file share trained models, so they stay in one process.
         workers = ["--numprocesses", "2", "--dist", "loadfile"]
-        run(*screen, SCRIPTS / "python", "-m", "pytest", *workers, *args.arguments)
+        run(*screen, folder / SCRIPTS / "python", "-m", "pytest", *workers, *args.arguments)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last is the default, and `.ci/run` finds the other by its name.
+          python-version: |
+            3.14
+            3.11
       - run: .ci/run
 
   tests:

@@ -51,7 +51,7 @@ def write_images(folder):
     )
     with av.open(str(folder / "mirrored.mp4"), "w") as container:
         stream = container.add_stream("libx264", 7)
-        stream.width, stream.height = 64, 48
+        stream.codec_context.width, stream.codec_context.height = 64, 48
         stream.codec_context.sample_aspect_ratio = 2
         stream.set_display_rotation(0, hflip=True)
         picture = np.zeros((48, 64, 3), np.uint8)

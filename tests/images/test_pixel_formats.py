@@ -68,8 +68,8 @@ def test_an_imagej_stack_with_an_interval_is_a_movie(tmp_path):
 def write_video(path, picture, pixel_format="yuv444p", aspect=None, **display):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 7, {"qp": "0"})
-        stream.height, stream.width = picture.shape[:2]
-        stream.pix_fmt = pixel_format
+        stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
+        stream.codec_context.pix_fmt = pixel_format
         if aspect:
             stream.codec_context.sample_aspect_ratio = aspect
         if display:

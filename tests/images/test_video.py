@@ -22,10 +22,11 @@ def number_in(pixels):
 
 def write(path, times, codec="libx264", rotation=0):
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = "Zellen"
         stream = container.add_stream(
             codec, 25, {"g": "12", "bf": "2", "sc_threshold": "1000000000" if codec != "libx264" else "0"}
         )
-        stream.width, stream.height = 64, 48
+        stream.codec_context.width, stream.codec_context.height = 64, 48
         if rotation:
             stream.set_display_rotation(rotation)
         for number, time in enumerate(times):
@@ -60,3 +61,11 @@ def test_a_phones_rotation_is_applied(tmp_path):
     with open_frames(write(tmp_path / "phone.mp4", range(9), rotation=90)) as frames:
         assert frames.info(5)[:2] == (48, 64)
         assert number_in(np.rot90(frames.read(5), -1)) == 5
+
+
+def test_a_title_in_a_windows_code_page_does_not_keep_a_video_from_opening(tmp_path):
+    path = write(tmp_path / "camera.avi", range(9), "mpeg4")
+    assert b"Zellen" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Zellen", "Größen".encode("cp1252")))
+    with open_frames(path) as frames:
+        assert number_in(frames.read(5)) == 5

@@ -142,11 +142,10 @@ class TiffSeries(PixelSource):
             return np.asarray(self._tiles_of(level, number, page)[window])
 
     def _tiles_of(self, level: int, number: int, page: Any) -> Any:
-        """The page as a Zarr array, which decodes only the tiles or strips that are asked for."""
-        import zarr
+        from napari_activeloc.images.tiff_tiles import tiles_of  # zarr is slow to import
 
         if level not in self._tiles or self._tiles[level][0] != number:
-            self._tiles[level] = number, zarr.open_array(page.aszarr(), mode="r")
+            self._tiles[level] = number, tiles_of(page)
         return self._tiles[level][1]
 
 

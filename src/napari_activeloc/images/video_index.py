@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import av
 from av.container import InputContainer
@@ -21,6 +21,8 @@ from napari_activeloc.images.limits import check_frame_count
 
 # FFmpeg goes by content, and would follow a playlist named like a video to other files and hosts.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,gif"
+_ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+"""PyAV 18, the last for Python 3.11, otherwise refuses a title that is not UTF-8. Later ones never do."""
 _MAX_REORDERING = 32
 """No codec shows a picture further than this from where it stores it."""
 _CHECKED_FRAMES = 24
@@ -71,7 +73,7 @@ class _Packet(NamedTuple):
 
 def open_video(path: Path) -> tuple[InputContainer, av.VideoStream]:
     try:
-        container = av.open(str(path), options={"format_whitelist": _CONTAINERS}, metadata_errors="replace")
+        container = av.open(str(path), options={"format_whitelist": _CONTAINERS}, **_ANY_TITLE)
     except (ValueError, EOFError) as error:
         raise ActiveLocError("It is cut short, or is not a video.") from error
     for stream in container.streams.video:

@@ -76,8 +76,8 @@ def _write_movie(
         raise ActiveLocError("This frame is not part of a time series. Save it as a .png.")
     with av.open(str(path), "w") as container:
         stream = container.add_stream("h264", _FRAMES_PER_SECOND)
-        stream.width, stream.height = size
-        stream.pix_fmt = "yuv420p"
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.pix_fmt = "yuv420p"
         for done, frame in enumerate(sequence):
             stage = step_of(progress, done, len(sequence))
             stage(0)
