@@ -88,9 +88,8 @@ class ArraySource(PixelSource):
 class LoneArray(SourceSet):
     """The set of one array, which belongs to the caller."""
 
-    def __init__(self, source: ArraySource, format_1: bool) -> None:
+    def __init__(self, source: ArraySource) -> None:
         self._source = source
-        self.format_1 = format_1
         self.root = None
         self.names = [""]
         self.headers = [source.header]

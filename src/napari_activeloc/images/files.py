@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.images.base import PassedOver
-from napari_activeloc.images.readers import explaining_errors, open_file, printable
+from napari_activeloc.images.readers import explaining_errors, printable
 from napari_activeloc.images.source import PixelSource, SourceSet, StagePosition
-from napari_activeloc.images.source_spec import SourceKind, Stamp, Survey
+from napari_activeloc.images.source_spec import SourceKind, Stamp
 from napari_activeloc.images.survey import Surveyor, stamp_of
 
 _OPEN_FILES = 4
@@ -53,16 +53,15 @@ class FileSet(SourceSet):
 
     root: Path
 
-    def __init__(self, selection: FileSelection, earlier: Survey, format_1: bool, progress: Progress) -> None:
+    def __init__(self, selection: FileSelection, surveyor: Surveyor, progress: Progress) -> None:
         self.selection = selection
         self.root = selection.root
         self.passed_over = selection.passed_over
         self.keeps_order = selection.kind == "list"
-        self.format_1 = format_1
+        self._readers = surveyor.readers
         is_lone = selection.kind == "file"
         self._prefix = str(self.root) + ("" if is_lone else os.sep)
         self._slots = [_Slot() for _ in range(_OPEN_FILES)]
-        surveyor = Surveyor(self.root, is_lone, earlier, format_1)
         self.names = surveyor.run(selection.names, progress)
         self.survey = surveyor.survey
         stacks = self.survey.stacks
@@ -97,9 +96,7 @@ class FileSet(SourceSet):
             if slot.source is None or slot.holds != (number, stamp):
                 slot.empty()
                 stack = self.survey.stacks.get(name) if self.survey.stamps.get(name) == stamp else None
-                slot.source, _ = open_file(
-                    self.root / name, stack.video if stack else None, self.format_1, silent
-                )
+                slot.source, _ = self._readers.open(self.root / name, stack.video if stack else None, silent)
                 slot.holds = number, stamp
             try:
                 yield slot.source

@@ -24,12 +24,11 @@ VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv"),
     *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".gif"),
 )
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".avif", ".jp2", ".pgm", ".ppm")
-_STACK_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
-TIFF_SUFFIXES = (*_STACK_SUFFIXES, ".svs", ".ndpi", ".scn", ".bif", ".qptiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".avif", ".jp2", ".pgm", ".ppm")
+STACK_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
+TIFF_SUFFIXES = (*STACK_SUFFIXES, ".svs", ".ndpi", ".scn", ".bif", ".qptiff")
 VENDOR_SUFFIXES = (".nd2", ".czi", ".lif")
-IMAGE_SUFFIXES = (*_PICTURE_SUFFIXES, ".apng", *TIFF_SUFFIXES, *VENDOR_SUFFIXES, ".zarr")
-_FORMAT_1_SUFFIXES = (*_PICTURE_SUFFIXES, *_STACK_SUFFIXES, *VIDEO_SUFFIXES)
+IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, ".apng", *TIFF_SUFFIXES, *VENDOR_SUFFIXES, ".zarr")
 _NUMBER = re.compile(r"(\d+)")
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
@@ -51,12 +50,13 @@ def holds_image(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(path) or is_zarr(path)  # noqa: PTH113  # Path.is_file raises where access is denied
 
 
-def scan_folder(folder: Path, earlier: Sequence[str] = (), format_1: bool = False) -> FolderListing:
+def scan_folder(
+    folder: Path, earlier: Sequence[str] = (), suffixes: tuple[str, ...] = IMAGE_SUFFIXES + VIDEO_SUFFIXES
+) -> FolderListing:
     """Images are in natural order, a folder's own files before its subfolders'.
 
     `earlier` is the images of the last scan, which saves sorting what has not changed.
     """
-    suffixes = _FORMAT_1_SUFFIXES if format_1 else IMAGE_SUFFIXES + VIDEO_SUFFIXES
     images: list[str] = []
     others: list[str] = []
     waiting = [""]

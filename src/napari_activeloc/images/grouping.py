@@ -52,31 +52,29 @@ class Grouping(NamedTuple):
 
     groups: list[FileGroup]
     name_parts: list[NamePart]
+    has_named_times: bool = False
+    """Whether the names make some files the times of one field."""
 
 
 def group_files(sources: SourceSet, layout: Layout) -> Grouping:
-    """Format 1 joined no files, kept their order, and knew only folders as sequences."""
     if sources.lone:
         name = sources.title(0) if sources.root else ""
         return Grouping([FileGroup([[0]], 0, read_names([name], join=False).files[0])], [])
     is_ordered = bool(layout.ordered)
-    files, parts = read_names(sources.names, layout.names, is_ordered, join=not sources.format_1)
-    if sources.format_1:
-        groups = [FileGroup([[number]], number, file) for number, file in enumerate(files)]
-        if is_ordered:
-            folders = _folders_apart([name.rpartition("/")[0] for name in sources.names])
-            for group, folder in zip(groups, folders, strict=True):
-                group.run = folder
-    else:
+    files, parts = read_names(sources.names, layout.names, is_ordered)
+    groups = _join(files, sources.headers, layout.axes)
+    if layout.names is None and not _fit_together(groups, sources):
+        logger.info("The files are named like channels or planes, but do not fit together.")
+        files, parts = read_names(sources.names, None, is_ordered, join=False)
         groups = _join(files, sources.headers, layout.axes)
-        if layout.names is None and not _fit_together(groups, sources):
-            logger.info("The files are named like channels or planes, but do not fit together.")
-            files, parts = read_names(sources.names, None, is_ordered, join=False)
-            groups = _join(files, sources.headers, layout.axes)
-        _assign_runs(groups, layout)
-        groups = _in_frame_order(groups, sources.keeps_order, is_ordered)
-    _assign_times(groups)
-    return Grouping(groups, parts)
+    _assign_runs(groups, layout)
+    groups = _in_frame_order(groups, sources.keeps_order, is_ordered)
+    assign_times(groups)
+    return Grouping(groups, parts, any(len(run) > 1 and _is_timed(run[0]) for run in _runs(groups)))
+
+
+def _is_timed(group: FileGroup) -> bool:
+    return group.named.time is not None and group.named.time_is_tagged
 
 
 def _join(files: Sequence[NamedFile], headers: Sequence[Header | None], axes: str | None) -> list[FileGroup]:
@@ -158,7 +156,7 @@ def _fit_together(groups: Sequence[FileGroup], sources: SourceSet) -> bool:
     return not joined
 
 
-def _folders_apart(folders: list[str]) -> list[str]:
+def folders_apart(folders: list[str]) -> list[str]:
     """Each folder is a sequence, unless each holds one picture: then they are one together."""
     return [""] * len(folders) if len(set(folders)) == len(folders) else folders
 
@@ -166,14 +164,14 @@ def _folders_apart(folders: list[str]) -> list[str]:
 def _assign_runs(groups: Sequence[FileGroup], layout: Layout) -> None:
     if layout.ordered is False:
         return
-    timed = [group for group in groups if group.named.time and group.named.time_is_tagged]
+    timed = [group for group in groups if _is_timed(group)]
     if layout.ordered or layout.names or _are_time_lapses(timed):
         for group in timed:
             group.run = group.named.field, group.named.z is None
     if layout.ordered:
         others = [group for group in groups if group.run is None]
         for group, folder in zip(
-            others, _folders_apart([group.named.folder for group in others]), strict=True
+            others, folders_apart([group.named.folder for group in others]), strict=True
         ):
             group.run = folder, group.named.plate, group.named.well, group.named.site
 
@@ -218,7 +216,7 @@ def _runs(groups: Sequence[FileGroup]) -> list[list[FileGroup]]:
     return [list(members) for run, members in groupby(groups, lambda group: group.run) if run is not None]
 
 
-def _assign_times(groups: Sequence[FileGroup]) -> None:
+def assign_times(groups: Sequence[FileGroup]) -> None:
     """From the numbers in the names, so that a missing file leaves a gap and shifts nothing."""
     timed = []
     for run in _runs(groups):

@@ -15,16 +15,15 @@ from napari_activeloc.images.arrays import ArraySource, Channels, LoneArray, is_
 from napari_activeloc.images.base import Frames, PassedOver
 from napari_activeloc.images.description import describe_missing_channels, describe_passed_over
 from napari_activeloc.images.files import FileSelection, FileSet
-from napari_activeloc.images.folder_listing import VENDOR_SUFFIXES, holds_image, is_zarr, scan_folder
+from napari_activeloc.images.folder_listing import holds_image, is_zarr, scan_folder
+from napari_activeloc.images.format_1 import Format1Rules
 from napari_activeloc.images.layers import is_layer, layout_of_layer
 from napari_activeloc.images.layout import Layout, describe_shape
 from napari_activeloc.images.limits import check_frame_count
 from napari_activeloc.images.readers import printable
-from napari_activeloc.images.side_files import split_side_files, unknown_formats
+from napari_activeloc.images.reading_rules import ReadingRules
 from napari_activeloc.images.source import SourceSet
-from napari_activeloc.images.source_frames import SourceFrames
 from napari_activeloc.images.source_spec import SourceKind, SourceSpec, Survey, absolute
-from napari_activeloc.images.vendors import install_hint
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ def open_frames(images: Any, layout: Layout | None = None, progress: Progress = 
     No pixels are read. `progress` follows the indexing of stacks and videos.
     """
     layout = layout_of_layer(images, layout) if is_layer(images) else layout or Layout()
-    frames = SourceFrames(_open_sources(images, layout, None, progress), layout)
+    frames = _rules(None).frames(_open_sources(images, layout, None, progress), layout)
     logger.info("Opened %d frames from %s.", len(frames), frames.root or "an array")
     if frames.passed_over:
         logger.warning("%s", describe_passed_over(frames.passed_over))
@@ -52,7 +51,7 @@ def reopen_frames(source_spec: Any, base: Path, images: Any = None, progress: Pr
                 f"This project was made from an array of {describe_shape(spec.shape)}, not from files."
             )
         images = spec.locate(Path(base))
-    frames = SourceFrames(_open_sources(images, spec.layout, spec, progress), spec.layout)
+    frames = _rules(spec).frames(_open_sources(images, spec.layout, spec, progress), spec.layout)
     _report_missing_channels(frames)
     return frames
 
@@ -62,15 +61,23 @@ def _report_missing_channels(frames: Frames) -> None:
         logger.warning("%s", describe_missing_channels(frames.missing_channels))
 
 
-def _open_sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Progress) -> SourceSet:
+def _rules(spec: SourceSpec | None) -> ReadingRules:
+    return Format1Rules() if spec and spec.version == 1 else ReadingRules()
+
+
+def _open_files(selection: FileSelection, spec: SourceSpec | None, progress: Progress) -> FileSet:
     earlier = Survey(spec.stamps, spec.stacks) if spec else Survey({}, {})
-    format_1 = spec is not None and spec.version == 1
+    surveyor = _rules(spec).surveyor(selection.root, selection.kind == "file", earlier)
+    return FileSet(selection, surveyor, progress)
+
+
+def _open_sources(images: Any, layout: Layout, spec: SourceSpec | None, progress: Progress) -> SourceSet:
     if is_layer(images):
         images = images.data
     if isinstance(images, str | os.PathLike):
-        return FileSet(_files_at(absolute(images), spec), earlier, format_1, progress)
+        return _open_files(_files_at(absolute(images), spec), spec, progress)
     if isinstance(images, Channels) or is_array(images):
-        return LoneArray(ArraySource.of(images, layout.axes), format_1)
+        return LoneArray(ArraySource.of(images, layout.axes))
     if (
         isinstance(images, Iterable)
         and not isinstance(images, Mapping | bytes)
@@ -82,9 +89,9 @@ def _open_sources(images: Any, layout: Layout, spec: SourceSpec | None, progress
             raise ActiveLocError("The list of images is empty.")
         if all(isinstance(item, str | os.PathLike) for item in items):
             root, names = _common_root(items, spec)
-            return FileSet(_select("list", root, names, [], spec), earlier, format_1, progress)
+            return _open_files(_select("list", root, names, [], spec), spec, progress)
         if all(map(is_array, items)):
-            return LoneArray(ArraySource.of(items, layout.axes), format_1)
+            return LoneArray(ArraySource.of(items, layout.axes))
     raise ActiveLocError(
         "Images must be a folder, a file, a list of files, an array or a list of arrays, "
         f"not this {type(images).__name__}."
@@ -101,7 +108,7 @@ def _files_at(place: Path, spec: SourceSpec | None) -> FileSelection:
     file = place / Path(spec.absolute).name
     if spec.kind == "file" and holds_image(file):
         return FileSelection("file", file, [""], [""], [])
-    listing = scan_folder(place, spec.names, spec.version == 1)
+    listing = scan_folder(place, spec.names, _rules(spec).suffixes)
     if not listing.images and place == Path(spec.absolute):
         raise spec.moved_error()
     return _select("folder", place, *listing, spec)
@@ -110,18 +117,8 @@ def _files_at(place: Path, spec: SourceSpec | None) -> FileSelection:
 def _select(
     kind: SourceKind, root: Path, listed: list[str], others: Sequence[str], spec: SourceSpec | None
 ) -> FileSelection:
-    """Set aside the files that give no frames. Format 1 took every image for one."""
-    if spec and spec.version == 1:
-        names = listed
-        passed_over = unknown_formats(others)
-    else:
-        names, passed_over = split_side_files(listed, others)
-        # A file that a project has worked with keeps its frames, which then say what to install.
-        hints = {suffix: hint for suffix in VENDOR_SUFFIXES if (hint := install_hint(suffix))}
-        known = spec.stamps if spec else {}
-        unreadable = {name for name in names if name[-4:].lower() in hints and name not in known}
-        passed_over += [PassedOver(name, hints[name[-4:].lower()]) for name in sorted(unreadable)]
-        names = [name for name in names if name not in unreadable]
+    """Set aside the files that give no frames."""
+    names, passed_over = _rules(spec).split(listed, others, spec.stamps if spec else ())
     passed_over = [PassedOver(printable(name), printable(reason)) for name, reason in passed_over]
     if not names:
         advice = "For another format, open it with a napari reader plugin and use that layer."

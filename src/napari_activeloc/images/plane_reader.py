@@ -114,7 +114,7 @@ class PlaneReader:
         expected = self._sources.headers[number]
         at = {"P": address.p, "T": address.t, "Z": address.z}
         if expected is None:
-            if not self._sources.format_1 and any(source.header.size(axis) > 1 for axis in at):
+            if any(source.header.size(axis) > 1 for axis in at):
                 raise ActiveLocError(
                     "It holds several pictures, where one was expected. Open the project again or, "
                     "if it is a stack among single pictures, move it to a folder of its own."

@@ -6,40 +6,48 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_activeloc.core.errors import ActiveLocError, Cancelled, UnreadableImageError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.images import tiff
 from napari_activeloc.images.folder_listing import VENDOR_SUFFIXES, VIDEO_SUFFIXES, is_zarr
 from napari_activeloc.images.source import PixelSource
 from napari_activeloc.images.still import StillImage
+from napari_activeloc.images.tiff import SIGNATURES, Tiff
 from napari_activeloc.images.vendors import open_vendor_file
 from napari_activeloc.images.video import Video
 from napari_activeloc.images.video_index import VideoIndex, index_video
 
 
-def open_file(
-    path: Path, index: VideoIndex | None, format_1: bool, progress: Progress
-) -> tuple[PixelSource, VideoIndex | None]:
-    """The file's reader and, for a video, its index. A known `index` saves reading through the video."""
-    if not path.is_file():
-        if not is_zarr(path):
-            raise ActiveLocError("It is not a file.")
-        from napari_activeloc.images.ome_zarr import open_zarr  # zarr is slow to import
+class Readers(NamedTuple):
+    """The reader of each kind of file."""
 
-        return open_zarr(path), None
-    with path.open("rb") as file:
-        start = file.read(4)
-    if not start:
-        raise ActiveLocError("The file is empty.")
-    if start in tiff.SIGNATURES:
-        return tiff.Tiff(path, format_1), None
-    if path.suffix.lower() in VENDOR_SUFFIXES:
-        return open_vendor_file(path), None
-    if path.suffix.lower() in VIDEO_SUFFIXES:
-        index = index or index_video(path, progress)
-        return Video(path, index, format_1), index
-    return StillImage(path, format_1), None
+    tiff: type[Tiff] = Tiff
+    video: type[Video] = Video
+    still: type[StillImage] = StillImage
+
+    def open(
+        self, path: Path, index: VideoIndex | None, progress: Progress
+    ) -> tuple[PixelSource, VideoIndex | None]:
+        """The file's reader and, for a video, its index. A known `index` saves reading through the video."""
+        if not path.is_file():
+            if not is_zarr(path):
+                raise ActiveLocError("It is not a file.")
+            from napari_activeloc.images.ome_zarr import open_zarr  # zarr is slow to import
+
+            return open_zarr(path), None
+        with path.open("rb") as file:
+            start = file.read(4)
+        if not start:
+            raise ActiveLocError("The file is empty.")
+        if start in SIGNATURES:
+            return self.tiff(path), None
+        if path.suffix.lower() in VENDOR_SUFFIXES:
+            return open_vendor_file(path), None
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            index = index or index_video(path, progress)
+            return self.video(path, index), index
+        return self.still(path), None
 
 
 @contextmanager

@@ -119,8 +119,6 @@ class SourceSet(ABC):
     passed_over: Sequence[PassedOver] = ()
     keeps_order = False
     """Whether the user chose the order of the files."""
-    format_1 = False
-    """Whether they are read as in a project of format 1."""
 
     @property
     def lone(self) -> bool:

@@ -1,4 +1,4 @@
-"""The one implementation of `Frames`: sources, cut into frames by a layout."""
+"""The implementation of `Frames`: sources, cut into frames by a layout."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cache, cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ from napari_activeloc.images.base import (
     PixelFormat,
 )
 from napari_activeloc.images.files import FileSet
-from napari_activeloc.images.grouping import FileGroup, first_file, group_files
+from napari_activeloc.images.grouping import FileGroup, Grouping, first_file, group_files
 from napari_activeloc.images.layout import Layout, describe_shape, same_image_axes
 from napari_activeloc.images.limits import check_frame_count
 from napari_activeloc.images.names import NamePart
@@ -50,13 +49,15 @@ _PATCH_SIDE = 256
 class SourceFrames(Frames):
     """Frames from a set of sources: `group_files` joins them, `Numbering` counts, `PlaneReader` reads."""
 
+    spec_version = 2
+    most_hashed_pixels: float = _MOST_HASHED_PIXELS
+
     def __init__(self, sources: SourceSet, layout: Layout) -> None:
         self.sources = sources
         self._asked = layout
         with closing(sources):  # until a frame is asked for, no file is held open
-            self._groups, self._name_parts = group_files(sources, layout)
+            self._groups, self._name_parts, has_named_times = self._group_files()
         # Where time is in the names, or volumes are asked for, the pages of a plain stack are planes.
-        has_named_times = not sources.format_1 and _has_timed_run(self._groups)
         has_named_planes = any(len(group.planes) > 1 for group in self._groups)
         self._pages_are_planes = (layout.z == "volume" or has_named_times) and not has_named_planes
         self._as_asked = cache(self._with_asked_axes)
@@ -272,7 +273,7 @@ class SourceFrames(Frames):
 
     def source_spec(self, base: Path) -> dict[str, Any]:
         files = self.sources
-        version = 1 if files.format_1 else 2
+        version = self.spec_version
         if not isinstance(files, FileSet):
             layout = self._layout.model_dump(mode="json")
             return {"version": version, "kind": "array", "layout": layout, "shape": list(self.shape or ())}
@@ -290,6 +291,9 @@ class SourceFrames(Frames):
     def close(self) -> None:
         self.sources.close()
         self._reader.clear()
+
+    def _group_files(self) -> Grouping:
+        return group_files(self.sources, self._asked)
 
     @cached_property
     def _planes_by_file(self) -> dict[str, tuple[int, int]]:
@@ -384,7 +388,7 @@ class SourceFrames(Frames):
         height, width, *_ = self.pixel_format(frame)
         depth = self._depth(self._numbering.address(frame))
         planes = np.unique(np.linspace(0, depth - 1, _HASHED_PLANES).round().astype(int)).tolist()
-        if self.sources.format_1 or height * width <= _MOST_HASHED_PIXELS:
+        if height * width <= self.most_hashed_pixels:
             yield from (self.read_plane(frame, z) for z in planes)
             return
         yield np.array([depth, height, width], np.int64)
@@ -392,15 +396,3 @@ class SourceFrames(Frames):
             top = (2 * row + 1) * height // (2 * _PATCHES_A_SIDE)
             left = (2 * column + 1) * width // (2 * _PATCHES_A_SIDE)
             yield self.read_plane(frame, depth // 2, (left, top, left + _PATCH_SIDE, top + _PATCH_SIDE))
-
-
-def _has_timed_run(groups: Sequence[FileGroup]) -> bool:
-    """Whether the names make some files the times of one field."""
-    return any(
-        earlier.run is not None and earlier.run == later.run and _is_timed(earlier)
-        for earlier, later in pairwise(groups)
-    )
-
-
-def _is_timed(group: FileGroup) -> bool:
-    return group.named.time is not None and group.named.time_is_tagged

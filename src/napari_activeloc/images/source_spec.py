@@ -60,7 +60,7 @@ class SourceSpec(BaseModel):
     """Where the images are, how they are cut into frames, and what is known of their files."""
 
     version: Literal[1, 2] = 1
-    """Format 1 stored no version. Its images go on being read as they were then, so no box moves."""
+    """Format 1 stored no version. Its images go on being read as they were then: see `format_1`."""
     kind: SourceKind
     layout: Layout
     absolute: str = ""

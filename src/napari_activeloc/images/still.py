@@ -31,12 +31,12 @@ _UPRIGHT = {
 
 
 class StillImage(PixelSource):
-    """A picture that Pillow knows. An animated PNG or WebP has a time axis.
+    """A picture that Pillow knows. An animated PNG or WebP has a time axis."""
 
-    Format 1 took only the first picture of an animation, and cut JPEG 2000 and PPM colour to 8 bits.
-    """
+    animated_formats: tuple[str, ...] = ("PNG", "WEBP")
+    deep_formats: tuple[str, ...] = ("PNG", "JPEG2000", "PPM")
 
-    def __init__(self, path: Path, format_1: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
         self._animation: ImageFile.ImageFile | None = None
         self._open_files = ExitStack()
@@ -46,12 +46,9 @@ class StillImage(PixelSource):
             self._is_mirrored, self._quarter_turns = _UPRIGHT.get(orientation, (False, 0))
             size = picture.size if self._quarter_turns % 2 else picture.size[::-1]
             self._is_grey = _is_grey(picture)
-            self._deep_decoder = (
-                None if format_1 and picture.format != "PNG" else _deep_decoder(picture, path)
-            )
+            self._deep_decoder = _deep_decoder(picture, path) if picture.format in self.deep_formats else None
             self.dtype = np.dtype("uint16" if self._deep_decoder else _DEEP_GREY.get(picture.mode, "uint8"))
-            can_animate = not format_1 and picture.format in ("PNG", "WEBP")
-            count = getattr(picture, "n_frames", 1) if can_animate else 1
+            count = getattr(picture, "n_frames", 1) if picture.format in self.animated_formats else 1
         axes, shape = ("YX", size) if self._is_grey else ("YXC", (*size, 3))
         self.header = Header(axes, shape) if count == 1 else Header("T" + axes, (count, *shape))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.images.folder_listing import TIFF_SUFFIXES, VENDOR_SUFFIXES, VIDEO_SUFFIXES
-from napari_activeloc.images.readers import explaining_errors, open_file
+from napari_activeloc.images.readers import Readers, explaining_errors
 from napari_activeloc.images.source_spec import StackHeader, Stamp, Survey, relative
 
 logger = logging.getLogger(__name__)
@@ -36,25 +36,27 @@ def stamp_of(path: str) -> Stamp:
 class Surveyor:
     """Reads the headers of files that may be stacks, unless an earlier survey of them still holds."""
 
-    def __init__(self, root: Path, is_lone: bool, earlier: Survey, format_1: bool) -> None:
+    readers = Readers()
+    stack_suffixes: tuple[str, ...] = TIFF_SUFFIXES + _ANIMATION_SUFFIXES
+    """Of the files that may hold one picture or several."""
+
+    def __init__(self, root: Path, is_lone: bool, earlier: Survey) -> None:
         self._root = root
         self._is_lone = is_lone
         self._prefix = str(root) + ("" if is_lone else os.sep)
         self._earlier = earlier
-        self._format_1 = format_1
         self.survey = Survey({}, {})
         self._stacks_by_size: dict[int, list[StackHeader | None]] = defaultdict(list)
 
     def run(self, names: Sequence[str], progress: Progress) -> list[str]:
         """Fills `survey`. Returns the names without those that are read through another file."""
         suffixes = [name[name.rfind(".") :].lower() for name in names]
-        sampled = TIFF_SUFFIXES if self._format_1 else TIFF_SUFFIXES + _ANIMATION_SUFFIXES
         single_up_to = {
             suffix: self._largest_single(
                 [name for name, own in zip(names, suffixes, strict=True) if own == suffix]
             )
             for suffix, count in Counter(suffixes).items()
-            if suffix in sampled and count > _MANY_FILES and not self._format_1
+            if suffix in self.stack_suffixes and count > _MANY_FILES
         }
         kept = []
         companions: set[str] = set()
@@ -62,7 +64,7 @@ class Surveyor:
             if name in companions:
                 continue
             kept.append(name)
-            if self._is_lone or suffix in sampled or suffix in _ALWAYS_OPENED:
+            if self._is_lone or suffix in self.stack_suffixes or suffix in _ALWAYS_OPENED:
                 if done % 1000 == 0:
                     progress(done / len(names))
                 stack = self._stack_of(name, single_up_to.get(suffix), progress, done, len(names))
@@ -71,7 +73,7 @@ class Surveyor:
                     companions.update(stack.companions)
         return kept
 
-    def _largest_single(self, names: list[str]) -> float:
+    def _largest_single(self, names: list[str]) -> float | None:
         """The size in bytes up to which a file is taken for a single picture. 0 if a sample holds a stack."""
         # An odd step does not keep meeting the same channel of every field.
         step = (len(names) // _SAMPLED_FILES) | 1
@@ -122,12 +124,12 @@ class Surveyor:
     def _read_header(self, name: str, progress: Progress) -> StackHeader | None:
         """None for a single picture that says nothing of its well."""
         path = self._root / name
-        source, video = open_file(path, None, self._format_1, progress)
+        source, video = self.readers.open(path, None, progress)
         with closing(source):
             axes, shape, time_is_guessed = source.header
             positions = source.positions()
             companion_paths = source.companions()
-        is_on_plate = not self._format_1 and any(position.plate for position in positions)
+        is_on_plate = any(position.plate for position in positions)
         if axes in ("YX", "YXC") and not self._is_lone and not is_on_plate:
             return None
         folder = name[: name.rfind("/") + 1]

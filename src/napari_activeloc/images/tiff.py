@@ -12,7 +12,7 @@ import tifffile
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images import ome_xml
-from napari_activeloc.images.joined import JoinedImages, unlike_images_error
+from napari_activeloc.images.joined import JoinedImages
 from napari_activeloc.images.pyramids import is_pyramid
 from napari_activeloc.images.source import RGB, Index, SourceMetadata, StagePosition
 from napari_activeloc.images.tiff_metadata import read_metadata, read_positions
@@ -25,20 +25,18 @@ _SLIDE_EXTRA = re.compile(r"(.* - )?(label|macro|overview|thumbnail|preview)([ _
 class Tiff(JoinedImages):
     """The images of a TIFF file, with those of the other files that its metadata names."""
 
-    def __init__(self, path: Path, format_1: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self._file = tifffile.TiffFile(path)
         try:
             if not self._file.pages:
                 raise ActiveLocError("It is cut short, or holds no image.")
-            companion = None if format_1 else ome_xml.read_companion(self._file.ome_metadata, path)
+            companion = self._companion_metadata(path)
             if companion:
                 self._file.close()
                 self._file = tifffile.TiffFile(path, omexml=companion)
             _check_complete(self._file)
-            self._pyramids = _pyramids(self._file, format_1)
-            images = [TiffSeries(self._file, levels, format_1) for levels in self._pyramids]
-            if format_1 and len({_outer_header(image) for image in images}) > 1:
-                raise unlike_images_error()
+            self._pyramids = self._find_pyramids()
+            images = self._open_series()
             is_plain = self._file.series[0].kind in PLAIN_KINDS
             super().__init__(images, are_pages=is_plain and images[0].header.axes.startswith("Y"))
         except BaseException:
@@ -69,6 +67,27 @@ class Tiff(JoinedImages):
     def close(self) -> None:
         self._file.close()
 
+    def _companion_metadata(self, path: Path) -> str | None:
+        return ome_xml.read_companion(self._file.ome_metadata, path)
+
+    def _find_pyramids(self) -> list[list[Any]]:
+        """The levels of each image that shows the specimen."""
+        series: list[Any] = self._file.series
+        kind = series[0].kind
+        if kind in PLAIN_KINDS:
+            is_tiled = all(one.keyframe.is_tiled for one in series)
+            if is_tiled and is_pyramid([one.shape for one in series]):
+                return [series]  # its writer did not mark the levels as such
+            series = in_page_order(self._file, _without_slide_extras(full_size(series)))
+        elif kind == "ome":
+            series = _without_slide_extras(series)
+        else:  # the rest are an instrument's thumbnails and slide labels
+            series = [max(series, key=lambda one: one.size)]
+        return [list(one.levels) for one in series]
+
+    def _open_series(self) -> list[TiffSeries]:
+        return [TiffSeries(self._file, levels) for levels in self._pyramids]
+
     @property
     def _series(self) -> list[tifffile.TiffPageSeries]:
         return [levels[0] for levels in self._pyramids]
@@ -78,27 +97,16 @@ class Tiff(JoinedImages):
         return read_metadata(self._file, self._series)
 
 
-def _pyramids(file: tifffile.TiffFile, format_1: bool) -> list[list[Any]]:
-    """The levels of each image that shows the specimen."""
-    series: list[Any] = file.series
-    kind = series[0].kind
-    if kind in PLAIN_KINDS:
-        is_tiled = all(one.keyframe.is_tiled for one in series)
-        if not format_1 and is_tiled and is_pyramid([one.shape for one in series]):
-            return [series]  # its writer did not mark the levels as such
-        series = [one for one in series if not one.keyframe.is_reduced] or series
-        if not format_1:
-            series = _without_slide_extras(series)
-        if len(series) > 1 and kind != "shaped":
-            # tifffile groups pages by size, which loses their order.
-            numbers = sorted(page.index for one in series for page in one)
-            series = [tifffile.TiffPageSeries([file.pages[number].aspage()]) for number in numbers]
-    elif kind != "ome":
-        # The rest are an instrument's thumbnails and slide labels.
-        series = [series[0] if format_1 else max(series, key=lambda one: one.size)]
-    elif not format_1:
-        series = _without_slide_extras(series)
-    return [list(one.levels) for one in series]
+def full_size(series: list[Any]) -> list[Any]:
+    return [one for one in series if not one.keyframe.is_reduced] or series
+
+
+def in_page_order(file: tifffile.TiffFile, series: list[Any]) -> list[Any]:
+    """tifffile groups plain pages by size, which loses their order."""
+    if len(series) == 1 or file.series[0].kind == "shaped":
+        return series
+    numbers = sorted(page.index for one in series for page in one)
+    return [tifffile.TiffPageSeries([file.pages[number].aspage()]) for number in numbers]
 
 
 def _without_slide_extras(series: list[Any]) -> list[Any]:
@@ -106,11 +114,6 @@ def _without_slide_extras(series: list[Any]) -> list[Any]:
     named = [one for one in series if not _SLIDE_EXTRA.fullmatch(one.name.strip())] or series
     smallest_pyramid = min((one.size for one in named if one.is_pyramidal), default=0)
     return [one for one in named if one.axes != "YXS" or one.size >= smallest_pyramid]
-
-
-def _outer_header(image: TiffSeries) -> tuple[str, tuple[int, ...]]:
-    axes, shape, _ = image.header
-    return axes, shape[: axes.index("Y")]
 
 
 def _check_complete(file: tifffile.TiffFile) -> None:

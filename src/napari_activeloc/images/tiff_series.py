@@ -30,15 +30,14 @@ _ALPHA_SAMPLE = slice(0, 512)
 class TiffSeries(PixelSource):
     """A series of pages, with its pyramid levels. The first axes count pages; the rest lie within a page.
 
-    Its axes may hold `UNKNOWN`. Format 1 left inverted, YCbCr and CMYK values as stored, and took the fourth
-    of four 8-bit channels for alpha.
+    Its axes may hold `UNKNOWN`.
     """
 
-    def __init__(self, file: tifffile.TiffFile, levels: Sequence[Any], format_1: bool) -> None:
+    def __init__(self, file: tifffile.TiffFile, levels: Sequence[Any]) -> None:
         self._file = file
         series = levels[0]
         page = series.keyframe
-        axes = _axes_of(file, series, format_1)
+        axes = self._axes_of(series)
         shape = tuple(series.shape)
         self._page_axis = min(axes.index("Y"), len(shape) - 2)
         while self._page_axis and math.prod(shape[self._page_axis :]) < page.size:
@@ -53,7 +52,7 @@ class TiffSeries(PixelSource):
 
         self.dtype = series.dtype
         self.is_rgb = page.axes.endswith("S") and page.photometric != PHOTOMETRIC.MINISBLACK
-        self._colour_space = None if format_1 else _colour_space(page)
+        self._colour_space = self._colour_space_of(page)
         self._palette = None
         self._drops_alpha = False
         # ImageJ stores its display colours as a palette too, but there the values are measurements.
@@ -66,7 +65,7 @@ class TiffSeries(PixelSource):
         elif self._colour_space == PHOTOMETRIC.SEPARATED:
             samples_axis = len(shape) - len(page.axes) + page.axes.index("S")
             shape = (*shape[:samples_axis], 3, *shape[samples_axis + 1 :])
-        elif self._has_alpha(format_1):
+        elif self._has_alpha():
             self._drops_alpha = True
             shape = (*shape[:-1], shape[-1] - 1)
         self.header = Header(axes, shape)
@@ -92,15 +91,44 @@ class TiffSeries(PixelSource):
         x_axis = self.header.axes.index("X")
         return [(level.shape[y_axis], level.shape[x_axis]) for level in self._levels[1:]]
 
-    def _has_alpha(self, format_1: bool) -> bool:
-        series = self._levels[0]
-        page = series.keyframe
-        # Deeper files are marked as having alpha when they merely have four channels.
-        if not page.axes.endswith("S") or series.dtype != np.uint8 or page.extrasamples not in _ALPHA:
+    def _axes_of(self, series: Any) -> str:
+        """ImageJ calls any stack's pages slices, unless it was told more. Most such stacks are movies."""
+        axes = "".join(_LETTERS.get(axis, UNKNOWN) for axis in series.axes)
+        if "Y" not in axes or "X" not in axes:
+            image = "YXC" if series.keyframe.axes.endswith("S") else "YX"
+            return image.rjust(len(axes), UNKNOWN)[-len(axes) :]
+        imagej = self._file.imagej_metadata
+        if axes.startswith("ZY") and imagej is not None and not imagej.get("hyperstack"):
+            return self._axis_of_slices(imagej) + axes[1:]
+        return axes
+
+    def _axis_of_slices(self, imagej: dict[str, Any]) -> str:
+        if "finterval" in imagej:
+            return "T"
+        return "Z" if "spacing" in imagej else UNKNOWN
+
+    def _colour_space_of(self, page: Any) -> int | None:
+        """The page's colour space, if its decoded values must still be converted."""
+        if page.photometric == PHOTOMETRIC.MINISWHITE:
+            return PHOTOMETRIC.MINISWHITE
+        if page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel >= 4 and page.dtype.kind == "u":
+            return PHOTOMETRIC.SEPARATED
+        is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _DECODED_TO_RGB
+        return (
+            PHOTOMETRIC.YCBCR if is_ycbcr and page.samplesperpixel == 3 and page.dtype == np.uint8 else None
+        )
+
+    def _is_marked_as_alpha(self) -> bool:
+        """Deeper files than 8 bits are marked so when they merely have four channels."""
+        page = self._levels[0].keyframe
+        return page.axes.endswith("S") and page.dtype == np.uint8 and page.extrasamples in _ALPHA
+
+    def _has_alpha(self) -> bool:
+        if not self._is_marked_as_alpha():
             return False
-        if format_1 or series.kind not in ("shaped", "ome"):
+        if self._levels[0].kind not in ("shaped", "ome"):
             return True
-        # So is every array of four 8-bit channels that tifffile wrote. Only its values can tell.
+        # tifffile marks every array of four 8-bit channels so. Only its values can tell.
         corner = tuple(_ALPHA_SAMPLE if axis in "YX" else ALL for axis in self._page_axes)
         last = self._read_page(0, 0, corner)[..., -1]
         return bool(last.any() and np.isin(last, (0, 255)).all())
@@ -147,31 +175,6 @@ class TiffSeries(PixelSource):
         if level not in self._tiles or self._tiles[level][0] != number:
             self._tiles[level] = number, tiles_of(page)
         return self._tiles[level][1]
-
-
-def _axes_of(file: tifffile.TiffFile, series: Any, format_1: bool) -> str:
-    axes = "".join(_LETTERS.get(axis, UNKNOWN) for axis in series.axes)
-    if "Y" not in axes or "X" not in axes:
-        image = "YXC" if series.keyframe.axes.endswith("S") else "YX"
-        return image.rjust(len(axes), UNKNOWN)[-len(axes) :]
-    # ImageJ calls the pages of any stack slices, unless it was told more. Most such stacks are movies.
-    imagej = file.imagej_metadata
-    if axes.startswith("ZY") and imagej is not None and not imagej.get("hyperstack"):
-        if "finterval" in imagej and not format_1:
-            return "T" + axes[1:]
-        if "spacing" not in imagej:
-            return UNKNOWN + axes[1:]
-    return axes
-
-
-def _colour_space(page: Any) -> int | None:
-    """The page's colour space, if its decoded values must still be converted."""
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        return PHOTOMETRIC.MINISWHITE
-    if page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel >= 4 and page.dtype.kind == "u":
-        return PHOTOMETRIC.SEPARATED
-    is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _DECODED_TO_RGB
-    return PHOTOMETRIC.YCBCR if is_ycbcr and page.samplesperpixel == 3 and page.dtype == np.uint8 else None
 
 
 def _negative(pixels: np.ndarray) -> np.ndarray:

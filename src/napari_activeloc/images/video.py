@@ -27,9 +27,9 @@ _SAMPLE_BYTES = 16384
 
 
 class Video(PixelSource):
-    """A video as a player shows it. Format 1 ignored mirroring and pixel shape, and cut colour to 8 bits."""
+    """A video as a player shows it."""
 
-    def __init__(self, path: Path, index: VideoIndex, format_1: bool) -> None:
+    def __init__(self, path: Path, index: VideoIndex) -> None:
         self._path = path
         self._index = index
         self._frame_of_packet = {packet: frame for frame, packet in enumerate(index.packets)}
@@ -44,13 +44,12 @@ class Video(PixelSource):
         except BaseException:
             self.close()
             raise
-        pixel_aspect = 1 if format_1 else self._stream.sample_aspect_ratio or 1
-        self._size = max(1, round(first.width * pixel_aspect)), first.height
+        self._size = self._shown_width(first), first.height
         self._quarter_turns = round(first.rotation / 90) % 4
-        self._is_mirrored = not format_1 and _is_mirrored(first)
+        self._is_mirrored = self._mirrors(first)
         height, width = self._size if self._quarter_turns % 2 else self._size[::-1]
         is_grey = first.format.name.startswith("gray")
-        is_deep = first.format.components[0].bits > 8 and (is_grey or not format_1)
+        is_deep = self._is_deep(first)
         self.dtype = np.dtype(np.uint16 if is_deep else np.uint8)
         if is_grey:
             self._format = "gray16le" if is_deep else "gray"
@@ -78,6 +77,20 @@ class Video(PixelSource):
     def close(self) -> None:
         self._decoding = iter(())
         self._container.close()
+
+    def _shown_width(self, picture: av.VideoFrame) -> int:
+        return max(1, round(picture.width * (self._stream.sample_aspect_ratio or 1)))
+
+    def _mirrors(self, picture: av.VideoFrame) -> bool:
+        """A display matrix that mirrors has a negative determinant."""
+        stored = picture.side_data.get("DISPLAYMATRIX")
+        if stored is None:
+            return False
+        matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)
+        return bool(np.linalg.det(matrix[:2, :2]) < 0)
+
+    def _is_deep(self, picture: av.VideoFrame) -> bool:
+        return picture.format.components[0].bits > 8
 
     @cached_property
     def _file_digest(self) -> bytes:
@@ -160,12 +173,3 @@ class Video(PixelSource):
         self.close()
         self._container, self._stream = open_video(self._path)
         return self._stream
-
-
-def _is_mirrored(picture: av.VideoFrame) -> bool:
-    """A display matrix that mirrors has a negative determinant."""
-    stored = picture.side_data.get("DISPLAYMATRIX")
-    if stored is None:
-        return False
-    matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)
-    return bool(np.linalg.det(matrix[:2, :2]) < 0)
