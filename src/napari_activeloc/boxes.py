@@ -14,7 +14,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,13 +24,13 @@ from napari_activeloc.core.errors import ActiveLocError
 DEFAULT_LABEL = "object"
 SAME_OBJECT = 0.5
 """Boxes that overlap by more than this (intersection over union) mark the same object."""
+SAME_PLACE = 0.3
+"""Boxes that overlap by more than this lie on one object, though one may fit it badly or be a plane away."""
 
 Edges = tuple[float, float, float, float]
 """(x_min, y_min, x_max, y_max) of a box or a region."""
 Bounds = tuple[float, ...]
 """A box's edges and then, in a z stack, its z_min and z_max."""
-COLOUR_LENGTH = 6
-"""Red, green and blue of a box's upper half, and of its lower half."""
 Origin = Literal["drawn", "accepted", "imported", "predicted"]
 
 
@@ -38,8 +38,9 @@ Origin = Literal["drawn", "accepted", "imported", "predicted"]
 class Box:
     """An upright box. An unsure one ("maybe", VOC's "difficult") is neither an object nor background.
 
-    A project fills in `id` and `origin` on the boxes it stores, and in a sequence `track`. They take no part
-    in comparisons, so a box that comes back from a project equals the one that went in.
+    A project fills in `id` and `origin` on the boxes it gives, `probability` on the detector's, and in a
+    sequence `track`. They take no part in comparisons, so a box that comes back from a project equals the one
+    that went in.
     """
 
     x_min: float
@@ -56,6 +57,7 @@ class Box:
     """Its extent through a z stack, as edges of planes counted from 0. Both are given, or neither."""
     id: int | None = field(default=None, compare=False, repr=False, kw_only=True)
     origin: Origin | None = field(default=None, compare=False, repr=False, kw_only=True)
+    probability: float | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         try:
@@ -148,8 +150,10 @@ class Detections:
     """(n,) places in a sequence, where the rows come from several frames."""
     z_extents: np.ndarray | None = field(default=None, kw_only=True)
     """(n, 2) as (z_min, z_max), where the frame is a z stack."""
-    colours: np.ndarray | None = field(default=None, kw_only=True)
-    """uint8 (n, COLOUR_LENGTH) by which tracks tell objects apart, in a sequence. All 0 where unknown."""
+    finder_scores: np.ndarray | None = field(default=None, kw_only=True)
+    """(n,) the detectors' own, where `scores` are those after the scorer."""
+    ids: np.ndarray | None = field(default=None, kw_only=True)
+    """(n,) once a project has stored them."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -185,18 +189,14 @@ class Detections:
         """The rows of all parts in order, with the columns that every part has."""
         if not parts:
             return cls.none()
-        # An empty part must not cost the others their z extents.
-        if any(part.z_extents is not None for part in parts):
-            parts = [part if len(part) else replace(part, z_extents=np.empty((0, 2))) for part in parts]
+        # An empty part must not cost the others a column.
+        parts = [part for part in parts if len(part)] or parts[:1]
         tables = [part._columns() for part in parts]
         shared = [name for name in tables[0] if all(name in table for table in tables)]
         return cls(**{name: np.concatenate([table[name] for table in tables]) for name in shared})
 
     def take(self, which: np.ndarray | slice) -> Detections:
         return Detections(**{name: column[which] for name, column in self._columns().items()})
-
-    def colours_or_unknown(self) -> np.ndarray:
-        return np.zeros((len(self), COLOUR_LENGTH), np.uint8) if self.colours is None else self.colours
 
     def best_first(self) -> Detections:
         return self.take(np.argsort(-self.scores, kind="stable"))
@@ -208,12 +208,24 @@ class Detections:
     def shifted(self, x: float, y: float) -> Detections:
         return replace(self, edges=self.edges + np.array([x, y, x, y]))
 
-    def boxes(self, label: str) -> list[Box]:
-        rows = zip(self.bounds.tolist(), self.scores.tolist(), strict=True)
-        return [box_of_bounds(bounds, label, score) for bounds, score in rows]
+    def boxes(self, label: str, origin: Origin | None = None) -> list[Box]:
+        ids, probabilities = (
+            [None] * len(self) if c is None else c.tolist() for c in (self.ids, self.probabilities)
+        )
+        rows = zip(self.bounds.tolist(), self.scores.tolist(), ids, probabilities, strict=True)
+        return [
+            box_of_bounds(bounds, label, score, id=id, origin=origin, probability=probability)
+            for bounds, score, id, probability in rows
+        ]
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: column for name in self.__slots__ if (column := getattr(self, name)) is not None}
+
+
+def log_odds(scores: np.ndarray) -> np.ndarray:
+    """Of scores from 0 to 1. They stay finite."""
+    scores = np.clip(scores, 1e-6, 1 - 1e-6)
+    return np.log(scores / (1 - scores))
 
 
 def as_edges(rows: ArrayLike) -> np.ndarray:
@@ -242,10 +254,10 @@ def stack_bounds(parts: Iterable[np.ndarray]) -> np.ndarray:
     return np.vstack([np.pad(p, [(0, 0), (0, columns - p.shape[1])], constant_values=np.nan) for p in parts])
 
 
-def box_of_bounds(bounds: Sequence[float], label: str, score: float | None = None) -> Box:
+def box_of_bounds(bounds: Sequence[float], label: str, score: float | None = None, **more: Any) -> Box:
     x_min, y_min, x_max, y_max, *z_extent = bounds
     z_min, z_max = z_extent if z_extent and not math.isnan(z_extent[0]) else (None, None)
-    return Box(x_min, y_min, x_max, y_max, label, score, z_min=z_min, z_max=z_max)
+    return Box(x_min, y_min, x_max, y_max, label, score, z_min=z_min, z_max=z_max, **more)
 
 
 def areas(edges: np.ndarray) -> np.ndarray:

@@ -18,7 +18,9 @@ Border = Literal["all", "two-sides"]
 """Whether all objects on the image's border count, or only those that avoid its right and bottom sides."""
 
 AUTO = "auto"
-AUTO_DETECTORS = ("hough", "pretrained")
+FOREST = "hough"
+NETWORK = "pretrained"
+AUTO_DETECTORS = (FOREST, NETWORK)
 """The forest, which answers at once, and the network, which learns for as long as it may help."""
 MODEL_SETTINGS = ("detector", "parameters", "seed", "channels")
 """Those on which a model depends."""

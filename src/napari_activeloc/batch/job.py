@@ -12,13 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, Detections, as_edges, box_of_bounds
+from napari_activeloc.boxes import Box, Detections, box_of_bounds
 from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.scan import ScanUnit
+from napari_activeloc.core.work import NO_WORK
 from napari_activeloc.images import FrameKey, reopen_frames
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import decode_models
+from napari_activeloc.inference.neighbours import nothing_checked
 from napari_activeloc.inference.predictor import Predictor
-from napari_activeloc.inference.slides import TileTask, scan_tile
+from napari_activeloc.inference.proposals import filter_proposals
+from napari_activeloc.scan.units import scan_unit, scan_units, units_of
 
 _CHUNK_TILES = 2
 """Guessed. A tile takes about a second, so few are needed to outweigh the cost of scheduling."""
@@ -31,8 +35,8 @@ class Outcome(NamedTuple):
     boxes: list[list[Any]]
     """Rows of four edges, label and score, and in a z stack z_min and z_max."""
     problem: str | None = None
-    tile: TileTask | None = None
-    """If there is one, the boxes are its candidates, with no threshold."""
+    tile: ScanUnit | None = None
+    """If there is one, the rows are its candidates: four edges, the score and the finder's score."""
 
 
 class TileChunk(NamedTuple):
@@ -40,14 +44,14 @@ class TileChunk(NamedTuple):
 
     frame: int
     key: FrameKey
-    tasks: Sequence[TileTask]
+    tasks: Sequence[ScanUnit]
 
 
 Chunk = list[tuple[int, FrameKey]] | TileChunk
 """One task of a worker: frames, each as its number and its key, or else tiles."""
 
 
-def tile_chunks(frame: int, key: FrameKey, tasks: Sequence[TileTask]) -> Iterator[TileChunk]:
+def tile_chunks(frame: int, key: FrameKey, tasks: Sequence[ScanUnit]) -> Iterator[TileChunk]:
     for start in range(0, len(tasks), _CHUNK_TILES):
         yield TileChunk(frame, key, tasks[start : start + _CHUNK_TILES])
 
@@ -59,7 +63,8 @@ def predicted_box(row: Sequence[Any]) -> Box:
 
 def candidates_of(rows: Sequence[Sequence[Any]]) -> Detections:
     """From the boxes of a tile's outcome."""
-    return Detections(as_edges([row[:4] for row in rows]), np.array([row[5] for row in rows], float))
+    table = np.reshape(rows, (-1, 6))
+    return Detections(table[:, :4], table[:, 4], finder_scores=table[:, 5])
 
 
 class Job:
@@ -86,21 +91,27 @@ class Job:
             return [self._outcome(chunk.frame, chunk.key, task) for task in chunk.tasks]
         return [self._outcome(number, key, None) for number, key in chunk]
 
-    def _outcome(self, number: int, key: FrameKey, tile: TileTask | None) -> Outcome:
+    def _outcome(self, number: int, key: FrameKey, tile: ScanUnit | None) -> Outcome:
         try:
             frame = self._predictor.frames.find(key)
             if frame is None:
                 raise UnreadableImageError(f"Cannot read {key.file}. A worker cannot find it.")
-            if tile is None:
-                boxes = self._predictor.propose(self._models, frame)
-            else:
-                found = scan_tile(self._predictor, self._models.models[tile.label], frame, tile.core)
-                boxes = self._models.calibrations[tile.label].calibrate(found).found.boxes(tile.label)
+            rows = self._proposals(frame) if tile is None else self._candidates(tile._replace(frame=frame))
         except UnreadableImageError as error:
             return Outcome(number, [], str(error), tile)
-        return Outcome(
-            number, [[*box.edges, box.label, box.score, *(box.z_extent or ())] for box in boxes], None, tile
-        )
+        return Outcome(number, rows, None, tile)
+
+    def _proposals(self, frame: int) -> list[list[Any]]:
+        models = self._models
+        units = units_of(self._predictor, models, frame)
+        scans = scan_units(self._predictor, models, units, dict.fromkeys(models.models, nothing_checked))
+        boxes = filter_proposals(scans, NO_WORK, models.overlapping_classes)
+        return [[*box.edges, box.label, box.score, *(box.z_extent or ())] for box in boxes]
+
+    def _candidates(self, tile: ScanUnit) -> list[list[Any]]:
+        found = scan_unit(self._predictor, self._models, tile, None)
+        finder_scores = found.scores if found.finder_scores is None else found.finder_scores
+        return np.column_stack([found.edges, found.scores, finder_scores]).tolist()
 
     def close(self) -> None:
         if "_predictor" in vars(self):

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from napari_activeloc.batch.job import Outcome
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.scan import ScanUnit
 from napari_activeloc.images import Frames
-from napari_activeloc.inference.slides import TileTask
-from napari_activeloc.store.frame_index import file_stamp
+from napari_activeloc.store.frame_index import file_stamp, files_of
 from napari_activeloc.store.writer_lock import only_writer
 
 
@@ -25,7 +25,7 @@ class Journal:
         self._job_digest = job_digest
         connection.execute("CREATE TABLE IF NOT EXISTS done (name TEXT PRIMARY KEY, boxes TEXT NOT NULL)")
 
-    def boxes(self, frame: int, tile: TileTask | None = None) -> list[list] | None:
+    def boxes(self, frame: int, tile: ScanUnit | None = None) -> list[list] | None:
         """Rows as in `Outcome.boxes`, or None for a frame or tile that is not finished."""
         name = self._entry_name(frame, tile)
         row = self._connection.execute("SELECT boxes FROM done WHERE name = ?", [name]).fetchone()
@@ -41,9 +41,10 @@ class Journal:
         with self._connection:
             self._connection.executemany("REPLACE INTO done VALUES (?, ?)", rows)
 
-    def _entry_name(self, frame: int, tile: TileTask | None) -> str:
+    def _entry_name(self, frame: int, tile: ScanUnit | None) -> str:
         key = self._frames.key(frame)
-        return json.dumps([self._job_digest[:16], *key, file_stamp(self._frames, key.file), tile])
+        stamp = file_stamp(self._frames, files_of(self._frames, frame))
+        return json.dumps([self._job_digest[:16], *key, stamp, tile and tile[1:]])
 
 
 @contextmanager

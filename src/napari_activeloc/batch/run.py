@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from itertools import chain, groupby, islice
@@ -27,15 +27,16 @@ from napari_activeloc.batch.journal import Journal, open_journal
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
+from napari_activeloc.core.scan import ScanUnit
 from napari_activeloc.core.work import NO_WORK
 from napari_activeloc.images import Frames, Layout, open_frames
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import encode_models
-from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.predictor import Predictor, is_slide
 from napari_activeloc.inference.proposals import filter_proposals
-from napari_activeloc.inference.slides import TileTask, is_slide, join_tiles, tile_tasks
-from napari_activeloc.learning.slide_scans import TileResults
 from napari_activeloc.project import Project
+from napari_activeloc.scan.frame_scan import UnitResults
+from napari_activeloc.scan.units import join_units, units_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -135,11 +136,12 @@ def predict_with_workers(project: Project, workers: int, progress: Progress = si
         connect = cache(lambda: resources.enter_context(options.connection()))  # not before the first slide
 
         def scan_tiles(
-            models: ModelSet, frame: int, tasks: Sequence[TileTask], while_waiting: Callable[[], None]
-        ) -> TileResults:
+            models: ModelSet, tasks: Sequence[ScanUnit], while_waiting: Callable[[], None]
+        ) -> UnitResults:
             from napari_activeloc.batch import cluster
 
             job = Job(encode_models(models), frames.source_spec(project.path.parent), array)
+            frame = tasks[0].frame
             chunks = tile_chunks(frame, frames.key(frame), tasks)
             with closing(cluster.detect_chunks(connect(), job, chunks, while_waiting)) as results:
                 for outcome in chain.from_iterable(results):
@@ -208,7 +210,7 @@ class _Run:
             return False
 
     def _tile_chunks(self, frame: int) -> Iterator[TileChunk]:
-        tasks = tile_tasks(self._predictor, self._models, frame)
+        tasks = units_of(self._predictor, self._models, frame)
         waiting = [task for task in tasks if self._journal.boxes(frame, task) is None]
         self._tile_counts[frame] = len(tasks)
         self._done += 1 - len(waiting) / len(tasks)
@@ -220,18 +222,14 @@ class _Run:
 
     def _slide_boxes(self, frame: int) -> list[Box] | None:
         """None unless every tile is done."""
-        tasks = tile_tasks(self._predictor, self._models, frame)
-        scans = {}
-        for label, calibration in self._models.calibrations.items():
-            tiles = {}
-            for task in (task for task in tasks if task.label == label):
-                rows = self._journal.boxes(frame, task)
-                if rows is None:
-                    return None
-                tiles[task.core] = calibration.calibrate(candidates_of(rows))
-            scans[label] = join_tiles(list(tiles), list(tiles.values()), calibration.threshold)
-        boxes = filter_proposals(scans, NO_WORK, self._models.overlapping_classes)
-        return [replace(box, origin="predicted") for box in boxes]
+        tasks = units_of(self._predictor, self._models, frame)
+        found = []
+        for task in tasks:
+            rows = self._journal.boxes(frame, task)
+            if rows is None:
+                return None
+            found.append((task, candidates_of(rows)))
+        return filter_proposals(join_units(self._models, found), NO_WORK, self._models.overlapping_classes)
 
 
 def _detect(

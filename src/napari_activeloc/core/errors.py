@@ -13,6 +13,10 @@ class ChannelMismatchError(UnreadableImageError):
     """An image has other channels than those that the model learned from."""
 
 
+class DetectorUnavailableError(ActiveLocError):
+    """A detector cannot run here, since a package or a download is out of reach. Another one may."""
+
+
 class MissingImagesError(ActiveLocError):
     """A project's file is sound, but someone has to say where its images are."""
 

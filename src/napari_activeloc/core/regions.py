@@ -11,6 +11,9 @@ import numpy as np
 from napari_activeloc.boxes import Box, Edges, areas, as_edges, centres, edges_of, intersection, sizes_of
 from napari_activeloc.core.errors import ActiveLocError
 
+Window = tuple[int, int, int, int]
+"""A region in whole pixels."""
+
 NOWHERE: Edges = (-1.0, -1.0, -1.0, -1.0)
 """A region that holds no box."""
 _BAND_PIXELS = 50_000_000
@@ -30,7 +33,7 @@ def clipped_region(region: Iterable[float], width: int, height: int) -> Edges:
     return clipped
 
 
-def whole_pixels(region: Edges) -> tuple[int, int, int, int]:
+def whole_pixels(region: Edges) -> Window:
     """The smallest window of pixels that holds the region."""
     return math.floor(region[0]), math.floor(region[1]), math.ceil(region[2]), math.ceil(region[3])
 

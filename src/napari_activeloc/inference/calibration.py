@@ -6,31 +6,30 @@ scores would be too confident.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, gammainc, gammaln, logit
 
-from napari_activeloc.boxes import Detections, match, overlaps_any
+from napari_activeloc.boxes import Detections, log_odds, match, overlaps_any
+from napari_activeloc.detectors.common.logistic import fit_logistic
 
 WEAK = 0.05
 """The many candidates below this score would swamp the fit of the wrong ones, and are left out."""
-HALF_LIFE = 4
-"""In frames. Scores drift as a detector grows, so old ones count for less."""
 OLDEST = 40
 """In frames. Older scores weigh too little to be worth keeping."""
 _ANSWERS_PER_FRAME = 10
 """A detector changes about as much with this many answered drafts as with one checked frame. A guess."""
-_FLOOD = 4
-"""A frame is a flood when its wrong candidates that score over a half outnumber its objects by this."""
-_MOST_TRUST = 12
-"""For thresholds, the greatest weight of the prior that a score is a probability already. Over seven runs of
-16 frames on H&E tissue, a weight of 1 left 0.04 more work."""
-_SLOPE_TRUST = 2
-"""For probabilities, the weight of the prior that the slope is 1."""
-_LEAST_DOUBT = 0.02
-"""Even a frame of certain candidates may hide an object."""
+_PRIOR = np.array([1.0, 0.0])
+_PRIOR_SPREAD = np.array([0.2, 1.0])
+"""Of the slope and the offset. With little evidence, a score is taken for a probability already."""
+_RAISING_SPREAD = np.array([0.1, 0.15])
+"""Where the evidence would raise the probabilities. It comes from younger models, which scored objects lower
+than today's does, and too low a threshold floods an odd image with boxes."""
+_MISTAKES_PER_FRAME = 30
+"""The mistakes of one frame share their cause, be it a young model or an odd image. However many there are,
+they weigh no more than this."""
 
 # Imagined candidates that give a sensible fit from the first frame, and when scores are few or all equal.
 _PRIOR_OBJECTS = np.array([0.35, 0.6, 0.8, 0.9, 0.97])
@@ -66,25 +65,22 @@ def score_answers(found: Detections, objects: np.ndarray, rejected: np.ndarray) 
     return HeldOutScores(found.scores[right].tolist(), found.scores[wrong].tolist(), 0, complete=False)
 
 
-def ages(held_out: Sequence[HeldOutScores]) -> np.ndarray:
-    """How many frames' worth of learning has come after each."""
-    durations = np.array([1 if each.complete else 1 / _ANSWERS_PER_FRAME for each in held_out])
+def ages(are_complete: Sequence[bool]) -> np.ndarray:
+    """How many frames' worth of learning has come after each of these checked frames and drafts."""
+    durations = np.where(are_complete, 1, 1 / _ANSWERS_PER_FRAME)
     return durations.sum() - durations.cumsum()
 
 
 def recency(held_out: Sequence[HeldOutScores]) -> np.ndarray:
-    return 0.5 ** (ages(held_out) / HALF_LIFE)
+    """How like today's model each frame's was, from 0 to 1. A model changes most with its first frames."""
+    age = ages([each.complete for each in held_out])
+    frames = age.max(initial=0) + 1
+    return ((frames - age) / (frames + 1)) ** 2
 
 
 def frame_weights(held_out: Sequence[HeldOutScores]) -> np.ndarray:
-    """Recency, lowered for a flood.
-
-    The mistakes of one frame share their cause, be it a young model or an odd image. Counted one by one,
-    those of a single flood would silence the detector for many frames.
-    """
-    surprises = np.array([sum(score > 0.5 for score in each.wrong) for each in held_out])
-    allowed = np.array([_FLOOD + len(each.objects) + each.missed for each in held_out])
-    return recency(held_out) * allowed / np.maximum(surprises, allowed)
+    mistakes = np.array([sum(each.wrong) + len(each.objects) - sum(each.objects) for each in held_out])
+    return recency(held_out) * _MISTAKES_PER_FRAME / (_MISTAKES_PER_FRAME + mistakes)
 
 
 def _pool(
@@ -93,15 +89,6 @@ def _pool(
     """The scores of all frames after those of the prior, and the weight of each."""
     weights = np.repeat(by_frame, [len(frame) for frame in scores])
     return np.concatenate([prior, *scores]), np.concatenate([np.ones(len(prior)), weights])
-
-
-def _checked_frames(held_out: Sequence[HeldOutScores]) -> int:
-    """At least 1."""
-    return max(1, sum(each.complete for each in held_out))
-
-
-def log_odds(scores: np.ndarray) -> np.ndarray:
-    return logit(np.clip(scores, 1e-6, 1 - 1e-6))
 
 
 def unbounded(scores: np.ndarray) -> np.ndarray:
@@ -162,47 +149,17 @@ class LogisticScores(NamedTuple):
 
     @classmethod
     def fit(cls, held_out: Sequence[HeldOutScores]) -> LogisticScores:
-        """For probabilities. Counts are their sums, so the prior on the offset fades: it would bias them."""
-        return cls._fit(held_out, _SLOPE_TRUST, 1 / np.sqrt(_checked_frames(held_out)))
-
-    @classmethod
-    def fit_steady(cls, held_out: Sequence[HeldOutScores]) -> LogisticScores:
-        """For thresholds, which must not swing with each rare object. A mature detector is trusted more."""
-        trust = min(_checked_frames(held_out), _MOST_TRUST)
-        return cls._fit(held_out, trust, trust)
-
-    @classmethod
-    def _fit(
-        cls, held_out: Sequence[HeldOutScores], slope_trust: float, offset_trust: float
-    ) -> LogisticScores:
-        from scipy.optimize import minimize
-
         by_frame = frame_weights(held_out)
         objects, object_weights = _pool([each.objects for each in held_out], by_frame, np.empty(0))
         wrong, wrong_weights = _pool([each.wrong for each in held_out], by_frame, np.empty(0))
         odds = log_odds(np.concatenate([objects, wrong]))
-        sign = np.repeat([1, -1], [len(objects), len(wrong)])
+        inputs = np.column_stack([odds, np.ones(len(odds))])
+        is_object = np.arange(len(odds)) < len(objects)
         weights = np.concatenate([object_weights, wrong_weights])
-
-        def loss(parameters: np.ndarray) -> float:
-            slope, offset = parameters
-            pull_toward_own_scores = slope_trust * (slope - 1) ** 2 + offset_trust * offset**2
-            return weights @ np.logaddexp(0, -sign * (slope * odds + offset)) + pull_toward_own_scores
-
-        return cls(*minimize(loss, [1.0, 0.0], bounds=[(0.2, None), (None, None)]).x.tolist())
+        slope, offset = fit_logistic(inputs, is_object, weights, _PRIOR, _PRIOR_SPREAD).tolist()
+        if offset > 0:
+            slope, offset = fit_logistic(inputs, is_object, weights, _PRIOR, _RAISING_SPREAD).tolist()
+        return cls(max(slope, _PRIOR_SPREAD[0]), offset)
 
     def probability(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * log_odds(scores) + self.offset)
-
-
-def doubt(probabilities: np.ndarray) -> float:
-    """How hard a frame is. Objects with no candidate at all are commoner where candidates are doubtful."""
-    return float(probabilities @ (1 + _LEAST_DOUBT - probabilities))
-
-
-def missed_rate(held_out: Sequence[HeldOutScores], probability: Callable[[np.ndarray], np.ndarray]) -> float:
-    """Objects with no candidate, for each unit of doubt. Per object would overrate it after hard frames."""
-    checked = [each for each in held_out if each.complete]
-    weights = recency(checked) ** 1.5  # misses fall faster than scores drift
-    doubts = [doubt(probability(np.array(each.objects + each.wrong))) for each in checked]
-    return float(weights @ [each.missed for each in checked] / (0.5 + weights @ doubts))

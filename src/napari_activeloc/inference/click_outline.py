@@ -18,8 +18,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_activeloc.boxes import Detections, as_edges, clipped, sizes_of
+from napari_activeloc.core.regions import Window
 from napari_activeloc.detectors.common.clicks import best_offers
-from napari_activeloc.inference.preparation import Window
 
 LARGEST_RADIUS = 256
 _SMALLEST_RADIUS = 2.0

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.ndimage import morphological_gradient
 from skimage.measure import block_reduce
 
-from napari_activeloc.core.regions import whole_pixels
-from napari_activeloc.inference.preparation import FramePixels, Preparation, Window
+from napari_activeloc.core.regions import Window, whole_pixels
+from napari_activeloc.inference.preparation import FramePixels, Preparation
 
 _FLAT = (6, 20)
 """The least and the most change across three shrunken pixels that passes for glass, in grey levels of 255.
@@ -21,6 +21,15 @@ Higher skips noisier glass, and fainter objects. Guesses: the first is above the
 _NOISE_PEAK = 3
 """Between the two it goes by the median change, which Gaussian noise hardly ever exceeds so many times."""
 _LEAST_STEP = 3
+_STEPS_ACROSS_OBJECT = 8
+"""When looking for glass, the largest object spans so many shrunken pixels."""
+
+
+def is_glass(
+    pixels: FramePixels, preparation: Preparation, window: Window, largest: float, has_pyramid: bool
+) -> bool:
+    """Whether a window shows nothing that could be an object of up to this size."""
+    return not detail_share(pixels, preparation, window, largest / _STEPS_ACROSS_OBJECT, has_pyramid)
 
 
 def detail_share(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 
 from napari_activeloc.core.costs import Costs
+from napari_activeloc.crops.scorer import Scorer
 from napari_activeloc.detectors import Detector
 from napari_activeloc.images import Layout
 from napari_activeloc.inference.calibration import HeldOutScores
@@ -37,7 +38,10 @@ class Ensemble:
     members: tuple[Model, ...]
     weights: tuple[float, ...]
     held_out: tuple[HeldOutScores, ...]
-    """Of the members together."""
+    """Of the members together, after the scorer."""
+    scorer: Scorer | None = None
+    reserve: Model | None = None
+    """The forest, where the network proposes alone. It takes over wherever the network cannot run."""
 
     @classmethod
     def of(cls, model: Model) -> Ensemble:
@@ -47,6 +51,14 @@ class Ensemble:
     def leader(self) -> Model:
         """The member with the most weight. It alone answers clicks and draws the confidence map."""
         return self.members[self.weights.index(max(self.weights))]
+
+    @property
+    def detectors(self) -> tuple[str, ...]:
+        return tuple(model.detector_name for model in self.members)
+
+    def model_of(self, detector_name: str) -> Model | None:
+        models = (*self.members, self.reserve)
+        return next((each for each in models if each and each.detector_name == detector_name), None)
 
     def calibration(self, model: ThresholdModel, costs: Costs, fixed: float) -> ScoreCalibration:
         return self._fit(model, costs, fixed)

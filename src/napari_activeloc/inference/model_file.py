@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 from safetensors import SafetensorError
 
 from napari_activeloc.core.costs import Costs
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, DetectorUnavailableError
+from napari_activeloc.crops.embedder import Recipe
+from napari_activeloc.crops.scorer import Scorer
 from napari_activeloc.detectors import detector_class
+from napari_activeloc.detectors.common.stored import State, read_array
 from napari_activeloc.images import Layout
 from napari_activeloc.inference.calibration import HeldOutScores
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
+from napari_activeloc.inference.model_upgrades import upgrade_header
 from napari_activeloc.inference.preparation import Preparation
 from napari_activeloc.inference.tiling import Tiling
 from napari_activeloc.settings import Score, Settings
+
+logger = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 2**31
 _HEADER = "about"
@@ -36,10 +44,21 @@ class _MemberEntry(BaseModel):
     arrays: str
     """How the names of its arrays begin."""
     tag: str
-    weight: float = Field(gt=0, le=1)
+    weight: float = Field(ge=0, le=1)
+    """It is 0 for `Ensemble.reserve`."""
     preparation: Preparation
     largest: float = Field(ge=0, le=1e7)
     held_out: list[HeldOutScores]
+
+
+class _ScorerEntry(BaseModel):
+    """One `Scorer` in the header."""
+
+    recipe: Recipe
+    coefficients: str
+    usual: str
+    """The names of two arrays. The second lacks its last entry, which follows."""
+    usual_log_odds: FiniteFloat | None = None
 
 
 class _ClassEntry(BaseModel):
@@ -49,17 +68,24 @@ class _ClassEntry(BaseModel):
     members: Annotated[list[_MemberEntry], Field(min_length=1, max_length=2)]
     held_out: list[HeldOutScores]
     own_threshold: Score | None
+    scorer: _ScorerEntry | None = None
 
 
 class _Header(BaseModel):
     """All of a `ModelSet` but the detectors' arrays."""
 
-    format: Literal[2]
+    format: Literal[3]
     settings: Settings
     costs: Costs
     layout: Layout
     classes: list[_ClassEntry] = Field(min_length=1)
     overlapping_classes: list[tuple[str, str]] = []
+
+
+@cache
+def say_forest_goes_on(problem: str) -> None:
+    """Once for each problem."""
+    logger.warning("The forest goes on alone. %s", problem)
 
 
 def encode_models(models: ModelSet, shareable: bool = True, keep_paths: bool = True) -> bytes:
@@ -68,7 +94,8 @@ def encode_models(models: ModelSet, shareable: bool = True, keep_paths: bool = T
     classes = []
     for number, (label, ensemble) in enumerate(models.models.items()):
         members = []
-        for model, weight in zip(ensemble.members, ensemble.weights, strict=True):
+        reserve = [(ensemble.reserve, 0.0)] if ensemble.reserve else []
+        for model, weight in [*zip(ensemble.members, ensemble.weights, strict=True), *reserve]:
             prefix = f"{number}/{model.detector_name}/"
             state = model.detector.state(shareable)
             arrays |= {prefix + name: np.asarray(array, order="C") for name, array in state.items()}
@@ -84,14 +111,19 @@ def encode_models(models: ModelSet, shareable: bool = True, keep_paths: bool = T
                     held_out=list(model.held_out),
                 )
             )
-        own_threshold = models.own_thresholds.get(label)
         classes.append(
             _ClassEntry(
-                label=label, members=members, held_out=list(ensemble.held_out), own_threshold=own_threshold
+                label=label,
+                members=members,
+                held_out=list(ensemble.held_out),
+                own_threshold=models.own_thresholds.get(label),
+                scorer=_store_scorer(ensemble.scorer, f"{number}/scorer/", arrays)
+                if ensemble.scorer
+                else None,
             )
         )
     header = _Header(
-        format=2,
+        format=3,
         settings=_with_every_parameter(models, keep_paths),
         costs=models.costs,
         layout=models.layout,
@@ -105,20 +137,18 @@ def encode_models(models: ModelSet, shareable: bool = True, keep_paths: bool = T
 def decode_models(
     data: bytes, source: str = "The model", detectors: Collection[str] | None = None
 ) -> ModelSet:
-    """With `detectors`, the models of any other are left out, so it need not be installed."""
+    """With `detectors`, the models of any other are left out.
+
+    A network that cannot run here is left out too.
+    """
     digest = hashlib.sha256(data).hexdigest()[:16]
     ensembles = {}
     try:
         arrays = safetensors.numpy.load(data)
-        header = _Header.model_validate(_upgrade_header(json.loads(arrays[_HEADER].tobytes())))
+        header = _Header.model_validate(upgrade_header(json.loads(arrays[_HEADER].tobytes()), arrays))
         for entry in header.classes:
-            wanted = [each for each in entry.members if detectors is None or each.detector in detectors]
-            members = tuple(_restore(each, header.settings, arrays, digest) for each in wanted)
-            if len(wanted) == len(entry.members):
-                weights = tuple(each.weight for each in wanted)
-                ensembles[entry.label] = Ensemble(members, weights, tuple(entry.held_out))
-            elif members:
-                ensembles[entry.label] = Ensemble.of(members[0])
+            if ensemble := _restore_class(entry, header.settings, arrays, digest, detectors):
+                ensembles[entry.label] = ensemble
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise ActiveLocError(
             f"{source} is not an ActiveLoc model, or is damaged or too new ({error!s:.200})."
@@ -140,16 +170,63 @@ def read_models(path: Path) -> ModelSet:
 def _with_every_parameter(models: ModelSet, keep_paths: bool) -> Settings:
     """So that a later release's defaults cannot change the model."""
     parameters = {}
-    for name in sorted({model.detector_name for each in models.models.values() for model in each.members}):
+    stored = (model for each in models.models.values() for model in (*each.members, each.reserve) if model)
+    for name in sorted({model.detector_name for model in stored}):
         settings = models.settings.detector_settings(name)
         parameters[name] = (settings if keep_paths else settings.without_paths()).model_dump(mode="json")
     return models.settings.model_copy(update={"parameters": parameters, "own_thresholds": {}})
 
 
+def _store_scorer(scorer: Scorer, prefix: str, arrays: dict[str, np.ndarray]) -> _ScorerEntry:
+    entry = _ScorerEntry(
+        recipe=scorer.recipe,
+        coefficients=f"{prefix}coefficients",
+        usual=f"{prefix}usual",
+        usual_log_odds=None if np.isnan(scorer.usual[-1]) else scorer.usual[-1],
+    )
+    arrays[entry.coefficients] = scorer.coefficients
+    arrays[entry.usual] = scorer.usual[:-1].astype(np.float32)
+    return entry
+
+
+def _restore_class(
+    entry: _ClassEntry, settings: Settings, arrays: State, digest: str, detectors: Collection[str] | None
+) -> Ensemble | None:
+    restored: list[tuple[Model, float]] = []
+    problem = None
+    for member in (each for each in entry.members if detectors is None or each.detector in detectors):
+        try:
+            restored.append((_restore(member, settings, arrays, digest), member.weight))
+        except DetectorUnavailableError as error:
+            problem = error
+    if not restored:
+        if problem is not None:
+            raise problem
+        return None
+    if problem is not None:
+        say_forest_goes_on(str(problem))
+    scorer = _restore_scorer(entry.scorer, arrays) if entry.scorer else None
+    members = [(model, weight) for model, weight in restored if weight]
+    is_whole = len(members) == sum(bool(each.weight) for each in entry.members)
+    if not (members and is_whole):
+        return Ensemble.of(restored[-1][0])
+    reserve = next((model for model, weight in restored if not weight), None)
+    models, weights = zip(*members, strict=True)
+    return Ensemble(models, weights, tuple(entry.held_out), scorer, reserve)
+
+
+def _restore_scorer(entry: _ScorerEntry, arrays: State) -> Scorer:
+    length = entry.recipe.length
+    usual = read_array(arrays, entry.usual, np.float32, (length,))
+    usual_log_odds = np.nan if entry.usual_log_odds is None else entry.usual_log_odds
+    coefficients = read_array(arrays, entry.coefficients, np.float64, (length + 1,))
+    return Scorer(entry.recipe, coefficients, np.r_[usual, usual_log_odds].astype(float))
+
+
 def _restore(entry: _MemberEntry, settings: Settings, arrays: Mapping[str, np.ndarray], digest: str) -> Model:
     detector_type = detector_class(entry.detector)
     if reason := detector_type.unavailable():
-        raise ActiveLocError(reason)
+        raise DetectorUnavailableError(reason)
     prefix = entry.arrays
     state: Mapping[str, np.ndarray] = {
         name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)
@@ -163,23 +240,3 @@ def _restore(entry: _MemberEntry, settings: Settings, arrays: Mapping[str, np.nd
     return Model(
         tag, entry.detector, detector, entry.preparation, Tiling(entry.largest), tuple(entry.held_out)
     )
-
-
-def _upgrade_header(header: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had one detector for all classes, whose state had no version."""
-    if header["format"] != 1:
-        return header
-    classes = []
-    for number, entry in enumerate(header["classes"]):
-        member = {
-            "detector": header["settings"]["detector"],
-            "state_version": 1,
-            "arrays": f"{number}/",
-            "tag": entry["tag"],
-            "weight": 1,
-            "preparation": {"channels": entry["channels"]},
-            "largest": entry["largest"],
-            "held_out": entry["trials"],
-        }
-        classes.append({**entry, "members": [member], "held_out": entry["trials"]})
-    return {**header, "format": 2, "classes": classes}

@@ -7,9 +7,8 @@ from the frame in question. The constants were tuned on a video of pedestrians a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -24,14 +23,11 @@ _STEPS = (2, 5, 9)
 
 # Scores.
 _FAINT = 0.03
-_TEMPTING = 0.25
-"""From here on, a candidate may be proposed."""
 _SURE = 0.5
 
 # Overlaps of an object with itself in a nearby frame.
 _MOVED = 0.15
 _SAME_PLACE = 0.4
-_STILL = 0.7
 
 # Shares of objects that last, over which doubt about debris fades out, and then paths fade in.
 _BRIEF = (0.4, 0.6)
@@ -51,23 +47,19 @@ _CLEARED_SHARE = 0.15
 _SMOOTHING_FRAMES = 5.0
 
 
-class CheckedFrames(NamedTuple):
-    """What the user has checked, for one class."""
-
-    boxes: Callable[[int], np.ndarray | None]
-    """Those of a frame, or None if it is not checked."""
-    latest: Sequence[int]
-    """The last few frames."""
+CheckedFrames = Callable[[int], np.ndarray | None]
+"""The edges of one class's objects in a frame, or None unless the user has checked it."""
 
 
-NOTHING_CHECKED = CheckedFrames(lambda _: None, ())
+def nothing_checked(frame: int) -> None:
+    """The `CheckedFrames` of new images."""
 
 
 def with_neighbours(frame: int, sequence: range, detect: DetectFrames, work: CheckedFrames) -> Detections:
     """The frame's candidates, best first."""
     place = sequence.index(frame)
     times = [time for step in (1, *_STEPS) for time in (-step, step) if 0 <= place + time < len(sequence)]
-    checked = {time: boxes for time in times if (boxes := work.boxes(sequence[place + time])) is not None}
+    checked = {time: boxes for time in times if (boxes := work(sequence[place + time])) is not None}
 
     def detect_at(wanted: list[int]) -> dict[int, Detections]:
         wanted = sorted(wanted)
@@ -84,8 +76,6 @@ def with_neighbours(frame: int, sequence: range, detect: DetectFrames, work: Che
         found = near | detect_at([time for time in times if abs(time) > _STEPS[0] and time not in checked])
         found |= {time: Detections.certain(boxes) for time, boxes in checked.items()}
         own = _follow_paths(own, dict(sorted(found.items())), trust)
-        latest = {other: work.boxes(other) for other in work.latest if other in sequence and other != frame}
-        own = _doubt_fixtures(own, near, latest, detect)
     return own.best_first()
 
 
@@ -99,25 +89,6 @@ def _doubt_debris(near: dict[int, Detections], checked: dict[int, np.ndarray], d
         was_there = overlaps_any(own.edges, _above(near[time], _FAINT), _SAME_PLACE)
         passed_over |= was_there & ~overlaps_any(own.edges, checked[time], _MOVED)
     return Detections(own.edges, expit(logit(own.scores) + doubt * np.where(passed_over, -1, _CLEARED_SHARE)))
-
-
-def _doubt_fixtures(
-    own: Detections, near: dict[int, Detections], latest: dict[int, np.ndarray | None], detect: DetectFrames
-) -> Detections:
-    """A post that the detector cannot unlearn would be proposed in every frame, however often rejected."""
-    still = (own.scores > _TEMPTING / 2) & (own.scores < expit(_PASSED_OVER))
-    for found in near.values():
-        still &= overlaps_any(own.edges, _above(found, _TEMPTING / 2), _STILL)
-    if not still.any():  # which spares the scans
-        return own
-    passed_over = np.zeros(len(own), bool)
-    for found, boxes in zip(detect(list(latest)), latest.values(), strict=True):
-        if boxes is not None:
-            tempting = _above(found, _TEMPTING)
-            mistakes = tempting[~overlaps_any(tempting, boxes, _SAME_PLACE)]
-            passed_over |= overlaps_any(own.edges, mistakes, _STILL)
-    doubted = expit(logit(own.scores) - _PASSED_OVER)
-    return Detections(own.edges, np.where(still & passed_over, doubted, own.scores))
 
 
 def _follow_paths(own: Detections, found: dict[int, Detections], trust: float) -> Detections:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import pairwise
+from functools import cached_property, partial, reduce
 from typing import Annotated
 
 import numpy as np
@@ -16,7 +15,8 @@ from pydantic import Field
 
 from napari_activeloc.boxes import Edges, centres, sizes_of
 from napari_activeloc.core.errors import ActiveLocError, ChannelMismatchError
-from napari_activeloc.core.regions import whole_pixels
+from napari_activeloc.core.regions import Window, whole_pixels
+from napari_activeloc.crops.embedder import Picture
 from napari_activeloc.images import Frames
 from napari_activeloc.images.intensity import Levels, bands, is_photograph, levels_of, normalised
 from napari_activeloc.inference.brightness import (
@@ -26,9 +26,6 @@ from napari_activeloc.inference.brightness import (
     sample_brightness,
 )
 from napari_activeloc.inference.depth_model import DepthModel
-from napari_activeloc.inference.montage import find_seams
-
-Window = tuple[int, int, int, int]
 
 _WHOLE_PIXELS = 100_000_000
 """A larger frame, or any with a pyramid, is only ever read in parts."""
@@ -162,21 +159,6 @@ class FramePixels:
         ]
         return replace(preparation, brightness=tuple(after))
 
-    def fields(self, preparation: Preparation) -> list[Window]:
-        """The unrelated fields of a large montage, in the prepared image. Any other frame is one field."""
-        zoom = self.zoom(preparation)
-        xs, ys = (
-            [0, *(round(seam * zoom) for seam in seams), length]
-            for seams, length in zip(self._seams, self.prepared_size(preparation), strict=True)
-        )
-        return [(left, top, right, bottom) for top, bottom in pairwise(ys) for left, right in pairwise(xs)]
-
-    @cached_property
-    def _seams(self) -> tuple[list[int], list[int]]:
-        if self._is_slide or self.planes is not None or max(self.size) <= _SAMPLED_SIDE:
-            return [], []
-        return find_seams(self._stored((0, 0, *self.size)))
-
     def channel_mismatch(self, preparation: Preparation) -> str | None:
         """Why a model cannot be given this frame's channels, or None."""
         return _channel_mismatch(self._stored((0, 0, 1, 1)), preparation.channels)
@@ -222,6 +204,14 @@ class FramePixels:
             if key not in self._whole_images:
                 self._whole_images[key] = self._prepare(window, *key)
             return self._whole_images[key]
+
+    def picture(self, preparation: Preparation, key: Hashable) -> Picture:
+        """For cutting crops. Its brightness is its own, so that learning does not change their features."""
+        plain = Preparation(preparation.channels, preparation.zoom, preparation.pixel_um)
+        read = partial(self.prepared, plain)
+        return Picture(
+            None if key is None else (key, plain), read, self.prepared_size(plain), self.zoom(plain)
+        )
 
     def _prepare(
         self, window: Window, zoom: float, levels: tuple[Levels, ...], channels: int, planes: range

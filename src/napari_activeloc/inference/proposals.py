@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +26,6 @@ from napari_activeloc.core.work import FrameWork
 ClassPairs = frozenset[tuple[str, str]]
 """Classes whose boxes may lie on one another, such as cell and nucleus. Each pair is there in both orders."""
 
-_ANSWERED = 0.4
-"""A candidate that overlaps one of the user's boxes or rejections by more than this has been answered."""
 _SEAM = 0.05
 """How far two models may disagree on an object's centre, as a share of its size. A guess."""
 _NESTED = 0.8
@@ -44,7 +41,7 @@ def unanswered(bounds: np.ndarray, label: str, work: FrameWork, overlapping: Cla
     rivals = bounds_of(
         box for box in work.boxes if box.label != label and (label, box.label) not in overlapping
     )
-    waiting = ~overlaps_any(bounds, own, _ANSWERED) & ~centred_in(bounds, work.checked_regions(label))
+    waiting = ~overlaps_any(bounds, own) & ~centred_in(bounds, work.checked_regions(label))
     waiting &= work.area.holds(bounds[:, :4])
     waiting[same_objects(bounds, rivals)[0]] = False
     return waiting
@@ -55,52 +52,54 @@ def unanswered_boxes(boxes: Sequence[Box], work: FrameWork, overlapping: ClassPa
     labels = np.array([box.label for box in boxes], object)
     bounds = bounds_of(boxes)
     waiting = np.zeros(len(boxes), bool)
+    accepted = {box.id for box in work.boxes} - {None}
     for label in set(labels):
         rows = labels == label
         waiting[rows] = unanswered(bounds[rows], label, work, overlapping)
-    return [box for box, waits in zip(boxes, waiting, strict=True) if waits]
+    return [box for box, waits in zip(boxes, waiting, strict=True) if waits and box.id not in accepted]
+
+
+def open_candidates(
+    scans: Mapping[str, Scan], work: FrameWork, overlapping: ClassPairs
+) -> tuple[list[Box], dict[str, Detections]]:
+    """The imported predictions, and the candidates over their thresholds, that the user has not dealt with."""
+    imported = unanswered_boxes(work.imported_predictions, work, overlapping)
+    work = work._replace(boxes=work.boxes + imported)
+    accepted = np.array([box.id for box in work.boxes if box.id is not None], np.int64)
+    candidates = {}
+    for label, scan in one_class_each(scans, overlapping).items():
+        found = scan.found.take(scan.is_shown)
+        found = replace(found, edges=_off_seams(found.edges, work.checked_regions(label)))
+        is_open = unanswered(found.bounds, label, work, overlapping)
+        candidates[label] = found.take(
+            is_open if found.ids is None else is_open & ~np.isin(found.ids, accepted)
+        )
+    return imported, candidates
 
 
 def filter_proposals(scans: Mapping[str, Scan], work: FrameWork, overlapping: ClassPairs) -> list[Box]:
-    """Imported predictions, then the candidates over their thresholds, less what the user has dealt with."""
-    proposals = unanswered_boxes(work.imported_predictions, work, overlapping)
-    work = work._replace(boxes=work.boxes + proposals)
-    for label, scan in one_class_each(scans, overlapping).items():
-        found = scan.found.take(scan.found.scores >= scan.threshold)
-        found = replace(found, edges=_off_seams(found.edges, work.checked_regions(label)))
-        proposals += found.take(unanswered(found.bounds, label, work, overlapping)).boxes(label)
-    return proposals
+    """`open_candidates` as boxes."""
+    imported, candidates = open_candidates(scans, work, overlapping)
+    return imported + [box for label, found in candidates.items() for box in found.boxes(label, "predicted")]
 
 
 def one_class_each(scans: Mapping[str, Scan], overlapping: ClassPairs) -> dict[str, Scan]:
     """Where classes that exclude each other claim one object, the likelier gets it, or else the first."""
     if len(scans) < 2:
         return dict(scans)
-    classes, probabilities, ours, theirs = find_rivals(scans, overlapping)
+    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
+    bounds = Detections.concatenate([scan.found for scan in scans.values()]).bounds
+    # A candidate that is not shown must not hide one that is.
+    probabilities = np.concatenate([scan.probabilities + scan.is_shown for scan in scans.values()])
+    excludes = np.array([[a != b and (a, b) not in overlapping for b in scans] for a in scans])
+    ours, theirs = same_objects(bounds, bounds)
+    are_rivals = excludes[classes[ours], classes[theirs]]
+    ours = ours[are_rivals]
+    theirs = theirs[are_rivals]
     lead = probabilities[theirs] - probabilities[ours]
     stays = np.ones(len(classes), bool)
     stays[ours[(lead > 0) | ((lead == 0) & (theirs < ours))]] = False
     return {label: scan.take(stays[classes == n]) for n, (label, scan) in enumerate(scans.items())}
-
-
-class Rivals(NamedTuple):
-    """The candidates of all classes, one after another, and the pairs of them that claim one object."""
-
-    classes: np.ndarray
-    probabilities: np.ndarray
-    ours: np.ndarray
-    theirs: np.ndarray
-    """With `ours`, the rows of each pair whose classes exclude each other, in both orders."""
-
-
-def find_rivals(scans: Mapping[str, Scan], overlapping: ClassPairs) -> Rivals:
-    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
-    bounds = Detections.concatenate([scan.found for scan in scans.values()]).bounds
-    probabilities = np.concatenate([scan.probabilities for scan in scans.values()])
-    excludes = np.array([[a != b and (a, b) not in overlapping for b in scans] for a in scans])
-    ours, theirs = same_objects(bounds, bounds)
-    are_rivals = excludes[classes[ours], classes[theirs]]
-    return Rivals(classes, probabilities, ours[are_rivals], theirs[are_rivals])
 
 
 def same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,12 +24,12 @@ from napari_activeloc.boxes import (
     areas,
     boxes_around,
     depths,
+    log_odds,
     overlapping_pairs,
     suppress,
     surviving,
 )
 from napari_activeloc.core.compute import parallel_map
-from napari_activeloc.inference.calibration import log_odds
 from napari_activeloc.inference.depth_model import DepthModel
 from napari_activeloc.inference.extents import find_extents, measure_extents
 from napari_activeloc.inference.model import Model

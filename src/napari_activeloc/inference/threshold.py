@@ -12,14 +12,12 @@ from scipy.special import expit, logit
 
 from napari_activeloc.boxes import Detections
 from napari_activeloc.core.costs import Costs, expected_cost
-from napari_activeloc.core.scan import Scan
+from napari_activeloc.core.scan import Outcome, Scan
 from napari_activeloc.inference.calibration import (
     WEAK,
     GammaScores,
     HeldOutScores,
     LogisticScores,
-    doubt,
-    missed_rate,
     recency,
     unbounded,
 )
@@ -36,8 +34,6 @@ _GOOD_WORK_LEFT = 0.35
 _LITTLE_WORK_LEFT = 0.05
 _ENOUGH_OBJECTS = 20
 """With so little left on so many recent objects, further training cannot pay even if it still helps."""
-_WEAK_KEPT = 3
-"""So that there is something to ask about in every frame."""
 
 
 @dataclass(frozen=True)
@@ -56,29 +52,34 @@ class ScoreCalibration:
         if model == "gamma":
             gamma = GammaScores.fit(held_out)
             return cls(held_out, gamma, gamma_threshold(gamma, costs), costs)
-        threshold = (
-            fixed if model == "fixed" else logistic_threshold(LogisticScores.fit_steady(held_out), costs)
-        )
-        return cls(held_out, LogisticScores.fit(held_out), threshold, costs)
+        logistic = LogisticScores.fit(held_out)
+        threshold = fixed if model == "fixed" else logistic_threshold(logistic, costs)
+        return cls(held_out, logistic, threshold, costs)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """Of being an object. Weak candidates get none: objects among them count as missed."""
-        return np.where(scores >= WEAK, self.mapping.probability(scores), 0)
+        """Of being an object."""
+        return self.mapping.probability(np.maximum(scores, WEAK)) * np.minimum(scores / WEAK, 1)
 
     def calibrate(self, found: Detections) -> Scan:
-        """Candidates, best first, with their probabilities and without most of the weak ones.
-
-        Which rows stay does not depend on the threshold, so a stored scan can be calibrated again.
-        """
-        found = found.take(slice(max(_WEAK_KEPT, int((found.scores >= WEAK).sum()))))
-        probabilities = self.probabilities(found.scores)
-        missed = self._missed_rate * doubt(probabilities) / (probabilities.sum() or 1)
-        return Scan(replace(found, probabilities=probabilities), self.threshold, missed)
+        """Candidates, best first, with their probabilities."""
+        return Scan(replace(found, probabilities=self.probabilities(found.scores)), self.threshold)
 
     def correction_s(self, scan: Scan) -> float:
         """The predicted time to correct a frame with these candidates, without the time to look at it."""
+        scan = scan.take(scan.found.scores >= WEAK)
         candidates_s = expected_cost(scan.found.scores, scan.probabilities, scan.threshold, self.costs)
-        return candidates_s + self.costs.draw_s * self._missed_rate * doubt(scan.probabilities)
+        return candidates_s + self.costs.draw_s * self._missed_share * float(scan.probabilities.sum())
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """Of the held-out frames that were checked in full, oldest first."""
+        return [
+            Outcome(
+                len(each.objects) + each.missed - self._drawn(each), self._deleted(each), self._drawn(each)
+            )
+            for each in self.held_out
+            if each.complete
+        ]
 
     @property
     def work_left(self) -> float | None:
@@ -117,8 +118,11 @@ class ScoreCalibration:
         return frame.missed + sum(score < self.threshold for score in frame.objects)
 
     @cached_property
-    def _missed_rate(self) -> float:
-        return missed_rate(self.held_out, self.probabilities)
+    def _missed_share(self) -> float:
+        """The objects that had no candidate, for each that had one."""
+        weights = recency(self.held_out)
+        found = weights @ [len(each.objects) for each in self.held_out]
+        return float(weights @ [each.missed for each in self.held_out] / (found + 1))
 
     def _work_left(self, held_out: Sequence[HeldOutScores], weights: np.ndarray) -> float:
         deleted = [self._deleted(each) for each in held_out]

@@ -10,10 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import SAME_OBJECT, Detections, Edges, centres, intersection
-from napari_activeloc.core.regions import centred_in
+from napari_activeloc.boxes import (
+    SAME_OBJECT,
+    Detections,
+    Edges,
+    as_edges,
+    centres,
+    intersection,
+    sizes_of,
+    suppress,
+)
+from napari_activeloc.core.regions import Window, centred_in
 from napari_activeloc.detectors.base import Detector, Lesson
-from napari_activeloc.inference.preparation import Window
 
 ReadWindow = Callable[[Window], np.ndarray]
 
@@ -52,22 +60,12 @@ class Tiling:
         fits_whole = max(size) <= max(TILE, 8 * self.largest)
         side = max(size) if fits_whole else max(TILE / 2, 8 * self.largest)
         x_min, y_min, x_max, y_max = region or (0, 0, *size)
-        columns = _spans(size[0], side, x_min - self._slack, x_max + self._slack)
-        rows = _spans(size[1], side, y_min - self._slack, y_max + self._slack)
+        columns = _spans(size[0], side, x_min - self.slack, x_max + self.slack)
+        rows = _spans(size[1], side, y_min - self.slack, y_max + self.slack)
         return [
             self.tile_around((left, top, right, bottom), size)
             for (top, bottom), (left, right) in product(rows, columns)
         ]
-
-    def tiles_of_fields(self, fields: Sequence[Window], region: Edges | None) -> list[Tile]:
-        """As `tiles`, for an image whose fields are each searched as an image of their own."""
-        tiles = []
-        for left, top, right, bottom in fields:
-            corner = np.array([left, top, left, top])
-            within = None if region is None else tuple(region - corner)
-            for tile in self.tiles((right - left, bottom - top), within):
-                tiles.append(Tile(*(tuple((corner + window).tolist()) for window in tile)))
-        return tiles
 
     def tile_around(self, core: Window, size: tuple[int, int]) -> Tile:
         margin = round(1.5 * self.largest) + 32
@@ -82,11 +80,7 @@ class Tiling:
 
     def detect_tile(self, detector: Detector, read: ReadWindow, tile: Tile) -> Detections:
         found = detector.detect(read(tile.window)).shifted(*tile.window[:2])
-        return found.take(tile.owns(centres(found.edges), self._slack))
-
-    def join(self, parts: Sequence[Detections]) -> Detections:
-        """The detections of several tiles as one, best first."""
-        return parts[0] if len(parts) == 1 else Detections.concatenate(parts).suppressed(SAME_OBJECT)
+        return found.take(tile.owns(centres(found.edges), self.slack))
 
     def boxes_at(
         self, detector: Detector, read: ReadWindow, size: tuple[int, int], x: float, y: float
@@ -139,9 +133,28 @@ class Tiling:
         return [_lesson_of_tile(lesson, read, size, tile) for tile in chosen]
 
     @property
-    def _slack(self) -> float:
-        """Two tiles may each place a centre just over their seam. Both keep it, and `join` drops one copy."""
+    def slack(self) -> float:
+        """Two tiles may each place a centre just over their seam.
+
+        Both keep it, and `join_tiles` drops one copy.
+        """
         return self.largest / 4 + 1
+
+
+def join_tiles(cores: Sequence[Edges], parts: Sequence[Detections]) -> Detections:
+    """The candidates of several tiles, best first. An object that two of them found at their seam is one."""
+    found = Detections.concatenate(parts)
+    if len(parts) < 2:
+        return found
+    own_cores = np.repeat(as_edges(cores), [len(part) for part in parts], axis=0)
+    points = centres(found.edges)
+    margins = np.minimum(points - own_cores[:, :2], own_cores[:, 2:] - points).min(1)
+    overshoot = -margins.min(initial=0)
+    at_seam = np.flatnonzero(margins <= overshoot + sizes_of(found.edges).max(1) / 2)
+    stays = np.ones(len(found), bool)
+    stays[at_seam] = False
+    stays[at_seam[suppress(found.bounds[at_seam], found.scores[at_seam], SAME_OBJECT)]] = True
+    return found.take(stays).best_first()
 
 
 def _spans(length: int, side: float, low: float, high: float) -> list[tuple[int, int]]:

@@ -73,10 +73,6 @@ class BackgroundLearning:
         """A progress callback that pauses while there is work in the foreground."""
         with self._changed:
             self._changed.wait_for(lambda: self._stopped or not self._foreground_calls)
-        self.unless_stopped(fraction)
-
-    def unless_stopped(self, fraction: float) -> None:
-        """A progress callback for work that the foreground may itself be waiting for."""
         if self._stopped:
             raise Cancelled
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from napari_activeloc.core.costs import STUDY
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, DetectorUnavailableError
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.model_file import decode_models, encode_models
 from napari_activeloc.learning.marks import Marks
-from napari_activeloc.learning.plan import HeldOutFrame, Step
+from napari_activeloc.learning.plan import Step, Trial
 from napari_activeloc.store.project_store import ProjectStore
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class _StepRecord(NamedTuple):
     """A step as it is stored, in JSON."""
 
     marks: list[Marks]
-    held_out: list[HeldOutFrame]
+    trials: list[Trial]
 
 
 _RECORD = TypeAdapter(_StepRecord)
@@ -61,9 +61,7 @@ class Checkpoint:
             same = sum(
                 old == new for old, new in zip(stored, tags, strict=False)
             )  # a tag names all before it
-            new = [
-                (s.tag, _RECORD.dump_json(_StepRecord(s.marks, s.held_out)).decode()) for s in steps[same:]
-            ]
+            new = [(s.tag, _RECORD.dump_json(_StepRecord(s.marks, s.trials)).decode()) for s in steps[same:]]
             self._store.model_store.replace_steps(self.name, same, new)
 
     def load_model(self) -> Model | None:
@@ -72,6 +70,8 @@ class Checkpoint:
             return None
         try:
             (ensemble,) = decode_models(data).models.values()
+        except DetectorUnavailableError:
+            raise
         except ActiveLocError as error:
             logger.warning("The saved %s will be made again: %s", self._blob_name, error)
             return None

@@ -1,34 +1,60 @@
-"""The training of one class: one detector, or under `auto` the forest and the network."""
+"""The training of one class: one detector or, under `auto`, the forest and the network; and its scorer."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
-from typing import Literal
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
 
+from cachetools import LRUCache
+
+from napari_activeloc.boxes import Detections
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.inference.model import Ensemble, Model
-from napari_activeloc.learning.detector_choice import choose_ensemble, network_may_help, work_left_by
-from napari_activeloc.learning.marks import WorkSummary
-from napari_activeloc.learning.trainer import Trained, Trainer
+from napari_activeloc.core.scan import digest
+from napari_activeloc.crops.scorer import worth_keeping
+from napari_activeloc.detectors.common.fusion import fuse
+from napari_activeloc.inference.model import Ensemble
+from napari_activeloc.inference.model_file import say_forest_goes_on
+from napari_activeloc.inference.neighbours import CheckedFrames
+from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.learning.detector_choice import choose_members, network_may_help
+from napari_activeloc.learning.held_out import first_trials, held_out_candidates, held_out_scores, run_trial
+from napari_activeloc.learning.marks import Marks, MarksByPart, Part, WorkReader, WorkSummary
+from napari_activeloc.learning.plan import (
+    has_checked_objects,
+    is_overturned,
+    marks_of_steps,
+    without_waiting_drafts,
+)
+from napari_activeloc.learning.scorer_lessons import needs_scorer, train_scorer
+from napari_activeloc.learning.trainer import Trained, Trainer, checked_frames
 from napari_activeloc.store.project_store import ProjectStore
 
-logger = logging.getLogger(__name__)
-
-Wait = Literal["none", "first", "needed", "all"]
-"""Which detectors must catch up with the work. The others answer from their last finished model. With
-"needed", the network catches up only if the proposals are poor without that."""
-
-_GOOD_WITHOUT_WAITING = 0.2
-"""With less of the work left than this, the network gains a few hundredths at most: not worth minutes."""
+Teach = Literal["due", "drafts", "afresh"]
+"""What the detectors learn: the work that is worth it, the waiting drafts too, or everything anew."""
 
 
-class _Resting(Exception):
-    """Stops the network's training."""
+class ClassModel(NamedTuple):
+    """What proposes for one class, with the parts of its scans' key."""
+
+    ensemble: Ensemble
+    checked: CheckedFrames
+    lessons: str
+    finder: str
+    own_trials: int
+    """How many of the ensemble's held-out frames are checked ones of this project."""
+
+
+class _Lessons(NamedTuple):
+    """The user's work, as far as the models have learned it."""
+
+    first: Trained
+    scored: MarksByPart | None
+    """What the scorer learns from, if there may be one."""
+    name: str
 
 
 class ClassTrainer:
@@ -36,145 +62,258 @@ class ClassTrainer:
 
     def __init__(
         self,
-        trainers: Sequence[Trainer],
-        start: Ensemble | None,
         store: ProjectStore,
+        predictor: Predictor,
+        work: WorkReader,
         class_id: int,
+        detectors: tuple[str, ...],
+        start: Ensemble | None,
         has_room: Callable[[], bool],
     ) -> None:
-        """The first trainer always learns. A second one, the network, learns while it may help.
+        """The first detector always learns. A second one, the network, learns while it may help.
 
         It begins only if `has_room` says that not too many other classes have one.
         """
-        self._has_room = has_room
-        self.trainers = trainers
-        self.first = trainers[0]
-        self._network = trainers[1] if len(trainers) > 1 else None
-        self._start = start
         self._store = store
-        self._rest_blob = f"network of {class_id} rests at"
-        self._rests_at = (store.model_store.blob(self._rest_blob) or b"").decode(errors="replace")
-        """The forest's tag while the network stays as it is. It is stored, so that scripts count alike."""
+        self._predictor = predictor
+        self._work = work
+        self._class_id = class_id
+        self._start = start
+        self._has_room = has_room
+        self.trainers = [
+            Trainer(
+                store, predictor, class_id, name, start.model_of(name) if start else None, is_second=place > 0
+            )
+            for place, name in enumerate(detectors)
+        ]
+        self.first = self.trainers[0]
+        self._network = self.trainers[1] if len(detectors) > 1 else None
         self._may_help = lru_cache(1)(network_may_help)
-        self._chosen: tuple[list[str], Ensemble | None] = [], None
-        """The tags of the models that were last compared, and the result."""
+        self._learned: tuple[int, _Lessons] | None = None
+        """With the revision of the work."""
+        self._named: tuple[tuple[int, str], str | None] | None = None
+        self._ready_network: Trained | None = None
+        self._restarts_network = False
+        self._composed: LRUCache[tuple[str, str | None], ClassModel | None] = LRUCache(3)
+        self._lock = threading.Lock()
+        self.proposing: tuple[str, ...] = ()
+        """The detectors in the last ensemble."""
         self.is_training_network = False
         self.network_problem: str | None = None
         """Why the network could not learn, such as a failed download. It is not tried again."""
 
+    def has_examples(self, summary: WorkSummary) -> bool:
+        """Whether `update` would give a model."""
+        return self._start is not None or any(each.objects for each in self._marks(summary).values())
+
+    def learns_from_drafts(self, summary: WorkSummary) -> bool:
+        """Whether drafts are all that it knows the objects from, so that each new box changes the model."""
+        return self._start is None and not has_checked_objects(self._marks(summary))
+
+    def lessons_name(self, summary: WorkSummary) -> str | None:
+        """`ClassModel.lessons` for this work, without learning.
+
+        None while the first detector has work to do.
+        """
+        steps = self.first.steps
+        state = summary.revision, self.first.tag_after(steps)
+        named = self._named
+        if named is None or named[0] != state:
+            name = None
+            if self.first.is_current(steps, partial(self._due, "due", summary)):
+                name = self._lessons_of(Trained(None, steps, state[1]), summary).name
+            named = self._named = state, name
+        return named[1]
+
     @property
-    def proposing(self) -> tuple[str, ...]:
-        """The detectors in the last ensemble."""
-        _, ensemble = self._chosen
-        return tuple(model.detector_name for model in ensemble.members) if ensemble else ()
+    def has_network(self) -> bool:
+        return self._network is not None and (bool(self._network.steps) or self.is_training_network)
 
-    def ensemble(
-        self, summary: WorkSummary, wait: Wait, afresh: bool, progress: Progress
-    ) -> tuple[Ensemble, str] | None:
-        """What proposes, and the tag of the training behind it. None before the first object."""
-        if wait == "needed":
-            self._rest_if_good(summary, portion(progress, 0, 0))
-            wait = "all"
-        share = 0.5 if wait == "all" and self._network is not None else 1
-        first = self.first.latest if wait == "none" else None
-        if first is None or (first.model is None and self._start is None):
-            first = self.first.catch_up(portion(progress, 0, share), afresh)
-        if wait == "all":
-            self.train_network(first, portion(progress, share, 1), afresh)
-        tags = [first.tag]
-        network = None
-        if self._network is not None:
-            is_wanted = self._wants_network(first)
-            network = self._network.usable(summary) if is_wanted else None
-            tags.append((network.tag if network else "pending") if is_wanted else self._network.tag)
+    @property
+    def is_loading_network(self) -> bool:
+        """Whether a network that was trained earlier is still to join the ensemble."""
+        has_steps = self._network is not None and bool(self._network.steps)
+        return has_steps and self._ready_network is None and self._wants_network(self.first.latest)
 
-        models = [each.model for each in (first, network) if each is not None and each.model is not None]
-        compared, ensemble = self._chosen
-        if compared != [model.tag for model in models]:
-            ensemble = self._choose(first, network, models)
-            self._chosen = [model.tag for model in models], ensemble
-        return None if ensemble is None else (ensemble, " ".join(tags))
+    def update(self, teach: Teach, progress: Progress) -> None:
+        """Let the first detector catch up with the work. `model` then follows it."""
+        learned = self._learned
+        summary = self._work.summary(progress)
+        is_done = learned and learned[0] == summary.revision and learned[1].first is self.first.latest
+        if teach == "due" and is_done:
+            return
+        first = self.update_first(teach, portion(progress, 0, 0.8))
+        lessons = self._lessons_of(first, summary)
+        self._compose(lessons, self._ready_network, portion(progress, 0.8, 1))  # so that `model` never waits
+        self._learned = summary.revision, lessons
+        if learned is None or learned[1].name != lessons.name:
+            self._store.database.after_commit(self._store.events.models.emit)
 
-    def train_network(self, forest: Trained, progress: Progress, afresh: bool = False) -> None:
-        """Let the network catch up, if there is one and it may help."""
-        if self._network is None or not self._wants_network(forest):
+    def update_first(self, teach: Teach, progress: Progress) -> Trained:
+        self._restarts_network |= teach == "afresh"
+        # The work is read once it is this thread's turn, so that no thread takes back what another has
+        # taught.
+        return self.first.catch_up(
+            lambda taught: self._due(teach, self._work.summary(progress), taught), progress, teach == "afresh"
+        )
+
+    def model(self, progress: Progress) -> ClassModel | None:
+        """As of the last `update`, with the network as far as it has got. None before the first object."""
+        learned = self._learned
+        model = None if learned is None else self._compose(learned[1], self._ready_network, progress)
+        self.proposing = model.ensemble.detectors if model else ()
+        return model
+
+    def finder(self, first: Trained) -> Ensemble | None:
+        """The detectors alone."""
+        return self._members(first, self._usable(first, self._ready_network))
+
+    def train_network(self, progress: Progress, rests: bool = False, serves_each_step: bool = False) -> None:
+        """Let the network follow the first detector, if it may help. One that `rests` is only loaded."""
+        learned = self._learned
+        if self._network is None or learned is None or not self._wants_network(learned[1].first):
             return
 
         def announcing(fraction: float) -> None:
             progress(fraction)
-            if self._is_resting and not afresh:
-                raise _Resting
             self._set_training(True)
 
+        serve = partial(self._serve, progress=portion(progress, 1, 1))
         try:
-            with suppress(_Resting):
-                if afresh or not self._is_resting:
-                    self._network.catch_up(announcing, afresh)
-                    return
-            self._network.stay(progress)
+            if self._ready_network is None and (rests or serves_each_step):
+                serve(self._network.stay(portion(progress, 0, 0)))
+            if not rests:
+                marks = marks_of_steps(learned[1].first.steps)
+                on_step = serve if serves_each_step else None
+                serve(self._network.catch_up(lambda _: marks, announcing, self._restarts_network, on_step))
+                self._restarts_network = False
         except ActiveLocError as error:
-            logger.warning("The forest goes on alone. %s", error)
+            say_forest_goes_on(str(error))
             self.network_problem = str(error)
         finally:
             self._set_training(False)
 
-    def rest_network(self, summary: WorkSummary) -> None:
-        """It stays as far as it has got, until the forest next learns."""
-        network = self._network
-        if (
-            network is None
-            or self._is_resting
-            or network.is_current(summary)
-            or network.is_overturned(summary)
-        ):
-            return
-        self._rests_at = self.first.tag
-        self._store.model_store.set_blob(self._rest_blob, self._rests_at.encode())
+    def _serve(self, network: Trained, progress: Progress) -> None:
+        """The network joins the ensemble, once the scorer has followed it."""
+        assert self._learned is not None
+        if self._ready_network is None or network.tag != self._ready_network.tag:
+            self._compose(self._learned[1], network, progress)
+            self._ready_network = network
+            self._store.database.after_commit(self._store.events.models.emit)
 
-    @property
-    def has_network(self) -> bool:
-        return self._network is not None and (self._network.has_learned or self.is_training_network)
+    def _marks(self, summary: WorkSummary) -> MarksByPart:
+        return summary.marks.get(self._class_id, {})
 
-    def has_examples(self, summary: WorkSummary) -> bool:
-        return any(trainer.has_examples(summary) for trainer in self.trainers)
+    def _due(self, teach: Teach, summary: WorkSummary, taught: MarksByPart) -> MarksByPart:
+        marks = self._marks(summary)
+        if teach != "due" or self.learns_from_drafts(summary):
+            return marks
+        return without_waiting_drafts(taught, marks, summary.in_hand, self._store.settings.batch)
 
-    def tag(self) -> str:
-        """Of the steps so far."""
-        return " ".join(trainer.tag for trainer in self.trainers)
+    def _lessons_of(self, first: Trained, summary: WorkSummary) -> _Lessons:
+        marks = self._marks(summary)
+        has_scorer = self._start is not None and self._start.scorer is not None
+        if not (has_scorer or needs_scorer(self._store, marks, self.first.held_out(first.steps))):
+            return _Lessons(first, None, digest(first.tag))
+        return _Lessons(first, marks, digest(first.tag, list(marks.values())))
 
-    @property
-    def _is_resting(self) -> bool:
-        return self._rests_at == self.first.tag
+    def _compose(self, lessons: _Lessons, network: Trained | None, progress: Progress) -> ClassModel | None:
+        network = self._usable(lessons.first, network)
+        key = lessons.name, network.tag if network else None
+        with self._lock:
+            if key in self._composed:
+                return self._composed[key]
+        model = None
+        if (ensemble := self._members(lessons.first, network)) is not None:
+            taught = marks_of_steps(lessons.first.steps)
+            checked = checked_frames(self._store, taught)
+            finder = digest(lessons.first.tag, [each.tag for each in ensemble.members], ensemble.weights)
+            tried = self._tried(ensemble, lessons.first, network)
+            if lessons.scored is not None:
+                ensemble = self._with_scorer(ensemble, lessons, tried, checked, progress)
+            own_trials = sum(taught[part].complete for part in tried)
+            model = ClassModel(ensemble, checked, lessons.name, finder, own_trials)
+        with self._lock:
+            return self._composed.setdefault(key, model)
 
-    def _rest_if_good(self, summary: WorkSummary, progress: Progress) -> None:
-        """So that a user who asks for results does not wait for training that they can do without."""
-        result = self.ensemble(summary, "first", False, progress)
-        work_left = None if result is None else work_left_by(result[0].held_out)
-        if work_left is not None and work_left < _GOOD_WITHOUT_WAITING:
-            self.rest_network(summary)
+    def _usable(self, first: Trained, network: Trained | None) -> Trained | None:
+        if network is None or network.model is None or not self._wants_network(first):
+            return None
+        return None if is_overturned(marks_of_steps(network.steps), marks_of_steps(first.steps)) else network
+
+    def _members(self, first: Trained, network: Trained | None) -> Ensemble | None:
+        if first.model is None or network is None or network.model is None:
+            model = first.model or (network.model if network else None)
+            return Ensemble.of(model) if model else None
+        marks = marks_of_steps(first.steps)
+        first_tried, network_tried = (held_out_candidates(each.steps, marks) for each in (first, network))
+        ensemble = choose_members(first.model, first_tried, network.model, network_tried, marks)
+        if ensemble is None and self._start is not None:  # the other project's choice holds until then
+            by_name = {model.detector_name: model for model in (first.model, network.model)}
+            members = tuple(by_name.pop(name) for name in self._start.detectors)
+            reserve = by_name.get(self.first.detector_name)
+            return Ensemble(members, self._start.weights, self._start.held_out, reserve=reserve)
+        return ensemble or Ensemble.of(first.model)
+
+    def _tried(self, ensemble: Ensemble, first: Trained, network: Trained | None) -> dict[Part, Detections]:
+        """The held-out candidates of the ensemble's members together."""
+        marks = marks_of_steps(first.steps)
+        steps = [
+            first.steps if network is None or name == self.first.detector_name else network.steps
+            for name in ensemble.detectors
+        ]
+        each_alone = [held_out_candidates(each, marks) for each in steps]
+        shared = [part for part in each_alone[0] if part in each_alone[-1]]
+        return {part: fuse([each[part] for each in each_alone], ensemble.weights) for part in shared}
+
+    def _with_scorer(
+        self,
+        ensemble: Ensemble,
+        lessons: _Lessons,
+        tried: Mapping[Part, Detections],
+        checked: CheckedFrames,
+        progress: Progress,
+    ) -> Ensemble:
+        marks = lessons.scored
+        assert marks is not None
+        start = self._start if self._start and self._start.scorer else None
+        if start and start.scorer and start.scorer.recipe.views and ensemble.detectors != start.detectors:
+            start = None  # its scorer needs the network
+        if start is None and not needs_scorer(self._store, marks, ensemble.held_out):
+            return ensemble
+        first_tried = first_trials(lessons.first.steps)
+
+        def candidates_of(frame: int, each: Marks) -> Detections:
+            if each.part in tried:
+                return worth_keeping(tried[each.part])
+            model = lessons.first.model or ensemble.leader
+            trial = first_tried.get(each.part) or run_trial(self._predictor, model, frame, each, checked)
+            return trial.detections() if trial else Detections.none()
+
+        inherited = start.scorer if start else None
+        fitted = train_scorer(
+            self._store, self._predictor, ensemble, marks, candidates_of, inherited, progress
+        )
+        if fitted is None:
+            return replace(ensemble, scorer=inherited, held_out=start.held_out) if start else ensemble
+        scorer, rescored = fitted
+        held_out = {part: rescored[part] for part in tried if part in rescored}
+        return replace(
+            ensemble,
+            scorer=scorer,
+            held_out=held_out_scores(held_out, marks, start.held_out if start else ()),
+        )
 
     def _set_training(self, is_training: bool) -> None:
         if is_training != self.is_training_network:
             self.is_training_network = is_training
             self._store.events.models.emit()
 
-    def _wants_network(self, forest: Trained) -> bool:
-        if self.network_problem is not None:
+    def _wants_network(self, first: Trained | None) -> bool:
+        if self.network_problem is not None or first is None:
             return False
-        inherited = self._start.members if self._start else ()
-        if any(model.detector_name != self.first.detector_name for model in inherited):
+        if self._start and any(name != self.first.detector_name for name in self._start.detectors):
             return True
-        if not (self.has_network or self._has_room()):
-            return False
-        return forest.model is not None and self._may_help(forest.model)
-
-    def _choose(self, first: Trained, network: Trained | None, models: list[Model]) -> Ensemble | None:
-        if len(models) < 2:
-            return Ensemble.of(models[0]) if models else None
-        assert network is not None
-        ensemble = choose_ensemble(models[0], first.steps, models[1], network.steps)
-        if ensemble is None and self._start is not None:  # the other project's choice holds until then
-            by_name = {model.detector_name: model for model in models}
-            members = tuple(by_name[model.detector_name] for model in self._start.members)
-            return replace(self._start, members=members)
-        return ensemble or Ensemble.of(models[0])
+        return (
+            first.model is not None and (self.has_network or self._has_room()) and self._may_help(first.model)
+        )

@@ -7,18 +7,19 @@ compared on those frames, by the correction work that each would have left.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from operator import itemgetter
 
+from napari_activeloc.boxes import Detections
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.inference.calibration import HeldOutScores, recency
 from napari_activeloc.inference.model import Ensemble, Model
 from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.learning.held_out import recent_scores, score_marks, settled_steps
-from napari_activeloc.learning.marks import Marks, Part
-from napari_activeloc.learning.plan import HeldOutFrame, Step
+from napari_activeloc.learning.held_out import held_out_scores
+from napari_activeloc.learning.marks import MarksByPart, Part
 
 _GOOD_ENOUGH = 0.04
 """With less of the work left than this, the network could not save what it costs in heat and battery."""
@@ -51,37 +52,33 @@ def network_may_help(forest: Model) -> bool:
     return (calibration.work_left or 0) > _GOOD_ENOUGH
 
 
-def choose_ensemble(
-    forest: Model, forest_steps: Sequence[Step], network: Model, network_steps: Sequence[Step]
+def choose_members(
+    forest: Model,
+    forest_tried: Mapping[Part, Detections],
+    network: Model,
+    network_tried: Mapping[Part, Detections],
+    marks: MarksByPart,
 ) -> Ensemble | None:
     """None until both have been tried on enough of the same frames."""
-    forest_tries = _tries(forest_steps)
-    shared = [
-        (forest_tries[part][0], *tried)
-        for part, tried in _tries(network_steps).items()
-        if part in forest_tries
-    ]
+    shared = [part for part in network_tried if part in forest_tried]
     if len(shared) < _FEWEST_HELD_OUT:
         return None
-    forest_alone = recent_scores([score_marks(ours.detections(), marks) for ours, _, marks in shared])
-    network_alone = recent_scores([theirs.scores for _, theirs, _ in shared])
+    forest_alone = held_out_scores({part: forest_tried[part] for part in shared}, marks)
+    network_alone = held_out_scores({part: network_tried[part] for part in shared}, marks)
     objects = recency(network_alone) @ [len(each.objects) + each.missed for each in network_alone]
     weights = _WEIGHTS_WITH_MANY if objects >= _MANY_OBJECTS else _WEIGHTS_WITH_FEW
-    fused = recent_scores(
-        [
-            score_marks(fuse([theirs.detections(), ours.detections()], weights), marks)
-            for ours, theirs, marks in shared
-        ]
+    fused = held_out_scores(
+        {part: fuse([network_tried[part], forest_tried[part]], weights) for part in shared}, marks
     )
     margin = _MARGIN / math.sqrt(max(objects, 1))
     alone = [(_work_left(forest_alone), forest), (_work_left(network_alone), network)]
     (least_work, better), (most_work, _) = sorted(alone, key=itemgetter(0))
     if least_work + margin < max(_work_left(fused), _CLEARLY_BETTER * most_work):
-        chosen = Ensemble.of(better)
+        chosen = replace(Ensemble.of(better), reserve=None if better is forest else forest)
     else:
         chosen = Ensemble((network, forest), weights, fused)
     # The comparison is as old as the network's last step, and the forest may have outgrown both since.
-    is_behind = len(forest_tries) - len(shared) > _MOST_FRAMES_BEHIND
+    is_behind = len(forest_tried) - len(shared) > _MOST_FRAMES_BEHIND
     if is_behind and _work_left(forest.held_out) <= _work_left(chosen.held_out):
         return Ensemble.of(forest)
     return chosen
@@ -94,14 +91,6 @@ def work_left_by(held_out: Sequence[HeldOutScores]) -> float | None:
 
 def _work_left(held_out: Sequence[HeldOutScores]) -> float:
     return work_left_by(held_out) or 0
-
-
-def _tries(steps: Sequence[Step]) -> dict[Part, tuple[HeldOutFrame, Marks]]:
-    tries: dict[Part, tuple[HeldOutFrame, Marks]] = {}
-    for step in settled_steps(steps):
-        marks = {each.part: each for each in step.marks}
-        tries |= {each.part: (each, marks[each.part]) for each in step.held_out if each.part in marks}
-    return tries
 
 
 def _calibrate(held_out: Sequence[HeldOutScores]) -> ScoreCalibration:

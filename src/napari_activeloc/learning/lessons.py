@@ -12,13 +12,13 @@ import numpy as np
 from napari_activeloc.boxes import Bounds, as_bounds, as_edges, intersection, sizes_of, stack_bounds
 from napari_activeloc.core.compute import single_threaded_blas
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.core.regions import whole_pixels
+from napari_activeloc.core.regions import Window, whole_pixels
 from napari_activeloc.detectors import Lesson, detector_class
 from napari_activeloc.inference.depth_model import DepthModel
 from napari_activeloc.inference.extents import find_extents, measure_extents
 from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.predictor import Predictor
-from napari_activeloc.inference.preparation import FramePixels, Preparation, Window
+from napari_activeloc.inference.preparation import FramePixels, Preparation
 from napari_activeloc.inference.tiling import Tiling
 from napari_activeloc.learning.marks import Marks, MarksByPart
 from napari_activeloc.learning.query import evenly

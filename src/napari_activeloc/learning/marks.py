@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +28,11 @@ from napari_activeloc.store.project_store import ProjectStore
 Part = tuple[int, Edges | None]
 """A frame's id and one of its checked regions. None is the whole frame, or what its regions leave of it."""
 
+NESTING = "nested classes"
+"""The note that lists what the user has said, as (class id, class id, whether they nest)."""
 _OVERLAPPING_SHARE = 0.5
-"""Two classes may overlap once this share of the rarer one's boxes do, in frames that have both."""
+_FEWEST_OVERLAPPING = 3
+"""Otherwise two classes nest once this share of the rarer one's boxes overlap, and too many for a slip."""
 
 
 class Marks(NamedTuple):
@@ -39,6 +42,7 @@ class Marks(NamedTuple):
     objects: tuple[Bounds, ...] = ()
     unsure: tuple[Bounds, ...] = ()
     rejected: tuple[Bounds, ...] = ()
+    """Only in a draft. Elsewhere all that is not boxed is background, and a rejection may be a poor fit."""
     complete: bool = False
     """Whether every object in the part is boxed. Otherwise it is a draft."""
     region: Edges | None = None
@@ -79,6 +83,10 @@ class WorkSummary(NamedTuple):
     marks: Mapping[int, MarksByPart]
     """By class id, in the order of their last edits."""
     overlapping_classes: ClassPairs
+    separate_classes: ClassPairs
+    """Those that the user has said do not nest."""
+    in_hand: int | None
+    """The id of the frame that the user is correcting."""
 
 
 class _FrameSummary(NamedTuple):
@@ -112,6 +120,8 @@ class WorkReader:
             revision = history.revision
             frame_revisions = history.frame_revisions()
             names = self._store.class_names()
+            in_hand = history.in_hand()
+            decided = self._store.annotations.note(NESTING) or []
         marks: dict[int, MarksByPart] = {id: {} for id in names}
         overlapping: Counter[tuple[int, int]] = Counter()
         possible: Counter[tuple[int, int]] = Counter()
@@ -125,12 +135,19 @@ class WorkReader:
             for pair, counts in frame.overlaps.items():
                 overlapping[pair] += counts[0]
                 possible[pair] += counts[1]
-        pairs = frozenset(
-            (names[first], names[second])
-            for (first, second), count in overlapping.items()
-            if count >= _OVERLAPPING_SHARE * possible[first, second] and {first, second} <= names.keys()
-        )
-        return WorkSummary(revision, marks, pairs)
+        nests = {
+            pair: count >= max(_OVERLAPPING_SHARE * possible[pair], _FEWEST_OVERLAPPING)
+            for pair, count in overlapping.items()
+        }
+        for first, second, does_nest in decided:
+            nests[first, second] = nests[second, first] = does_nest
+        separate = {pair for a, b, _ in decided for pair in ((a, b), (b, a)) if not nests[pair]}
+
+        def named(pairs: Iterable[tuple[int, int]]) -> ClassPairs:
+            return frozenset((names[a], names[b]) for a, b in pairs if {a, b} <= names.keys())
+
+        nested = named(pair for pair in nests if nests[pair])
+        return WorkSummary(revision, marks, nested, named(separate), in_hand.frame_id if in_hand else None)
 
     def _summarise_frame(self, frame_id: int) -> _FrameSummary:
         with self._store.database.snapshot():
@@ -141,6 +158,9 @@ class WorkReader:
             else:
                 work = self._store.work(frame, imported=False)
             names = self._store.class_names()
+            # Clearing the proposals away says nothing about each of them.
+            dismissed = self._store.annotations.dismissed(frame_id) if work.rejected else set()
+        work = work._replace(rejected=[box for box in work.rejected if box.edges not in dismissed])
         marks = {
             id: list(_marks_of(work, label, frame_id)) for id, label in names.items() if work.has_marks(label)
         }
@@ -186,18 +206,15 @@ def _marks_of(work: FrameWork, label: str, frame_id: int) -> Iterator[Marks]:
         # Parts of objects that belong to another region must not pass for background.
         foreign = np.vstack([unsure, objects[~own]])
         foreign = foreign[intersection(foreign, window)[:, 0] > 0]
-        own_rejected = rejected[centred_in(rejected, window)]
-        yield Marks(
-            frame_id, _rows(objects[own]), _rows(foreign), _rows(own_rejected), True, region, area=area
-        )
-
+        yield Marks(frame_id, _rows(objects[own]), _rows(foreign), (), True, region, area=area)
+    complete = label in work.checked and not len(regions)
     in_regions = centred_in(objects, regions)
     rest = Marks(
         frame_id,
         objects=_rows(objects[~in_regions]),
         unsure=_rows(np.vstack([unsure, objects[in_regions]])),
-        rejected=_rows(rejected[~centred_in(rejected, regions)]),
-        complete=label in work.checked and not len(regions),
+        rejected=() if complete else _rows(rejected[~centred_in(rejected, regions)]),
+        complete=complete,
         answered=bool(len(rejected)) or any(box.origin == "accepted" for box in boxes),
         area=work.area,
     )

@@ -8,22 +8,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from napari_activeloc.core.costs import EQUAL, STUDY, Costs
-from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress, step_of
+from napari_activeloc.core.errors import ActiveLocError, Cancelled, DetectorUnavailableError
+from napari_activeloc.core.progress import Progress, portion, silent, step_of
 from napari_activeloc.detectors import detector_class
-from napari_activeloc.inference.model import ModelSet
-from napari_activeloc.inference.model_file import decode_models, encode_models
+from napari_activeloc.inference.model import Ensemble, ModelSet
+from napari_activeloc.inference.model_file import decode_models, encode_models, say_forest_goes_on
 from napari_activeloc.inference.neighbours import CheckedFrames
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.inference.preparation import Preparation
 from napari_activeloc.inference.proposals import ClassPairs
 from napari_activeloc.learning.background import BackgroundLearning
-from napari_activeloc.learning.class_trainer import ClassTrainer, Wait
+from napari_activeloc.learning.class_trainer import ClassModel, ClassTrainer, Teach
 from napari_activeloc.learning.effort import measured_costs
 from napari_activeloc.learning.marks import WorkReader
 from napari_activeloc.learning.plan import Step
 from napari_activeloc.learning.trainer import Trainer
-from napari_activeloc.settings import MODEL_SETTINGS
+from napari_activeloc.settings import FOREST, MODEL_SETTINGS, NETWORK
 from napari_activeloc.store.project_store import ProjectStore
 
 START_BLOB = "start"
@@ -36,11 +36,13 @@ class ModelSnapshot(NamedTuple):
     """The models at one moment, with all else that it takes to propose."""
 
     models: ModelSet
-    checked: Mapping[str, CheckedFrames]
-    predictor: Predictor
+    classes: Mapping[str, ClassModel]
     class_ids: Mapping[str, int]
-    tags: Mapping[str, str]
-    """By class, the state of its training."""
+    predictor: Predictor
+
+    @property
+    def checked(self) -> dict[str, CheckedFrames]:
+        return {label: each.checked for label, each in self.classes.items()}
 
     def require_model(self, label: str | None = None) -> ModelSnapshot:
         """Itself, if this class or, with no label, any class has a model."""
@@ -71,6 +73,9 @@ class _Training(NamedTuple):
     start: ModelSet | None
     classes: dict[int, ClassTrainer]
 
+    def start_of(self, class_id: int) -> Ensemble | None:
+        return self.start.models.get(str(class_id)) if self.start else None
+
 
 class ModelManager:
     """Makes trainers as classes need them, and replaces them when what they depend on changes."""
@@ -81,59 +86,126 @@ class ModelManager:
         self._lock = threading.Lock()
         self._training: _Training | None = None
         self._starts = 0
-        self.background = BackgroundLearning(self._learn_in_background)
-        for signal in (store.events.work, store.events.settings, store.events.images):
-            signal.connect(self.background.wake, max_args=0)
+        self._rests_at: int | None = None
+        """The revision of the work at which the networks stay as they are."""
+        self._problem: str | None = None
+        """Why the chosen detector cannot run, so that the forest stands in for it."""
+        self.background = BackgroundLearning(self._train_networks_in_background)
+        store.events.models.connect(self.background.wake)
 
-    def snapshot(self, progress: Progress, wait: bool = True) -> ModelSnapshot:
-        """Without `wait`, a class answers from its last finished model, if it has one.
+    def update(self, progress: Progress, teach: Teach = "due") -> ModelSnapshot:
+        """Learn the work so far. Once `background` has started, the network of `auto` is left to it."""
+        trains_networks = not self.background.is_started and len(self._usable_detectors()) > 1
+        trainers = list(self._class_trainers()[1].values())
+        try:
+            for done, trainer in enumerate(trainers):
+                stage = step_of(progress, done, len(trainers))
+                trainer.update(teach, portion(stage, 0, 0.5) if trains_networks else stage)
+                if trains_networks:
+                    trainer.train_network(portion(stage, 0.5, 1), self._is_resting)
+        except DetectorUnavailableError as error:
+            if self._usable_detectors()[0] != NETWORK:
+                raise
+            say_forest_goes_on(str(error))
+            self._problem = str(error)
+            return self.update(progress, teach)
+        self.background.wake()
+        return self.snapshot(portion(progress, 1, 1))
 
-        Once learning in the background has started, this never waits for the network of `auto`.
+    def snapshot(self, progress: Progress = silent) -> ModelSnapshot:
+        """The last finished models. It learns nothing."""
+        settings = self._store.settings
+        training, trainers = self._class_trainers()
+        names = {id: name for id, name in self._store.class_names().items() if id in trainers}
+        classes = {name: model for id, name in names.items() if (model := trainers[id].model(progress))}
+        models = ModelSet(
+            settings,
+            self.costs(),
+            {name: each.ensemble for name, each in classes.items()},
+            {names[id]: score for id, score in settings.own_thresholds.items() if id in names},
+            self._store.asked_layout,
+            self.overlapping_classes(),
+        )
+        return ModelSnapshot(models, classes, {name: id for id, name in names.items()}, training.predictor)
+
+    def to_use(self, wait: bool, progress: Progress) -> ModelSnapshot:
+        """For a public method's `wait`.
+
+        Without it, they are the last finished models, if every class has one.
         """
         if not wait:
-            return self._snapshot("none", False, progress)
-        return self._snapshot("first" if self.background.is_started else "all", False, progress)
+            snapshot = self.snapshot(progress)
+            if {snapshot.class_ids[label] for label in snapshot.classes} >= set(self.taught_classes()):
+                return snapshot
+        return self.update(progress)
 
-    def quick_snapshot(self, progress: Progress) -> ModelSnapshot:
-        """After the first detector has caught up. The network of `auto` takes part as far as it has got."""
-        return self._snapshot("first", False, progress)
+    def finder(self, class_id: int, progress: Progress) -> Ensemble | None:
+        """One class's detectors, after the first has learned every answer."""
+        trainer = self._class_trainers()[1][class_id]
+        try:
+            return trainer.finder(trainer.update_first("drafts", progress))
+        except DetectorUnavailableError:
+            self.update(progress, "drafts")
+            return self.finder(class_id, progress)
 
-    def final_snapshot(self, progress: Progress, afresh: bool = False) -> ModelSnapshot:
-        """For results that are kept: it stays current until the next edit. Never call it in the foreground.
+    def with_reserves(self, snapshot: ModelSnapshot, progress: Progress) -> ModelSet:
+        """For others. Where the user has chosen the network alone, a forest is trained to go with it."""
+        ensembles = dict(snapshot.models.models)
+        for label, ensemble in ensembles.items():
+            if ensemble.detectors == (NETWORK,) and ensemble.reserve is None:
+                id = snapshot.class_ids[label]
+                start = self._class_trainers()[0].start_of(id)
+                forest = Trainer(
+                    self._store,
+                    snapshot.predictor,
+                    id,
+                    FOREST,
+                    start.model_of(FOREST) if start else None,
+                    False,
+                )
+                marks = self.work.summary().marks[id]
+                ensembles[label] = replace(ensemble, reserve=forest.catch_up(lambda _: marks, progress).model)  # noqa: B023
+        return replace(snapshot.models, models=ensembles)
 
-        It waits for the network of `auto`, unless that learns in the background and can be done without.
-        """
-        return self._snapshot(
-            "needed" if self.background.is_started and not afresh else "all", afresh, progress
-        )
+    def has_borrowed(self, class_id: int) -> bool:
+        """Whether the class began from another project's model."""
+        return self._class_trainers()[0].start_of(class_id) is not None
 
-    def rest_networks(self, progress: Progress) -> None:
-        summary = self.work.summary(progress)
-        for trainer in self._class_trainers()[1].values():
-            trainer.first.catch_up(progress)
-            trainer.rest_network(summary)
+    def rest_networks(self) -> None:
+        self._rests_at = self._store.history.revision
 
     def predictor(self) -> Predictor:
-        """Without learning."""
         return self._class_trainers()[0].predictor
 
-    def current_tags(self) -> dict[int, str | None]:
-        """Without learning: the tag of each class that has examples, or None while it has work to learn."""
+    def taught_classes(self) -> list[int]:
+        """The ids of those that `update` would give a model."""
         summary = self.work.summary()
-        _, trainers = self._class_trainers()
+        return [id for id, trainer in self._class_trainers()[1].items() if trainer.has_examples(summary)]
+
+    def classes_learning_from_drafts(self) -> set[int]:
+        summary = self.work.summary()
         return {
-            id: trainer.tag() if trainer.first.is_current(summary) else None
-            for id, trainer in trainers.items()
-            if trainer.has_examples(summary)
+            id for id, trainer in self._class_trainers()[1].items() if trainer.learns_from_drafts(summary)
         }
 
+    def lessons_names(self) -> dict[int, str | None]:
+        """Without learning, `ClassModel.lessons` for each taught class. None while it has work to learn."""
+        summary = self.work.summary()
+        trainers = self._class_trainers()[1]
+        return {id: each.lessons_name(summary) for id, each in trainers.items() if each.has_examples(summary)}
+
+    @property
+    def is_loading_networks(self) -> bool:
+        """Whether the models are for now weaker than they were before the project was closed."""
+        return any(trainer.is_loading_network for trainer in self._class_trainers()[1].values())
+
     def overlapping_classes(self) -> ClassPairs:
-        """Without learning."""
         if len(self._store.class_names()) < 2:
             return frozenset()
         training, _ = self._class_trainers()
         inherited = training.start.overlapping_classes if training.start else frozenset()
-        return self.work.summary().overlapping_classes | inherited
+        summary = self.work.summary()
+        return summary.overlapping_classes | (inherited - summary.separate_classes)
 
     def latest_preparation(self, label: str) -> tuple[Predictor, Preparation | None]:
         """Without learning: how the class's last finished model sees images, if there is one."""
@@ -150,7 +222,8 @@ class ModelManager:
         trainers = {name: classes[id] for id, name in self._store.class_names().items() if id in classes}
         proposing = {name: each.proposing for name, each in trainers.items() if each.proposing}
         is_training = any(each.is_training_network for each in trainers.values())
-        notice = next((each.network_problem for each in trainers.values() if each.network_problem), None)
+        problems = [self._problem, *(each.network_problem for each in trainers.values())]
+        notice = next(filter(None, problems), None)
         for name in self._wanted_detectors()[1:]:
             notice = notice or detector_class(name).unavailable()
             if is_training:
@@ -158,10 +231,9 @@ class ModelManager:
         return DetectorStatus(proposing, is_training, notice)
 
     def steps(self, class_id: int, detector_name: str) -> Sequence[Step]:
-        """Those behind one detector's last finished model. It never waits."""
+        """Those of one detector so far. It never waits."""
         trainers = self._class_trainers()[1][class_id].trainers
-        latest = next((each.latest for each in trainers if each.detector_name == detector_name), None)
-        return latest.steps if latest else ()
+        return next((each.steps for each in trainers if each.detector_name == detector_name), ())
 
     def costs(self) -> Costs:
         if self._store.settings.cost == "measured":
@@ -186,41 +258,31 @@ class ModelManager:
         if trainers:
             self._store.model_store.delete_unused_chunks()
 
-    def _snapshot(self, wait: Wait, afresh: bool, progress: Progress) -> ModelSnapshot:
-        settings = self._store.settings
-        summary = self.work.summary(step_of(progress, 0, 100))
-        training, trainers = self._class_trainers()
-        names = {id: name for id, name in self._store.class_names().items() if id in trainers}
-        ensembles = {}
-        tags = {}
-        for done, (id, name) in enumerate(names.items()):
-            result = trainers[id].ensemble(summary, wait, afresh, step_of(progress, done, len(names)))
-            if result is not None:
-                ensembles[name], tags[name] = result
-        models = ModelSet(
-            settings,
-            self.costs(),
-            ensembles,
-            {names[id]: score for id, score in settings.own_thresholds.items() if id in names},
-            self._store.asked_layout,
-            self.overlapping_classes(),
-        )
-        checked = {name: trainers[id].first.checked_frames() for id, name in names.items()}
-        return ModelSnapshot(models, checked, training.predictor, {n: id for id, n in names.items()}, tags)
+    @property
+    def _is_resting(self) -> bool:
+        return self._rests_at is not None and self._rests_at == self._store.history.revision
 
-    def _learn_in_background(self) -> None:
-        if len(self._wanted_detectors()) == 1:
-            return
-        summary = self.work.summary(self.background.give_way)
+    def _train_networks_in_background(self) -> None:
+        """The forest is never trained here, where its user would wait for it at the lowest priority."""
+        rests = self._is_resting
+
+        def giving_way(fraction: float) -> None:
+            self.background.give_way(fraction)
+            if self._is_resting and not rests:
+                raise Cancelled
+
         for trainer in self._class_trainers()[1].values():
-            forest = trainer.first.catch_up(self.background.unless_stopped)
-            trainer.train_network(forest, self.background.give_way)
-            trainer.ensemble(summary, "none", False, self.background.unless_stopped)
+            trainer.train_network(giving_way, rests, serves_each_step=True)
 
     def _class_trainers(self) -> tuple[_Training, dict[int, ClassTrainer]]:
         """Those of the present classes, under the present settings."""
         settings = self._store.settings
-        setup = self._store.frames, self._starts, *(getattr(settings, name) for name in MODEL_SETTINGS)
+        setup = (
+            self._store.frames,
+            self._starts,
+            self._problem,
+            *(getattr(settings, name) for name in MODEL_SETTINGS),
+        )
         class_ids = self._store.class_names()
         outdated = None
         with self._lock:
@@ -237,27 +299,24 @@ class ModelManager:
         return training, {id: training.classes[id] for id in class_ids}
 
     def _new_class_trainer(self, training: _Training, class_id: int) -> ClassTrainer:
-        start = training.start.models.get(str(class_id)) if training.start else None
-        start_models = {model.detector_name: model for model in start.members} if start else {}
-        trainers = [
-            Trainer(self._store, training.predictor, self.work, class_id, name, start_models.get(name))
-            for name in self._usable_detectors()
-        ]
-
         def has_room() -> bool:
             present = (training.classes.get(id) for id in self._store.class_names())
             return sum(each is not None and each.has_network for each in present) < _MOST_NETWORKS
 
-        return ClassTrainer(trainers, start, self._store, class_id, has_room)
+        start = training.start_of(class_id)
+        detectors = self._usable_detectors()
+        return ClassTrainer(self._store, training.predictor, self.work, class_id, detectors, start, has_room)
 
     def _wanted_detectors(self) -> tuple[str, ...]:
         """In z stacks `auto` is the forest: a network took half a minute for each, and saved no work."""
         detectors = self._store.settings.detectors
         return detectors[:1] if self._store.frames.layout.z == "volume" else detectors
 
-    def _usable_detectors(self) -> list[str]:
+    def _usable_detectors(self) -> tuple[str, ...]:
         first, *others = self._wanted_detectors()
-        return [first, *(name for name in others if not detector_class(name).unavailable())]
+        if first == NETWORK and self._problem is not None:
+            return (FOREST,)
+        return first, *(name for name in others if not detector_class(name).unavailable())
 
     def _load_start(self) -> ModelSet | None:
         """Only the models that the settings still fit, so that one which cannot run here blocks no other."""
@@ -267,10 +326,13 @@ class ModelManager:
         source = "The model that this project started from"
         theirs = decode_models(data, source, detectors=()).settings
         ours = self._store.settings
-        fitting = [
-            name for name in self._usable_detectors() if theirs.model_key(name) == ours.model_key(name)
-        ]
-        return decode_models(data, source, fitting)
+        wanted = {*self._usable_detectors(), *([FOREST] if ours.detector == NETWORK else [])}
+        fitting = [name for name in wanted if theirs.model_key(name) == ours.model_key(name)]
+        try:
+            return decode_models(data, source, fitting)
+        except DetectorUnavailableError as error:  # it has no forest, so one learns from the user's own work
+            say_forest_goes_on(str(error))
+            return None
 
 
 def _all_trainers(training: _Training | None) -> list[Trainer]:

@@ -1,7 +1,7 @@
 """The training plan: what to teach next, given a model's steps so far and what the user has marked since.
 
 A model is the result of its steps, in order. New work becomes new steps, and so does a correction of old
-work. Steps are taken back only where that is as quick, or where the user has just undone them.
+work. Steps are taken back where the user has just undone them, or where a slip would otherwise linger.
 """
 
 from __future__ import annotations
@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections
-from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.boxes import Detections, as_bounds, match
 from napari_activeloc.learning.marks import Marks, MarksByPart, Part
 from napari_activeloc.learning.query import evenly
 
@@ -27,16 +26,19 @@ _SHORT_HISTORY = 4
 """With so few frames, one mistake weighs much, and teaching them all again takes little."""
 _MOST_CORRECTED = 0.25
 """When a larger share of the frames is corrected at once, as by merging classes, the model starts afresh."""
+_LARGE_CORRECTION = 0.25
+"""The share of a frame's boxes from which a correction is worth teaching all frames again."""
 _DRAFTS_WORTH_A_STEP = 10
 
 
-class HeldOutFrame(NamedTuple):
-    """How a model fared in one part of a frame, just before it learned from it."""
+class Trial(NamedTuple):
+    """A model's candidates in one part of a frame, from just before it learned from that part."""
 
-    scores: HeldOutScores
-    part: Part | None = None
-    candidates: tuple[tuple[float, ...], ...] = ()
-    """Bounds and score of each, so that two detectors can be tried together afterwards."""
+    part: Part
+    candidates: tuple[tuple[float, ...], ...]
+    """The bounds and score of each."""
+    is_held_out: bool = True
+    """False if they are from just after. They then serve only as look-alikes for the scorer."""
 
     def detections(self) -> Detections:
         table = np.array(self.candidates) if self.candidates else np.empty((0, 5))
@@ -49,7 +51,7 @@ class Step(NamedTuple):
     tag: str
     """Names this step and all before it."""
     marks: list[Marks]
-    held_out: list[HeldOutFrame]
+    trials: list[Trial]
 
 
 class TrainingPlan(NamedTuple):
@@ -64,9 +66,37 @@ def marks_of_steps(steps: Sequence[Step]) -> MarksByPart:
     return {part: marks for part, marks in latest.items() if marks.teaches}
 
 
+def has_checked_objects(marks: MarksByPart) -> bool:
+    return any(each.complete and each.objects for each in marks.values())
+
+
+def without_waiting_drafts(
+    taught: MarksByPart, marks: MarksByPart, in_hand: int | None, batch: int
+) -> MarksByPart:
+    """The marks that are worth teaching, to a model that has learned from whole frames.
+
+    A few corrections would swing such a model more than they improve it. So additions to drafts wait until
+    they make a `batch` and add half to its objects, and those of the frame in hand wait until the user leaves
+    it.
+    """
+    added = {}
+    for part, each in marks.items():
+        old = taught.get(part) or Marks(each.frame_id, area=each.area)
+        if not each.complete and each.extends(old):
+            added[part] = len(each.objects) + len(each.rejected) - len(old.objects) - len(old.rejected)
+    elsewhere = sum(count for (frame_id, _), count in added.items() if frame_id != in_hand)
+    are_due = elsewhere >= max(batch, sum(len(each.objects) for each in taught.values()) / 2)
+    waiting = {part for part in added if part[0] == in_hand or not are_due}
+    return {
+        part: taught[part] if part in waiting else each
+        for part, each in marks.items()
+        if part in taught or part not in waiting
+    }
+
+
 def plan_training(steps: Sequence[Step], marks: MarksByPart, batched: bool, patient: bool) -> TrainingPlan:
     """`batched` is for a detector whose steps are slow. A `patient` one also waits until drafts add up."""
-    standing = _standing_steps(steps, marks, batched)
+    standing = _standing_steps(steps, marks, batched or patient)
     taught = marks_of_steps(steps[:standing])
     corrections = corrections_of(taught, marks)
     corrected = {each.part for each in corrections}
@@ -120,7 +150,7 @@ def ends_provisionally(steps: Sequence[Step]) -> bool:
     return not marks.complete or (before is not None and before.complete)
 
 
-def _standing_steps(steps: Sequence[Step], marks: MarksByPart, batched: bool) -> int:
+def _standing_steps(steps: Sequence[Step], marks: MarksByPart, is_slow: bool) -> int:
     standing = len(steps)
     # The frame in hand is taught anew after each change, on top of the same model.
     if ends_provisionally(steps):
@@ -132,16 +162,29 @@ def _standing_steps(steps: Sequence[Step], marks: MarksByPart, batched: bool) ->
     corrections = corrections_of(taught, marks)
     if not corrections:
         return standing
-    is_short = len(taught) <= _SHORT_HISTORY and not batched
+    # Taking a slip back leaves no trace of it. A correction on top only outweighs it.
     is_undo = not any(each.complete for each in corrections)
-    if is_short or is_undo:
-        for earlier in reversed(range(0 if is_short else max(standing - STEPS_BACK, 0), standing)):
-            taken_back = sum(len(step.marks) for step in steps[earlier:standing])
-            if (is_short or taken_back <= STEPS_BACK) and not corrections_of(
-                marks_of_steps(steps[:earlier]), marks
-            ):
-                return earlier
-    return standing
+    is_large = any(_is_large(taught[each.part], each) for each in corrections)
+    may_restart = not is_slow and len(taught) <= (ONE_BY_ONE if is_large else _SHORT_HISTORY)
+    may_step_back = is_undo or (len(taught) <= ONE_BY_ONE and (is_large or not is_slow))
+    corrected = {each.part for each in corrections}
+    earlier = next(
+        n
+        for n, step in enumerate(steps)
+        if any(each.part in corrected and not _still_holds(each, marks) for each in step.marks)
+    )
+    is_recent = sum(len(step.marks) for step in steps[earlier:standing]) <= STEPS_BACK
+    return earlier if may_restart or (may_step_back and is_recent) else standing
+
+
+def _still_holds(taught: Marks, marks: MarksByPart) -> bool:
+    return not corrections_of({taught.part: taught}, marks)
+
+
+def _is_large(taught: Marks, now: Marks) -> bool:
+    kept = int((match(as_bounds(taught.objects), as_bounds(now.objects)) >= 0).sum())
+    most = max(len(taught.objects), len(now.objects))
+    return most - kept > _LARGE_CORRECTION * most
 
 
 def _one_by_one(additions: Sequence[Marks]) -> list[list[Marks]]:

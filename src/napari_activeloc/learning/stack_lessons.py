@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_activeloc.boxes import areas, clipped, depths, overlaps_any
+from napari_activeloc.core.regions import Window
 from napari_activeloc.detectors import Lesson
-from napari_activeloc.inference.preparation import Window
 from napari_activeloc.learning.query import evenly
 
 ReadSlab = Callable[[Window, range], np.ndarray]

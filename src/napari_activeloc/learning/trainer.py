@@ -5,45 +5,48 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_activeloc.boxes import as_bounds
 from napari_activeloc.core.errors import Cancelled, UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.detectors import detector_class
+from napari_activeloc.inference.calibration import HeldOutScores
 from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.neighbours import CheckedFrames
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.checkpoint import Checkpoint
-from napari_activeloc.learning.held_out import hold_out, recent_scores, settled_steps
+from napari_activeloc.learning.held_out import first_trials, held_out_candidates, held_out_scores, run_trial
 from napari_activeloc.learning.lessons import StepFitter
-from napari_activeloc.learning.marks import Marks, MarksByPart, WorkReader, WorkSummary
+from napari_activeloc.learning.marks import Marks, MarksByPart
 from napari_activeloc.learning.plan import (
     HELD_OUT,
     STEPS_BACK,
-    HeldOutFrame,
     Step,
     TrainingPlan,
+    Trial,
     ends_provisionally,
-    is_overturned,
     marks_of_steps,
     plan_afresh,
     plan_training,
 )
 from napari_activeloc.learning.query import evenly
+from napari_activeloc.learning.scorer_lessons import MOST_IMAGES, objects_are_rare
 from napari_activeloc.store.project_store import ProjectStore
 
 logger = logging.getLogger(__name__)
 
 SAVE_AFTER_S = 60
 """Learning that a crash may cost. It is repeated from the stored steps, with the same result."""
-_LATEST_CHECKED = 3
 _POLL_S = 0.05
+
+DueMarks = Callable[[MarksByPart], MarksByPart]
+"""From the marks that a model has been taught, to all that it should have been."""
 
 
 class Trained(NamedTuple):
@@ -64,75 +67,54 @@ class Trainer:
         self,
         store: ProjectStore,
         predictor: Predictor,
-        work: WorkReader,
         class_id: int,
         detector_name: str,
         start: Model | None,
+        is_second: bool,
     ) -> None:
+        """A second detector is the slow one beside a first."""
         self._store = store
         self._predictor = predictor
-        self._work = work
-        self._class_id = class_id
         self.detector_name = detector_name
-        self._is_second = detector_name in store.settings.detectors[1:]
+        self._is_second = is_second
         self._start = start
         self._fitter = StepFitter(store, predictor, detector_name)
         self._checkpoint = Checkpoint(store, class_id, detector_name, start)
         self._lock = threading.Lock()
         self._stopped = False
-        self._steps = self._checkpoint.load_steps()
+        self.steps = self._checkpoint.load_steps()
         self._models: dict[str, Model | None] = {}
         """The last few by tag, so that undo and changes to the frame in hand need no rebuild."""
-        self._planned: tuple[int, list[Step], bool] | None = None
         self._unsaved_s = 0.0
-        self._finished_revision: int | None = None
         self.latest: Trained | None = None
         """The last finished model."""
 
-    @property
-    def tag(self) -> str:
-        """Of the model after the steps so far, whether or not it is in memory."""
-        return self._steps[-1].tag if self._steps else self._checkpoint.name
+    def tag_after(self, steps: Sequence[Step]) -> str:
+        return steps[-1].tag if steps else self._checkpoint.name
 
-    @property
-    def has_learned(self) -> bool:
-        return bool(self._steps)
+    def is_current(self, steps: Sequence[Step], due: DueMarks) -> bool:
+        """Whether these steps are all that the work asks for."""
+        return self._plan(steps, due, afresh=False) == (len(steps), [])
 
-    def has_examples(self, summary: WorkSummary) -> bool:
-        """Whether catching up would give a model."""
-        return self._start is not None or any(each.objects for each in self._marks(summary).values())
+    def held_out(self, steps: Sequence[Step]) -> tuple[HeldOutScores, ...]:
+        """How the models before these steps did, by the latest marks."""
+        marks = marks_of_steps(steps)
+        inherited = self._start.held_out if self._start else ()
+        return held_out_scores(held_out_candidates(steps, marks), marks, inherited)
 
-    def is_current(self, summary: WorkSummary) -> bool:
-        """Whether the steps so far are all that this work asks for."""
-        steps = self._steps
-        planned = self._planned
-        if planned is None or planned[0] != summary.revision or planned[1] is not steps:
-            is_current = self._plan(steps, summary) == (len(steps), [])
-            planned = self._planned = summary.revision, steps, is_current
-        return planned[2]
-
-    def usable(self, summary: WorkSummary) -> Trained | None:
-        """The latest model, unless the work has overturned it."""
-        latest = self.latest
-        return (
-            None
-            if latest is None or is_overturned(marks_of_steps(latest.steps), self._marks(summary))
-            else latest
-        )
-
-    def is_overturned(self, summary: WorkSummary) -> bool:
-        """Whether the work has changed so much that the steps so far are of no use."""
-        return is_overturned(marks_of_steps(self._steps), self._marks(summary))
-
-    def stay(self, progress: Progress) -> None:
-        """Let `latest` be the model of the steps so far, and take no further one."""
+    def stay(self, progress: Progress) -> Trained:
+        """The model of the steps so far, without a further one."""
         with self._locked(progress):
-            if self.latest is None or self.latest.tag != self.tag:
-                self._finished_revision = None
-                self.latest = self._follow(TrainingPlan(len(self._steps), []), progress)
+            return self._follow(TrainingPlan(len(self.steps), []), progress, None)
 
-    def catch_up(self, progress: Progress, afresh: bool = False) -> Trained:
-        """Learn all the work so far."""
+    def catch_up(
+        self,
+        due: DueMarks,
+        progress: Progress,
+        afresh: bool = False,
+        on_step: Callable[[Trained], None] | None = None,
+    ) -> Trained:
+        """Learn all that is due. `on_step` gets the model after each new step."""
 
         def unless_stopped(fraction: float) -> None:
             if self._stopped:
@@ -141,19 +123,17 @@ class Trainer:
 
         before = self.latest
         with self._locked(unless_stopped):
-            latest = self._train_on_readable_frames(unless_stopped, afresh)
+            while True:  # it starts again whenever a frame turns out to be unreadable
+                known_unreadable = len(self._store.unreadable)
+                try:
+                    latest = self._follow(self._plan(self.steps, due, afresh), unless_stopped, on_step)
+                    break
+                except UnreadableImageError:
+                    if len(self._store.unreadable) == known_unreadable:
+                        raise
         if latest is not before:
             self.save(with_model=self._unsaved_s > SAVE_AFTER_S)
-            self._store.database.after_commit(self._store.events.models.emit)
         return latest
-
-    def checked_frames(self) -> CheckedFrames:
-        """What proposals in a sequence draw on, besides the model."""
-        whole = (
-            each for step in reversed(self._steps) for each in step.marks if each.complete and not each.region
-        )
-        frames = [self._store.readable_frame(each.frame_id) for each in islice(whole, _LATEST_CHECKED)]
-        return CheckedFrames(self._checked_boxes, [frame for frame in frames if frame is not None])
 
     def stop(self) -> None:
         """Cancel learning in other threads, for good."""
@@ -169,7 +149,7 @@ class Trainer:
         """So as not to wait, it does nothing while an edit is written. The next call makes up for it."""
         if self._store.database.is_writing:
             return
-        steps = self._steps
+        steps = self.steps
         self._checkpoint.save_steps(steps)
         # The model from before the frame in hand, since that frame's step is soon replaced.
         lasting = steps[:-1] if ends_provisionally(steps) else steps
@@ -186,55 +166,46 @@ class Trainer:
         finally:
             self._lock.release()
 
-    def _train_on_readable_frames(self, progress: Progress, afresh: bool) -> Trained:
-        """It starts again whenever a frame turns out to be unreadable, and then passes over that frame."""
-        while True:
-            summary = self._work.summary(progress)
-            if self.latest is not None and self._finished_revision == summary.revision and not afresh:
-                return self.latest
-            known_unreadable = len(self._store.unreadable)
-            self._finished_revision = None
-            plan = plan_afresh(self._marks(summary)) if afresh else self._plan(self._steps, summary)
-            try:
-                self.latest = self._follow(plan, progress)
-            except UnreadableImageError:
-                if len(self._store.unreadable) == known_unreadable:
-                    raise
-            else:
-                self._finished_revision = summary.revision
-                return self.latest
-
-    def _plan(self, steps: Sequence[Step], summary: WorkSummary) -> TrainingPlan:
-        batched = detector_class(self.detector_name).learns_in_batches
-        return plan_training(steps, self._marks(summary), batched, patient=self._is_second)
-
-    def _marks(self, summary: WorkSummary) -> MarksByPart:
+    def _plan(self, steps: Sequence[Step], due: DueMarks, afresh: bool) -> TrainingPlan:
         """What an image taught before it went missing stays taught."""
-        taught = marks_of_steps(self._steps)
+        taught = marks_of_steps(steps)
         marks = {}
-        for part, now in summary.marks.get(self._class_id, {}).items():
+        for part, now in due(taught).items():
             if self._store.readable_frame(now.frame_id) is not None:
                 marks[part] = now
             elif part in taught:
                 marks[part] = taught[part]
-        return marks
+        if afresh:
+            return plan_afresh(marks)
+        batched = detector_class(self.detector_name).learns_in_batches
+        return plan_training(steps, marks, batched, patient=self._is_second)
 
-    def _follow(self, plan: TrainingPlan, progress: Progress) -> Trained:
-        steps = self._steps[: plan.standing]
+    def _follow(
+        self, plan: TrainingPlan, progress: Progress, on_step: Callable[[Trained], None] | None
+    ) -> Trained:
+        steps = self.steps[: plan.standing]
+        if not plan.batches and self.latest is not None and self.latest.tag == self.tag_after(steps):
+            self.steps = steps
+            return self.latest
         model = self._model_after(steps, portion(progress, 0, 0.2) if plan.batches else progress)
         shares = np.cumsum([0, *map(len, plan.batches)])
         bounds = (0.2 + 0.8 * shares / max(shares[-1], 1)).tolist()
         for n, batch in enumerate(plan.batches):
             stage = portion(progress, bounds[n], bounds[n + 1])
-            held_out = [] if model is None else self._hold_out(model, steps, batch, stage)
-            steps = [*steps, Step(self._checkpoint.next_tag(steps, batch), batch, held_out)]
+            trials = self._trials(model, steps, _to_hold_out(steps, batch), stage)
+            steps = [*steps, Step(self._checkpoint.next_tag(steps, batch), batch, trials)]
             model = self._fit_last_step(model, steps, stage)
-            self._steps = steps
-            # The second detector may be minutes behind the user, so each of its steps serves at once.
-            if self._is_second and len(steps) > len(self.latest.steps if self.latest else ()):
-                self.latest = Trained(model, steps, self.tag)
-        self._steps = steps
-        return Trained(model, steps, self.tag)
+            for trial in self._trials(model, steps, self._to_look_at(steps), portion(stage, 1, 1)):
+                trials.append(trial._replace(is_held_out=False))
+            self.steps = steps
+            if on_step is not None:
+                on_step(self._trained(model, steps))
+        self.steps = steps
+        self.latest = self._trained(model, steps)
+        return self.latest
+
+    def _trained(self, model: Model | None, steps: Sequence[Step]) -> Trained:
+        return Trained(model and replace(model, held_out=self.held_out(steps)), steps, self.tag_after(steps))
 
     def _model_after(self, steps: Sequence[Step], progress: Progress) -> Model | None:
         """From memory or the file if it is there. Otherwise the steps are repeated."""
@@ -246,23 +217,29 @@ class Trainer:
             model = self._fit_last_step(model, steps[: n + 1], step_of(progress, n, len(steps)))
         return model
 
-    def _hold_out(
-        self, model: Model, steps: Sequence[Step], batch: Sequence[Marks], progress: Progress
-    ) -> list[HeldOutFrame]:
-        taught = marks_of_steps(steps)
-        unseen = [each for each in batch if each.part not in taught or not taught[each.part].complete]
-        checked = [each for each in unseen if each.complete]
-        answered = [
-            each for each in unseen if not each.complete and each.answered and each.part not in taught
-        ]
-        results = []
-        for marks in evenly(answered, HELD_OUT) + evenly(checked, HELD_OUT):
+    def _to_look_at(self, steps: Sequence[Step]) -> list[Marks]:
+        """The last step's parts that had no trial, where the scorer may need their look-alikes."""
+        if self._is_second or not objects_are_rare(self._store, marks_of_steps(steps), unknown=True):
+            return []
+        tried = first_trials(steps)
+        return evenly(
+            [each for each in steps[-1].marks if each.teaches and each.part not in tried], MOST_IMAGES
+        )
+
+    def _trials(
+        self, model: Model | None, steps: Sequence[Step], parts: Sequence[Marks], progress: Progress
+    ) -> list[Trial]:
+        if model is None or not parts:
+            return []
+        checked = checked_frames(self._store, marks_of_steps(steps))
+        trials = []
+        for marks in parts:
             progress(0)
             frame = self._store.readable_frame(marks.frame_id)
             if frame is not None:
                 with suppress(UnreadableImageError):
-                    results.append(hold_out(self._predictor, model, frame, marks, self.checked_frames()))
-        return [result for result in results if result is not None]
+                    trials.append(run_trial(self._predictor, model, frame, marks, checked))
+        return [trial for trial in trials if trial is not None]
 
     def _fit_last_step(self, model: Model | None, steps: Sequence[Step], progress: Progress) -> Model | None:
         started = time.monotonic()
@@ -270,15 +247,26 @@ class Trainer:
         seconds = time.monotonic() - started
         self._unsaved_s += seconds
         logger.debug("%s: step %d took %.2f s", self._checkpoint.name, len(steps), seconds)
-        if model is not None:
-            scores = [each.scores for step in settled_steps(steps) for each in step.held_out]
-            inherited = self._start.held_out if self._start else ()
-            model = replace(model, tag=steps[-1].tag, held_out=recent_scores([*inherited, *scores]))
+        model = model and replace(model, tag=steps[-1].tag)
         kept = {step.tag for step in steps[-STEPS_BACK - 1 :]}
         self._models = {tag: old for tag, old in self._models.items() if tag in kept} | {steps[-1].tag: model}
         return model
 
-    def _checked_boxes(self, frame: int) -> np.ndarray | None:
-        work = self._store.work(frame)
-        label = self._store.class_names().get(self._class_id)
-        return work.objects(label) if label in work.checked else None
+
+def checked_frames(store: ProjectStore, marks: MarksByPart) -> CheckedFrames:
+    """What proposals in a sequence draw on, besides the model."""
+
+    def objects_in(frame: int) -> np.ndarray | None:
+        frame_id = store.frame_index.id(frame)
+        whole = None if frame_id is None else marks.get((frame_id, None))
+        return as_bounds(whole.objects)[:, :4] if whole and whole.complete else None
+
+    return objects_in
+
+
+def _to_hold_out(steps: Sequence[Step], batch: Sequence[Marks]) -> list[Marks]:
+    taught = marks_of_steps(steps)
+    tried = first_trials(steps)
+    unseen = [each for each in batch if each.part not in tried and each.part not in taught]
+    answered = [each for each in unseen if not each.complete and each.answered]
+    return evenly(answered, HELD_OUT) + evenly([each for each in unseen if each.complete], HELD_OUT)

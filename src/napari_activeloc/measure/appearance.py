@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.inference.slides import is_slide
+from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.store.project_store import ProjectStore
 
 UNFAMILIAR = 0.5
@@ -68,9 +68,11 @@ class Appearances:
     def __init__(self, store: ProjectStore) -> None:
         self._store = store
 
-    def novelty(self, frames: Sequence[int], checked: Sequence[int], progress: Progress) -> dict[int, float]:
-        """By frame. Slides are left out: they are checked by regions, and never read whole."""
-        described = self._descriptions([*frames, *checked], progress) if frames else {}
+    def novelty(self, frames: Sequence[int], checked: Sequence[int]) -> dict[int, float]:
+        """By frame, for those that have been described."""
+        stored = self._stored(self._setup) if frames else {}
+        ids = {frame: str(self._store.frame_index.id(frame)) for frame in [*frames, *checked]}
+        described = {frame: stored[id] for frame, id in ids.items() if id in stored}
         frames = [frame for frame in frames if frame in described]
 
         def rows(some: Sequence[int]) -> np.ndarray:
@@ -78,12 +80,17 @@ class Appearances:
 
         return dict(zip(frames, novelty(rows(frames), rows(checked)).tolist(), strict=True))
 
-    def _descriptions(self, frames: Sequence[int], progress: Progress) -> dict[int, list[float]]:
+    @property
+    def _setup(self) -> str:
         store = self._store
-        setup = repr([store.frames.layout.axes, store.frames.layout.z, store.settings.channels])
+        return repr([store.frames.layout.axes, store.frames.layout.z, store.settings.channels])
+
+    def describe_new(self, frames: Sequence[int], progress: Progress) -> None:
+        """Slides are left out: they are checked by regions, and never read whole."""
+        store = self._store
+        setup = self._setup
         stored = self._stored(setup)
         count_before = len(stored)
-        described = {}
         try:
             for done, frame in enumerate(frames):
                 progress(done / len(frames))
@@ -91,12 +98,9 @@ class Appearances:
                 with store.skipping_unreadable(frame):
                     if id not in stored and not is_slide(store.frames, frame):
                         stored[id] = describe(self._pixels(frame)).round(3).tolist()
-                if id in stored:
-                    described[frame] = stored[id]
         finally:
             if len(stored) > count_before:
                 store.model_store.set_blob(_BLOB, json.dumps({setup: stored}).encode())
-        return described
 
     def _stored(self, setup: str) -> dict[str, list[float]]:
         """By frame id. What is damaged is described again."""

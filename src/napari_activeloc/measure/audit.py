@@ -99,6 +99,5 @@ class Audit:
 
     def _is_open(self, frame: int, region: Edges) -> bool:
         checks = self._store.work(frame, NOWHERE)
-        area = self._counts.counting_area
         labels = self._store.class_names().values()
-        return any(open_cells(as_edges(region), checks, label, area)[0] for label in labels)
+        return any(open_cells(as_edges(region), checks, label)[0] for label in labels)

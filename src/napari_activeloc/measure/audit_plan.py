@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from napari_activeloc.images import FrameKey
-from napari_activeloc.measure.estimator import ErrorPrior, error_scale
+from napari_activeloc.measure.estimator import ErrorPrior
 from napari_activeloc.measure.tally import Unit
 from napari_activeloc.store.project_store import ProjectStore
 
 NOTE = "audit"
+_STORED_FIELDS = 6
+"""Of an `ErrorPrior`. The others serve only without an audit."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,11 @@ class AuditPlan:
         note = {
             "classes": list(store.class_names()),
             "drawn": [[*store.frames.key(unit.frame), counts] for unit, counts in drawn],
+            "frame_ids": [store.frame_index.id(unit.frame) for unit in self.units],
             "regions": [unit.region for unit in self.units],
             "scales": self.scales.round(3).tolist(),
             "unfamiliar": np.flatnonzero(self.is_unfamiliar).tolist(),
-            "priors": self.priors,
+            "priors": [prior[:_STORED_FIELDS] for prior in self.priors],
             "object_side": self.object_side,
             "has_predictions": self.has_predictions,
             "rules": _counting_rules(store),
@@ -54,26 +56,29 @@ class AuditPlan:
         try:
             if note["classes"] != list(store.class_names()):
                 return None
-            rules = _counting_rules(store)
-            return cls._of_note(note, store) if note.get("rules", rules) == rules else None
+            return cls._of_note(note, store) if note["rules"] == _counting_rules(store) else None
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise store.database.damaged(f"its audit cannot be read ({error})") from error
 
     @classmethod
     def _of_note(cls, note: dict[str, Any], store: ProjectStore) -> AuditPlan:
-        """Format 1 has only `classes` and `drawn`: whole frames, drawn evenly."""
+        """A frame whose picture has changed is left out.
+
+        The audit then lapses, since it does not cover it.
+        """
         shape = len(note["drawn"]), len(note["classes"])
         predicted = np.array([counts for *_, counts in note["drawn"]], float).reshape(shape)
-        scales = np.array(note.get("scales", error_scale(predicted, np.ones(shape))), float).reshape(shape)
-        is_unfamiliar = np.isin(np.arange(len(predicted)), note.get("unfamiliar", []))
-        priors = [ErrorPrior(*map(float, each)) for each in note.get("priors", [()] * shape[1])]
+        scales = np.array(note["scales"], float).reshape(shape)
+        is_unfamiliar = np.isin(np.arange(len(predicted)), note["unfamiliar"])
+        priors = [ErrorPrior(*map(float, each)) for each in note["priors"]]
         if len(priors) != shape[1] or not (scales > 0).all():
             raise ValueError("its numbers do not fit")
-        regions = note.get("regions", [None] * len(predicted))
         rows = []
         units = []
-        for row, ((*key, _), region) in enumerate(zip(note["drawn"], regions, strict=True)):
-            frame = store.frames.find(FrameKey(*key))
+        for row, ((*key, _), id, region) in enumerate(
+            zip(note["drawn"], note["frame_ids"], note["regions"], strict=True)
+        ):
+            frame = store.frames.find(FrameKey(*key)) if id is None else store.frame_index.number(id)
             if frame is not None and frame not in store.unreadable:
                 rows.append(row)
                 units.append(Unit(frame, region and tuple(region)))
@@ -83,12 +88,11 @@ class AuditPlan:
             scales[rows],
             is_unfamiliar[rows],
             priors,
-            note.get("object_side"),
-            note.get("has_predictions", bool(predicted.any())),
+            note["object_side"],
+            note["has_predictions"],
         )
 
 
-def _counting_rules(store: ProjectStore) -> str:
-    """Names all that decides which objects count."""
-    rules = store.settings.border, store.annotations.note("regions") or [], sorted(store.area_table.ids())
-    return hashlib.sha256(repr(rules).encode()).hexdigest()[:12]
+def _counting_rules(store: ProjectStore) -> list[Any]:
+    """All that decides which objects count."""
+    return [store.settings.border, store.area_table.ids()]

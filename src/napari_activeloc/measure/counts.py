@@ -5,16 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import get_args
+from typing import Protocol, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.core.working_area import WorkingArea
 from napari_activeloc.learning.model_manager import ModelManager
-from napari_activeloc.learning.predictions import Predictions
 from napari_activeloc.measure.appearance import Appearances
 from napari_activeloc.measure.audit_plan import AuditPlan
 from napari_activeloc.measure.audit_result import USUAL_PRECISION, audit_result
@@ -26,13 +24,25 @@ from napari_activeloc.measure.events import Event
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Count, Results, count_table, write_counts
 from napari_activeloc.measure.summary import Summary, summarise_conditions, summarise_wells
-from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, TallyReader
+from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, TallyReader
 from napari_activeloc.measure.validation import Validation, validate
 from napari_activeloc.measure.wells import Well, Wells
+from napari_activeloc.objects.view import ObjectView
+from napari_activeloc.scan.scanner import Scanner
+from napari_activeloc.store.area_table import Area
 from napari_activeloc.store.project_store import ProjectStore
 
-EventFinder = Callable[[str, Progress, bool], Iterable[Event]]
-"""Takes a class, a progress callback, and whether to wait for outdated predictions."""
+EventFinder = Callable[[str, Progress], Iterable[Event]]
+"""Takes a class and a progress callback."""
+
+
+class AreasOfAllFrames(Protocol):
+    """The part of `project.areas` that the counting regions are."""
+
+    def of_all_frames(self) -> list[Area]: ...
+
+    def work_only_in(self, outlines: Sequence[ArrayLike]) -> None: ...
+
 
 _USUAL_CONTROL = re.compile(r"(?i)control|ctrl|dmso|vehicle|untreated|mock")
 
@@ -40,21 +50,25 @@ _USUAL_CONTROL = re.compile(r"(?i)control|ctrl|dmso|vehicle|untreated|mock")
 class Counts:
     """The regions, the index, the conditions and the control are the user's work: stored, and undoable.
 
-    Counts come from the user's boxes and the stored predictions, which are first renewed if they are
-    outdated. With `wait=False` such frames are not counted. An audit brings its own predictions.
+    Counts are of the objects that are shown: the user's boxes and the stored predictions. Those are first
+    renewed if they are outdated, unless `wait=False`. An audit brings its own predictions for the estimates.
     """
 
     def __init__(
         self,
         store: ProjectStore,
         model_manager: ModelManager,
-        predictions: Predictions,
+        scanner: Scanner,
+        objects: Callable[[], ObjectView],
+        areas: AreasOfAllFrames,
         object_side: Callable[[], float],
         find_events: EventFinder,
     ) -> None:
         self._store = store
         self._model_manager = model_manager
-        self._predictions = predictions
+        self._scanner = scanner
+        self._objects = objects
+        self._areas = areas
         self._find_events = find_events
         self._appearances = Appearances(store)
         self.object_side = object_side
@@ -64,38 +78,29 @@ class Counts:
 
     @property
     def regions(self) -> list[np.ndarray]:
-        """The (x, y) polygons of `set_regions`."""
-        return [np.array(outline, float) for outline in self._store.annotations.note("regions") or []]
-
-    @property
-    def counting_area(self) -> WorkingArea:
-        """The same regions as one area."""
-        return WorkingArea(tuple(tuple(map(tuple, region.tolist())) for region in self.regions))
+        """The (x, y) polygons of the areas to work in that hold for every frame."""
+        return [np.array(area.outline) for area in self._areas.of_all_frames() if not area.ignored]
 
     def set_regions(self, outlines: Iterable[ArrayLike]) -> None:
-        """Count only objects whose centres are inside these (x, y) polygons, in every frame."""
-        try:
-            polygons = [np.asarray(outline, float) for outline in outlines]
-        except (TypeError, ValueError):
-            polygons = [np.empty(0)]
-        if not all(p.ndim == 2 and p.shape[1] == 2 and len(p) > 2 and np.isfinite(p).all() for p in polygons):
-            raise ActiveLocError("A region is a list of three or more (x, y) corners.")
-        self._set_note("regions", [polygon.tolist() for polygon in polygons], "set the counting regions")
+        """Work and count only inside these (x, y) polygons, in every frame. They replace the earlier ones."""
+        self._areas.work_only_in(list(outlines))
 
     @property
     def index(self) -> Index | None:
-        """Unless set: the classes named "mito…", or else the first class, over all. None with one class."""
+        """Unless set: the classes named "mito…" over all, if there are others. Otherwise None."""
         names = self._store.class_names()
-        chosen: list[list[int]] = self._store.annotations.note("index") or [[], []]
-        part, whole = ([names[id] for id in ids if id in names] for ids in chosen)
+        chosen: list[list[int]] | None = self._store.annotations.note("index")
+        if chosen == [[], []]:
+            return None
+        part, whole = ([names[id] for id in ids if id in names] for ids in chosen or [[], []])
         if part and whole:
             return Index(part, whole)
         labels = list(names.values())
         mitotic = [label for label in labels if label.casefold().startswith("mito")]
-        return Index(mitotic or labels[:1], labels) if len(labels) > 1 else None
+        return Index(mitotic, labels) if 0 < len(mitotic) < len(labels) else None
 
     def set_index(self, part: Sequence[str], whole: Sequence[str]) -> None:
-        """Let the index be the classes in `part` over those in `whole`."""
+        """Let the index be the classes in `part` over those in `whole`. With both empty, there is none."""
         sides = [[side] if isinstance(side, str) else dict.fromkeys(side) for side in (part, whole)]
         ids = [[self._store.object_class(label).id for label in side] for side in sides]
         self._set_note("index", ids, "set the index")
@@ -129,11 +134,9 @@ class Counts:
     def total(self, label: str | None = None, progress: Progress = silent, wait: bool = True) -> Interval:
         """Of one class over all frames, with its 95% interval. Frames without predictions get them first."""
         label = self._store.object_class(label).name
-        estimate = self.audited_estimate(portion(progress, 0, 0.1))
-        if estimate is None:
-            if wait:
-                self.predict_rest(portion(progress, 0.1, 0.8))
-            estimate = self._unaudited_estimate(portion(progress, 0.8, 1), wait)
+        if wait and self.audited_estimate(portion(progress, 0, 0.1)) is None:
+            self.predict_rest(portion(progress, 0.1, 0.8))
+        estimate = self._estimate(portion(progress, 0.8, 1), wait)
         return estimate.total([label], estimate.all_rows)
 
     def table(self, progress: Progress = silent, wait: bool = True) -> list[Count]:
@@ -156,7 +159,7 @@ class Counts:
     ) -> Results:
         """Everything at once. `within` is how exact the audit is to be."""
         estimate = self._estimate(portion(progress, 0, 0.7), wait)
-        wells = summarise_wells(estimate, self._event_rates(estimate, portion(progress, 0.7, 1), wait))
+        wells = summarise_wells(estimate, self._event_rates(estimate, portion(progress, 0.7, 1)))
         control = self.control
         plates = self.wells.plates() if self.repeats == "plates" else None
         return Results(
@@ -170,6 +173,7 @@ class Counts:
             self.repeats,
             [] if control is None else compare_conditions(estimate, wells, control, plates),
             audit_result(estimate, within),
+            self._scanner.stored().detectors(),
         )
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:
@@ -184,8 +188,8 @@ class Counts:
         """Detect in the unchecked frames, if there are any and there is a model."""
         if not len(self._store.open_frames()):
             return
-        if self._model_manager.snapshot(portion(progress, 0, 0.1)).models.models:
-            self._predictions.predict(portion(progress, 0.1, 1))
+        if self._model_manager.taught_classes():
+            self._scanner.predict(progress, takes_better=False)
 
     # For the audit
 
@@ -194,7 +198,7 @@ class Counts:
         plan = AuditPlan.load(self._store)
         if plan is None:
             return None
-        reader = TallyReader(self._store, None, self.counting_area)
+        reader = TallyReader(self._store, self._objects())
         tally = reader.read(plan.object_side, {unit.frame for unit in plan.units}, progress)
         wells = self._wells_of(tally)
         audited = under_audit(tally, wells, plan, self._is_readable(tally))
@@ -205,19 +209,29 @@ class Counts:
 
     def estimate_for_audit(self, progress: Progress, wait: bool = True) -> Estimate:
         """From the stored predictions whatever audit there is, with every large frame cut into regions."""
-        return self._unaudited_estimate(progress, wait, self._store.open_frames().tolist())
+        if wait:
+            self._renew(portion(progress, 0, 0.7))
+        return self._unaudited_estimate(portion(progress, 0.7, 1), self._store.open_frames().tolist())
 
     def _estimate(self, progress: Progress, wait: bool) -> Estimate:
         audited = self.audited_estimate(portion(progress, 0, 0.1))
-        return audited or self._unaudited_estimate(portion(progress, 0.1, 1), wait)
+        if audited is None and wait:
+            self._renew(portion(progress, 0.1, 0.7))
+        return audited or self._unaudited_estimate(portion(progress, 0.7, 1))
 
-    def _unaudited_estimate(self, progress: Progress, wait: bool, also: Collection[int] = ()) -> Estimate:
-        view = self._predictions.view(wait, portion(progress, 0, 0.5))
-        reader = TallyReader(self._store, view, self.counting_area)
-        tally = reader.read(self.object_side(), also, portion(progress, 0.5, 0.7))
+    def describe_frames(self, progress: Progress) -> None:
+        """Note how the predicted and the checked frames look, so that the unfamiliar ones can be told."""
+        if predicted := self._scanner.stored().predicted_frames():
+            self._appearances.describe_new(sorted({*predicted, *self._store.worked_frames()}), progress)
+
+    def _renew(self, progress: Progress) -> None:
+        self._scanner.renew(portion(progress, 0, 0.8))
+        self.describe_frames(portion(progress, 0.8, 1))
+
+    def _unaudited_estimate(self, progress: Progress, also: Collection[int] = ()) -> Estimate:
+        tally = TallyReader(self._store, self._objects()).read(self.object_side(), also, progress)
         wells = self._wells_of(tally)
-        priors = self._priors(tally, portion(progress, 0.7, 0.7))
-        estimators = before_audit(tally, wells, priors, self._novelty(tally, portion(progress, 0.7, 1)))
+        estimators = before_audit(tally, wells, self._priors(tally), self._novelty(tally))
         return self._assembled(tally, wells, estimators, None)
 
     def _assembled(
@@ -238,34 +252,31 @@ class Counts:
     def _is_readable(self, tally: Tally) -> np.ndarray:
         return np.array([unit.frame not in self._store.unreadable for unit in tally.units], bool)
 
-    def _priors(self, tally: Tally, progress: Progress) -> list[ErrorPrior]:
-        calibrations = {}
-        if (tally.status == PREDICTED).any():  # so the models are current, and there is nothing to wait for
-            calibrations = self._model_manager.snapshot(progress, wait=False).models.calibrations
+    def _priors(self, tally: Tally) -> list[ErrorPrior]:
         priors = []
-        for column, label in enumerate(tally.labels):
+        for column, class_id in enumerate(self._store.class_names()):
             counts = tally.known[tally.status[:, column] == CHECKED, column]
-            prior = ErrorPrior.fit(calibrations[label]) if label in calibrations else ErrorPrior()
+            prior = ErrorPrior.fit(
+                self._store.scan_store.held_out_record(class_id), has_checked=bool(len(counts))
+            )
             priors.append(prior.knowing(counts))
         return priors
 
-    def _novelty(self, tally: Tally, progress: Progress) -> np.ndarray:
+    def _novelty(self, tally: Tally) -> np.ndarray:
         """Of each unit: that of its frame."""
         frames = np.array([unit.frame for unit in tally.units])
         checked = np.unique(frames[(tally.status == CHECKED).any(1)]).tolist()
-        predicted = np.unique(frames[(tally.status == PREDICTED).any(1)]).tolist()
-        novelty = self._appearances.novelty(predicted, checked, progress)
+        predicted = np.unique(frames[np.isin(tally.status, [OUTDATED, PREDICTED]).any(1)]).tolist()
+        novelty = self._appearances.novelty(predicted, checked)
         return np.array([novelty.get(frame, 0.0) for frame in frames.tolist()])
 
-    def _event_rates(
-        self, estimate: Estimate, progress: Progress, wait: bool
-    ) -> dict[Well, dict[str, Interval]]:
+    def _event_rates(self, estimate: Estimate, progress: Progress) -> dict[Well, dict[str, Interval]]:
         """Of the class that the index is about, or of a lone class of dividing cells."""
         labels = estimate.index.part if estimate.index else list(filter(is_division, estimate.tally.labels))
         hours = filmed_hours(estimate, self._store.frames, labels[0]) if len(labels) == 1 else {}
         if not hours:
             return {}
-        events = self._find_events(labels[0], progress, wait)
+        events = self._find_events(labels[0], progress)
         return event_rates(events, labels[0], hours, self._store.frames, self.wells.of_frames())
 
     def _set_note(self, name: str, value: object, description: str) -> None:

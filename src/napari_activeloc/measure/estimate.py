@@ -16,7 +16,7 @@ from napari_activeloc.measure.appearance import UNFAMILIAR
 from napari_activeloc.measure.audit_plan import AuditPlan
 from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior
 from napari_activeloc.measure.intervals import Interval
-from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, rows_by
+from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, rows_by
 from napari_activeloc.measure.wells import Well
 
 _MOST_STRAYS = 10
@@ -72,7 +72,7 @@ class Estimate:
         return 0 if audited is None else len(audited)
 
     def is_counted(self, label: str, rows: np.ndarray) -> np.ndarray:
-        return self.tally.status[rows, self.tally.labels.index(label)] >= PREDICTED
+        return self.tally.status[rows, self.tally.labels.index(label)] >= OUTDATED
 
     def total(self, labels: Sequence[str], rows: np.ndarray) -> Interval:
         """It has no upper limit while any of the units is neither checked nor predicted."""
@@ -106,7 +106,8 @@ class Estimate:
         if is_counted.all():
             return total
         drafted = float(estimator.known[rows[~is_counted]].sum())
-        return Interval(total.value + drafted, total.value - total.below + drafted, math.inf)
+        shown = float(self.tally.shown[rows[~is_counted], self.tally.labels.index(label)].sum())
+        return Interval(total.value + shown, total.value - total.below + drafted, math.inf)
 
 
 def before_audit(
@@ -116,12 +117,10 @@ def before_audit(
     estimators = {}
     for column, (label, prior) in enumerate(zip(tally.labels, priors, strict=True)):
         status = tally.status[:, column]
-        is_predicted = status >= PREDICTED
-        predicted = np.where(is_predicted, tally.predicted[:, column], tally.known[:, column])
-        is_inherited = not (status == CHECKED).any()
-        scales = prior.scales(
-            predicted, tally.doubt[:, column], np.where(is_predicted, novelty, 1), is_inherited
-        )
+        is_predicted = status >= OUTDATED
+        predicted = tally.shown[:, column]
+        doubt = tally.doubt[:, column]
+        scales = prior.scales(predicted, doubt, np.where(is_predicted, novelty, 1))
         estimators[label] = ClassEstimator(
             tally.known[:, column],
             status == CHECKED,
@@ -130,6 +129,8 @@ def before_audit(
             _condition_numbers(wells),
             novelty >= UNFAMILIAR,
             prior,
+            doubt=doubt,
+            novelty=novelty,
         )
     return estimators
 

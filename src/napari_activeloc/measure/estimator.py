@@ -10,7 +10,8 @@ effects are shared by all units, by those of one condition, by the unfamiliar on
 scale. This is a Bayesian linear model with an unknown variance, so intervals are Student's, and they hold
 whenever the user chooses to stop.
 
-Before an audit there is only the prior, which comes from held-out frames. An audit fixes the predictions,
+Before an audit the estimate is the number of objects shown, and its interval comes from how far that was off
+in held-out frames. An audit fixes the predictions,
 draws units in proportion to their scales, and updates the effects from their errors. The mean of those
 scaled errors is the estimator of DISCount with the predictions as control variates (Perez, Maji and Sheldon,
 AAAI 2024). Unlike in active measurement (arXiv 2507.01372), later learning does not enter it, so nothing is
@@ -27,10 +28,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Detections
-from napari_activeloc.inference.calibration import recency
-from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.measure.intervals import RULE_OF_THREE, Interval, across, poisson, student_quantile
+from napari_activeloc.measure.intervals import RULE_OF_THREE, Interval, poisson, student_quantile
+from napari_activeloc.store.scan_store import HeldOutRecord
 
 # Larger values of all these give wider intervals and longer audits. They were set by the coverage that
 # benchmarks/intervals.py measures on public sets, unless they are called guesses.
@@ -39,18 +38,16 @@ _SCALE_FLOOR = 0.3
 _SCALE_PER_OBJECT = 0.05
 _SCALE_PER_UNFAMILIAR_OBJECT = 0.5
 _USUAL_NOISE = 0.45
-_USUAL_NOISE_FRAMES = 1.5
-"""The noise of a detector that has not been tried, and how many held-out frames that weighs."""
-_DRIFT = 0.3
-"""How far the latest model's bias may be from that of the models that were tried, in units of the noise."""
+"""The noise that an audit expects, until it has seen some."""
+_FRAME_SPREAD = 0.3
+_MISTAKE_SPREAD = 0.6
+"""In logs, how far one held-out frame may mislead about the others: this much, and this share of its
+mistakes. With these, 19 of 20 totals held on seven public sets, after 2 to 16 frames."""
 _OVERLOOKED_POWER = 3
 """The higher, the worse a detector must be before its low counts are distrusted."""
-_OTHER_EXPERIMENT_SHARE = 0.15
-"""Added to the scale for each object while the model has seen nothing of these images. A guess."""
 _PRIOR_UNITS = 3
 """How many audited units the held-out frames are worth for the noise."""
-_CONDITION_VARIANCE = 0.1
-_AUDITED_CONDITION_VARIANCE = 0.3
+_CONDITION_VARIANCE = 0.3
 _UNFAMILIAR_VARIANCE = 1.0
 _SCALE_VARIANCE = 0.1
 """Of the effects, in units of the noise's variance. Guesses."""
@@ -60,11 +57,6 @@ _HIDDEN_OBJECTS = 1.4
 """How many objects such a unit may hide, for each in a usual one."""
 _EVEN_SHARE = 0.3
 """Of the audit's draws, so that errors are also met where the detector has no doubt."""
-
-
-def expected_and_doubt(probabilities: np.ndarray, missed: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each candidate, the objects that it stands for and the variance of that. See `Scan.missed`."""
-    return probabilities * (1 + missed), probabilities * (1 - probabilities + missed)
 
 
 def error_scale(predicted: np.ndarray, doubt: np.ndarray) -> np.ndarray:
@@ -86,54 +78,61 @@ class ErrorPrior(NamedTuple):
     highest_usual_count: float = 0.0
     """Its upper bound, going by the checked units alone."""
     overlooked: float = 0.0
-    """The mean probability that the detector did not give to held-out objects: 1 if it sees nothing."""
+    """The share of the held-out objects that were not proposed."""
+    below: float = math.inf
+    above: float = math.inf
+    """In logs, how far the true number of objects may be from the number proposed."""
 
     @classmethod
-    def fit(cls, calibration: ScoreCalibration) -> ErrorPrior:
-        held_out = [each for each in calibration.held_out if each.complete]
-        if not held_out:
-            return cls()
-        rows = []
-        for each in held_out:
-            scores = np.sort(each.objects + each.wrong)[::-1]
-            scan = calibration.calibrate(Detections(np.zeros((len(scores), 4)), scores))
-            expected, doubt = expected_and_doubt(scan.probabilities, scan.missed)
-            rows.append((len(each.objects) + each.missed, expected.sum(), doubt.sum()))
-        true, predicted, doubt = np.array(rows, float).T
-        errors = (true - predicted) / error_scale(predicted, doubt)
-        weights = recency(held_out)
-        variance = weights @ errors**2 + _USUAL_NOISE_FRAMES * _USUAL_NOISE**2
-        variance /= weights.sum() + _USUAL_NOISE_FRAMES
-        frames = weights.sum() ** 2 / (weights @ weights)
-        # Held-out frames were the hardest, and met weaker models, so they overstate how detectors differ.
-        noise = math.sqrt(math.sqrt(variance) * _USUAL_NOISE)
-        bias = math.sqrt(1.5 / frames + _DRIFT**2)
-        recognised = weights @ [calibration.probabilities(np.array(each.objects)).sum() for each in held_out]
-        overlooked = 1 - recognised / (weights @ true) if true.any() else 1
-        return cls(noise, bias, float(frames), float(true.mean()), overlooked=float(overlooked))
+    def fit(cls, record: HeldOutRecord | None, has_checked: bool) -> ErrorPrior:
+        """`has_checked` says whether the user has checked any frame or region of this project."""
+        outcomes = np.reshape(record.outcomes if record else [], (-1, 3))
+        if not len(outcomes):
+            spread = _FRAME_SPREAD + 2 * _MISTAKE_SPREAD if has_checked else math.inf
+            return cls(overlooked=1, below=spread, above=spread)
+        # Later frames met a model more like today's.
+        weights = np.arange(1, len(outcomes) + 1) ** 2.0
+        frames = float(weights.sum() ** 2 / (weights @ weights))
+        if record and record.own < len(outcomes):  # another experiment's frames are worth one of ours
+            frames = min(frames, record.own + 1)
+        right, wrong, missed = (frames * weights @ outcomes / weights.sum()).tolist()
+        bias = math.log((right + missed + 1) / (right + wrong + 1))
+        mistakes = (wrong + missed + 1) / (2 * right + wrong + missed + 2)
+        spread = (_FRAME_SPREAD + _MISTAKE_SPREAD * mistakes) / math.sqrt(frames)
+        return cls(
+            bias=math.sqrt(1.5 / frames + 0.1),
+            frames=frames,
+            usual_count=(right + missed) / frames,
+            overlooked=missed / (right + missed) if right + missed else 1,
+            below=spread - min(bias, 0),
+            above=spread + max(bias, 0),
+        )
 
     def knowing(self, counts: np.ndarray) -> ErrorPrior:
         """With the counts of the checked units. A class that none of them holds follows the rule of three."""
         if not len(counts):
             return self
+        highest = poisson(round(counts.sum())).scaled(1 / len(counts)).high or 0
+        known = self._replace(usual_count=float(counts.mean()), highest_usual_count=highest)
         if counts.any() or self.frames:
-            spread = across(counts.tolist())
-            by_chance = poisson(round(counts.sum())).scaled(1 / len(counts))
-            highest = spread.value + max(spread.above, by_chance.above)
-            return self._replace(usual_count=spread.value, highest_usual_count=highest)
+            return known
         bound_per_unit = student_quantile(_PRIOR_UNITS + len(counts)) * self.noise * _SCALE_FLOOR
-        return self._replace(bias=RULE_OF_THREE / len(counts) / bound_per_unit, frames=len(counts))
+        return known._replace(bias=RULE_OF_THREE / len(counts) / bound_per_unit, frames=len(counts))
 
-    def scales(
-        self, predicted: np.ndarray, doubt: np.ndarray, novelty: np.ndarray, is_inherited: bool = False
-    ) -> np.ndarray:
+    def unseen(self, predicted: np.ndarray) -> np.ndarray:
+        """Objects that each unit may hide. A detector that sees next to nothing has no doubt either."""
+        return self.overlooked**_OVERLOOKED_POWER * np.maximum(self.highest_usual_count - predicted, 0)
+
+    def unknown(self, predicted: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         """Of units whose novelty goes from 0 to 1. An unfamiliar one may hold about as much as any other."""
-        at_stake = np.maximum(predicted, self.usual_count)
-        unknown = _SCALE_PER_UNFAMILIAR_OBJECT * novelty * at_stake
-        unknown += _OTHER_EXPERIMENT_SHARE * is_inherited * predicted
-        # A detector that sees next to nothing has no doubt either. Only the checked units' counts remain.
-        unseen = self.overlooked**_OVERLOOKED_POWER * np.maximum(self.highest_usual_count - predicted, 0)
-        return error_scale(predicted, doubt) + unseen + unknown / self.noise
+        return _SCALE_PER_UNFAMILIAR_OBJECT * novelty * np.maximum(predicted, self.usual_count)
+
+    def scales(self, predicted: np.ndarray, doubt: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        return (
+            error_scale(predicted, doubt)
+            + self.unseen(predicted)
+            + self.unknown(predicted, novelty) / self.noise
+        )
 
 
 @dataclass(frozen=True)
@@ -152,6 +151,9 @@ class ClassEstimator:
     prior: ErrorPrior
     audited: np.ndarray | None = None
     """Rows of the checked units that were drawn at random. None without an audit."""
+    doubt: np.ndarray | None = None
+    novelty: np.ndarray | None = None
+    """These two give the intervals without an audit."""
     fixed_noise: float | None = None
     """For a forecast, in which the errors to come are not known."""
 
@@ -168,6 +170,8 @@ class ClassEstimator:
         unchecked = rows[~self.is_checked[rows]]
         if not len(unchecked):
             return Interval(value, value, value)
+        if self.audited is None:
+            return self._unaudited_total(value, float(self.known[rows].sum()), unchecked)
         scales = self.scales[unchecked]
         variance = scales @ scales + self._shared_variance(unchecked, scales)
         half = self._quantile * self.noise * math.sqrt(variance)
@@ -176,6 +180,24 @@ class ClassEstimator:
         below = math.hypot(half, self._hidden_share * estimated)
         above = math.hypot(half, self._hidden_share * estimated * self._hidden_weight)
         return Interval(value, max(value - below, float(self.known[rows].sum())), value + above)
+
+    def _unaudited_total(self, value: float, known: float, unchecked: np.ndarray) -> Interval:
+        assert self.doubt is not None
+        assert self.novelty is not None
+        prior = self.prior
+        if prior.above == math.inf:
+            return Interval(value, known, math.inf)
+        shown = self.predicted[unchecked]
+        proposed = value - known
+        doubt = self.doubt[unchecked]
+        # The first is by chance in each unit, and the others are shared.
+        errors = [
+            float(np.linalg.norm(1 + 2 * np.sqrt(doubt) + doubt)),
+            2 * prior.unknown(shown, self.novelty[unchecked]).sum(),
+        ]
+        below = math.hypot(*errors, proposed * -math.expm1(-prior.below))
+        above = math.hypot(*errors, proposed * math.expm1(prior.above), prior.unseen(shown).sum())
+        return Interval(value, max(value - below, known), value + above)
 
     def relative_bias(self, rows: np.ndarray, other_rows: np.ndarray) -> float:
         """The standard deviation of how differently two groups of units are miscounted, as a share."""
@@ -211,19 +233,15 @@ class ClassEstimator:
 
     @cached_property
     def _quantile(self) -> float:
-        if self.audited is None:
-            return student_quantile(_PRIOR_UNITS + self.prior.frames)
-        return student_quantile(_PRIOR_UNITS + len(self.audited))
+        return student_quantile(_PRIOR_UNITS + len(self._sample))
 
     @cached_property
     def _hidden_share(self) -> float:
         """So many of the unchecked units may be wholly wrong, and still none of them have been drawn."""
-        if self.audited is None:
-            return 0.0
-        if not len(self.audited):
+        if not len(self._sample):
             return _MOST_HIDDEN
         left = int((~self.is_checked).sum())
-        return min(RULE_OF_THREE / math.log1p(len(self.audited) / left) / left, _MOST_HIDDEN)
+        return min(RULE_OF_THREE / math.log1p(len(self._sample) / left) / left, _MOST_HIDDEN)
 
     @cached_property
     def _hidden_weight(self) -> float:
@@ -248,8 +266,7 @@ class ClassEstimator:
     def _covariance(self) -> np.ndarray:
         """Of the effects, in units of the noise's variance. An audit does not trust the prior's bias."""
         bias = self.prior.bias if self.audited is None else max(self.prior.bias, 1.0)
-        of_condition = _CONDITION_VARIANCE if self.audited is None else _AUDITED_CONDITION_VARIANCE
-        of_conditions = [of_condition] * self._condition_count
+        of_conditions = [_CONDITION_VARIANCE] * self._condition_count
         variances = np.array([bias**2, _UNFAMILIAR_VARIANCE, _SCALE_VARIANCE, *of_conditions])
         if not len(self._sample):
             return np.diag(variances)

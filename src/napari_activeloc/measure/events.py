@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from napari_activeloc.boxes import edges_of, overlapping_pairs
+from napari_activeloc.boxes import Box, edges_of
 from napari_activeloc.images import Frames
+from napari_activeloc.objects.planes import link_planes
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.view import FrameBox
 
-_SAME_IN_NEXT_PLANE = 0.3
-"""Boxes in adjacent planes that overlap by more than this are one object. A guess."""
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3))
 
 
@@ -79,23 +78,25 @@ def time_unit(seconds: float) -> tuple[str, float]:
     return next((unit for unit in _UNITS if seconds >= 2 * unit[1]), _UNITS[-1])
 
 
-def joined_across_planes(stays: Sequence[Stay], frames: Frames) -> list[Stay]:
+def joined_across_planes(stays: Sequence[Stay], store: ProjectStore) -> list[Stay]:
     """An object in a z stack is boxed in several planes, and is still one event."""
-    in_frame = defaultdict(list)
+    frames = store.frames
+    in_stack: dict[tuple[range, str], dict[int, list[tuple[int, Box]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for index, stay in enumerate(stays):
         for frame, box in stay.sightings:
-            in_frame[frame].append((index, box))
+            if len(planes := frames.planes(frame)) > 1:
+                in_stack[planes, box.label][frame].append((index, box))
+    checked = {label: set(store.checked_frames(label)) for label in {label for _, label in in_stack}}
     groups = DisjointSet(range(len(stays)))
-    for frame, ours in in_frame.items():
-        planes = frames.planes(frame)
-        theirs = in_frame.get(frame + planes.step) if frame != planes[-1] else None
-        if theirs:
-            our_edges = edges_of(box for _, box in ours)
-            their_edges = edges_of(box for _, box in theirs)
-            rows, columns, _ = overlapping_pairs(our_edges, their_edges, _SAME_IN_NEXT_PLANE)
-            for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-                if ours[row][1].label == theirs[column][1].label:
-                    groups.merge(ours[row][0], theirs[column][0])
+    for (planes, label), in_plane in in_stack.items():
+        edges = [edges_of(box for _, box in in_plane[plane]) for plane in planes]
+        indices = [index for plane in planes for index, _ in in_plane[plane]]
+        for row, first in enumerate(
+            link_planes(edges, [plane in checked[label] for plane in planes]).tolist()
+        ):
+            groups.merge(indices[row], indices[first])
     joined = []
     for group in map(sorted, groups.subsets()):
         sightings = [sighting for index in group for sighting in stays[index].sightings]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_activeloc.boxes import Edges, as_edges, centres, edges_of
+from napari_activeloc.boxes import Edges, as_edges, centres
 from napari_activeloc.core.compute import kernel
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.core.regions import NOWHERE, bands_of, centred_in
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.core.regions import NOWHERE, centred_in
 from napari_activeloc.core.working_area import has_area
-from napari_activeloc.learning.predictions import Predictions
+from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.store.project_store import ProjectStore
 
 DEFAULT_AREA_MM2 = 2.0
@@ -33,31 +33,33 @@ class Hotspot:
 
 def find_hotspot(
     store: ProjectStore,
-    predictions: Predictions,
+    objects: ObjectView,
     frame: int,
     label: str,
     area_mm2: float,
-    wait: bool,
     progress: Progress,
 ) -> Hotspot:
     size = np.array(store.frame_size(frame), float)
-    sides = _sides_in_pixels(store, frame, area_mm2)
-    view = predictions.view(wait, portion(progress, 0, 0.9), frame)
+    sides = sides_in_pixels(store, frame, area_mm2)
     checks = store.work(frame, NOWHERE)
-    if label not in checks.checked and not view.is_predicted(frame) and not store.has_imported(frame):
+    if (
+        label not in checks.checked
+        and not objects.scans.is_predicted(frame)
+        and not store.imported_classes(frame)
+    ):
         raise ActiveLocError("The densest area needs the objects of the whole frame. Detect them first.")
 
     parts = []
-    bands = bands_of(store.frame_size(frame))
+    bands = objects.bands(frame)
     for done, band in enumerate(bands):
-        progress(0.9 + 0.1 * done / len(bands))
-        parts.append(store.work(frame, band, imported=False).objects(label))
-        parts.append(edges_of(box for box in view.boxes(frame, band) if box.label == label))
-    objects = np.vstack(parts)
-    corner = densest_corner(centres(objects), sides).clip(0, size - sides)
+        progress(done / len(bands))
+        rows = objects.counted(frame, band)
+        parts.append(rows["edges"][rows["kind"] == objects.labels.index(label)])
+    edges = np.vstack(parts)
+    corner = densest_corner(centres(edges), sides).clip(0, size - sides)
     x_min, y_min, x_max, y_max = np.r_[corner, corner + sides].tolist()
     region = x_min, y_min, x_max, y_max
-    count = int(centred_in(objects, as_edges(region), store.frame_size(frame)).sum())
+    count = int(centred_in(edges, as_edges(region), store.frame_size(frame)).sum())
     unchecked = checks.area.outside(checks.checked_regions(label), region)
     return Hotspot(region, count, area_mm2, label in checks.checked or not has_area(unchecked))
 
@@ -119,7 +121,7 @@ def _change(sums: np.ndarray, highest: np.ndarray, node: int, amount: int) -> No
         highest[node] = max(highest[2 * node], sums[2 * node] + highest[2 * node + 1])
 
 
-def _sides_in_pixels(store: ProjectStore, frame: int, area_mm2: float) -> np.ndarray:
+def sides_in_pixels(store: ProjectStore, frame: int, area_mm2: float) -> np.ndarray:
     """Of a square or, in a frame too narrow for one, of a rectangle as wide as the frame."""
     if not isinstance(area_mm2, int | float) or not 0 < area_mm2 < np.inf:
         raise ActiveLocError(f"The area must be a number of square millimetres above 0, not {area_mm2!r}.")

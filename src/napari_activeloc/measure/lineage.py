@@ -27,14 +27,15 @@ class Families:
         rows = self._rows = np.zeros(len(sightings), SIGHTING)
         rows["time"] = [sequence.index(frame) for frame, _ in sightings]
         rows["edges"] = [box.edges for _, box in sightings]
-        rows["kind"] = [labels.index(box.label) for _, box in sightings]
+        kinds = {label: kind for kind, label in enumerate(labels)}
+        rows["kind"] = [kinds[box.label] for _, box in sightings]
         rows["track"] = [box.track or 0 for _, box in sightings]
         has_tracks = all(box.track is not None for _, box in sightings)  # stills and slides have none
         self.links = Links.of_groups(rows["track"] if has_tracks else np.arange(len(rows)))
         for daughter, mother in notes.mothers(sequence).items():
             self._link_given(daughter, mother)
-        dividing = np.array([notes.divides(label) for label in labels])[rows["kind"]]
         if has_tracks:
+            dividing = np.isin(labels, list(notes.dividing_classes()))[rows["kind"]]
             self.links.find_divisions(rows, dividing, is_made_up(rows, len(sequence)))
         self.links.correct(rows, notes.of_sequence(sequence).corrections)
 

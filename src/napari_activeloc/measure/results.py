@@ -18,7 +18,7 @@ from napari_activeloc.measure.comparison import Contrast, Repeats
 from napari_activeloc.measure.estimate import Estimate, Index
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.summary import Summary, WellResult, by_condition
-from napari_activeloc.measure.tally import CHECKED, PREDICTED, WEAKEST_FIRST, Status
+from napari_activeloc.measure.tally import CHECKED, OUTDATED, WEAKEST_FIRST, Status
 from napari_activeloc.store.project_store import ProjectStore
 
 PathLike = str | os.PathLike[str]
@@ -31,7 +31,10 @@ class Count:
     frame: int
     label: str
     count: float | None
-    """Exact if checked, and an estimate if predicted. Otherwise None."""
+    """Exact if checked, and an estimate if predicted or outdated. Otherwise None.
+
+    The estimate is `objects`, until a random audit has shown how far that is off.
+    """
     status: Status
     image: str
     well: str
@@ -41,11 +44,13 @@ class Count:
     per_mm3: float | None = None
     low: float | None = None
     high: float | None = None
-    """The count's 95% interval."""
+    """The count's 95% interval. It has no upper end while nothing shows how many objects are missed."""
     index_percent: float | None = None
     """Of the frame, and so the same in each of its rows."""
     unfamiliar: bool = False
     """Whether the frame looks unlike any that was checked, so that its estimate means little."""
+    objects: int = 0
+    """How many are shown: the user's boxes and the proposals."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ class Results:
     repeats: Repeats
     contrasts: list[Contrast]
     audit: AuditResult | None
+    detectors: tuple[str, ...] = ()
+    """Those that gave the predictions."""
 
     @property
     def titles(self) -> list[str]:
@@ -140,7 +147,8 @@ class Results:
 
 
 def write_counts(path: PathLike, table: Sequence[Count]) -> None:
-    columns = [field.name for field in fields(Count)]
+    first = ["frame", "image", "label", "objects"]
+    columns = first + [field.name for field in fields(Count) if field.name not in first]
     write_table(path, columns, map(attrgetter(*columns), table))
 
 
@@ -163,7 +171,7 @@ def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterat
     totals = {
         label: estimate.estimators[label].total(rows)
         for label, status in statuses.items()
-        if status >= PREDICTED
+        if status >= OUTDATED
     }
     index = None
     if estimate.index and totals.keys() >= {*estimate.index.part, *estimate.index.whole}:
@@ -174,8 +182,9 @@ def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterat
     for label, status in statuses.items():
         about = (WEAKEST_FIRST[status], store.shown_name(frame), well.name, well.condition)
         time_s = extent.info.time_s if extent else None
+        objects = round(estimate.tally.shown[rows, estimate.tally.labels.index(label)].sum())
         if label not in totals:
-            yield Count(frame, label, None, *about, time_s)
+            yield Count(frame, label, None, *about, time_s, objects=objects)
             continue
         count, low, high = (round(each or 0, None if status == CHECKED else 2) for each in totals[label])
         yield Count(
@@ -187,9 +196,10 @@ def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterat
             per_mm2=round(count / extent.mm2, 2) if extent and extent.mm2 else None,
             per_mm3=round(count / extent.mm3, 2) if extent and extent.mm3 else None,
             low=low,
-            high=high,
+            high=high if high < np.inf else None,
             index_percent=None if index is None else round(100 * index, 3),
-            unfamiliar=status == PREDICTED and bool(estimate.estimators[label].is_unfamiliar[rows].any()),
+            unfamiliar=status != CHECKED and bool(estimate.estimators[label].is_unfamiliar[rows].any()),
+            objects=objects,
         )
 
 

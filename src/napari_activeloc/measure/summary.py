@@ -193,6 +193,10 @@ def _mean_of_wells(estimate: Estimate, wells: Sequence[WellResult], title: str) 
         per_object = 1 / _sizes(estimate, source.labels[0], _frames_of(estimate, source.rows))[title]
         pooled = total.scaled(per_object)
     mean = intervals.widened(mean, pooled)
+    if title == INDEX and len({well.condition for well in estimate.wells}) == 1:
+        # With nothing to compare, there is one index: that of all objects together.
+        low = max(pooled.value - mean.below, 0)
+        mean = pooled if mean.low is None else Interval(pooled.value, low, pooled.value + mean.above)
     if not total.value:  # wells that all found nothing agree, which does not prove that there is nothing
         mean = Interval(0, 0, max(mean.above, RULE_OF_THREE * per_object))
     return mean.clipped(100) if title == INDEX and estimate.is_share else mean

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import write_table
 from napari_activeloc.inference.proposals import same_objects
-from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.measure.events import COLUMNS, Event, EventDescriber, joined_across_planes, time_of
 from napari_activeloc.measure.lineage import Families
+from napari_activeloc.objects.view import ObjectView
+from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.edits import TrackEditor
 from napari_activeloc.tracking.filling import unused_numbers
@@ -43,20 +44,27 @@ class Lineage(NamedTuple):
 class Tracks(TrackEditor):
     """Tracks and events follow from the boxes, and from the user's edits to them."""
 
-    def __init__(self, store: ProjectStore, predictions: Predictions, tracker: Tracker) -> None:
+    def __init__(
+        self, store: ProjectStore, scanner: Scanner, objects: Callable[[], ObjectView], tracker: Tracker
+    ) -> None:
         super().__init__(store, tracker)
-        self._predictions = predictions
+        self._scanner = scanner
+        self._objects = objects
 
     def view(self, frame: int = 0, wait: bool = True, progress: Progress = silent) -> TrackView:
         """The tracks of this frame's sequence. With `wait`, outdated predictions are renewed first."""
-        self._predictions.view(wait, progress)
+        if wait:
+            self._scanner.renew(progress)
         return self._tracker.view(frame)
 
     def boxes(self, frame: int, wait: bool = True, progress: Progress = silent) -> list[Box]:
-        """The user's boxes in a frame, and then the filled-in ones, whether or not it was scanned."""
-        view = self.view(frame, wait, progress)
-        work = self._store.work(frame)
-        return view.numbered(frame, work.boxes) + view.suggestions(frame, work)
+        """The user's boxes in a frame, and then the proposed and filled-in ones, whether or not it was
+        scanned.
+        """
+        frame = self._store.frame(frame)
+        if wait:
+            self._scanner.renew(progress, self._store.frames.sequence(frame))
+        return self._tracker.numbered(frame, self._store.work(frame).boxes) + self._objects().proposals(frame)
 
     def without_guesses(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
         """The boxes without the numbers that only the tracker gave them.
@@ -71,7 +79,7 @@ class Tracks(TrackEditor):
 
     def divides(self, label: str | None = None) -> bool:
         """Whether objects of this class can divide: as the user has said, or else as its name suggests."""
-        return self._notes.divides(self._store.object_class(label).name)
+        return self._store.object_class(label).name in self._notes.dividing_classes()
 
     @property
     def frame_range(self) -> tuple[int, int, int]:
@@ -83,10 +91,12 @@ class Tracks(TrackEditor):
 
         Outdated predictions are renewed first. Without `wait`, the events that rest on them say so.
         """
-        view = self._predictions.view(wait, portion(progress, 0, 0)) if predictions else None
+        if wait and predictions:
+            self._scanner.renew(portion(progress, 0, 0))
+        objects = self._objects()
         result = Lineage([], [], [], {}, [])
         stays = []
-        for families in self.families(view, progress):
+        for families in self.families(objects, predictions, progress):
             start = len(result.sightings) + 1
             links = families.links
             tracks = np.unique(links.unbranched(), return_inverse=True)[1] + start
@@ -97,15 +107,18 @@ class Tracks(TrackEditor):
             result.tracks.extend(tracks.tolist())
             result.mothers.update(zip(tracks[daughters].tolist(), tracks[mothers].tolist(), strict=True))
             stays += families.stays()
+        scanned = objects.scans.predicted_frames() if predictions else []
         describer = EventDescriber(
-            self._store, view.frames() if view else [], view.outdated_frames() if view else []
+            self._store, scanned, objects.scans.outdated_frames() if predictions else []
         )
-        result.events.extend(describer.events(joined_across_planes(stays, self._store.frames)))
+        result.events.extend(describer.events(joined_across_planes(stays, self._store)))
         return result
 
-    def families(self, predictions: PredictionView | None, progress: Progress = silent) -> Iterator[Families]:
+    def families(
+        self, objects: ObjectView, predictions: bool, progress: Progress = silent
+    ) -> Iterator[Families]:
         """Of each sequence that has a box."""
-        frames = sorted({*self._store.worked_frames(), *(predictions.frames() if predictions else [])})
+        frames = objects.frames() if predictions else self._store.worked_frames()
         sequences = defaultdict(list)
         for frame in frames:
             sequences[self._store.frames.sequence(frame)].append(frame)
@@ -116,9 +129,8 @@ class Tracks(TrackEditor):
             for frame in members:
                 progress(done / len(frames))
                 done += 1
-                work = self._store.work(frame)
-                boxes = work.in_area(self._tracker.numbered(frame, work.boxes))
-                boxes += self._tracker.predicted(frame, predictions) if predictions else []
+                boxes = objects.own(frame, self._store.work(frame))
+                boxes += objects.proposals(frame) if predictions else []
                 sightings += [FrameBox(frame, box) for box in boxes if not box.unsure]
             if sightings:
                 yield Families(sequence, sightings, labels, self._notes)
@@ -227,7 +239,7 @@ class Tracks(TrackEditor):
             work = self._store.work(frame)
             stored = [each for each in work.boxes + work.imported_predictions if each.edges == box.edges]
             stored = [each for each in stored if each.label == box.label]
-            if not stored and box.id is not None:
+            if not stored and box.origin != "predicted":
                 raise ActiveLocError("The event's boxes have changed. List the events again.")
             current.append(FrameBox(frame, replace(stored[0], track=box.track) if stored else box))
         return current

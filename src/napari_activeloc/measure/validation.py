@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from napari_activeloc.boxes import Box, as_bounds, box_of_bounds, match, overlaps_any
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.learning.held_out import held_out_candidates
 from napari_activeloc.learning.model_manager import ModelManager
-from napari_activeloc.learning.plan import Step
+from napari_activeloc.learning.plan import Step, marks_of_steps
 from napari_activeloc.store.project_store import ProjectStore
 
 _RECENT_FRAMES = 10
@@ -45,7 +48,7 @@ class Validation(NamedTuple):
 
 def validate(store: ProjectStore, model_manager: ModelManager, progress: Progress) -> dict[str, Validation]:
     """By class, for those that have a model."""
-    snapshot = model_manager.snapshot(progress)
+    snapshot = model_manager.update(progress)
     validations = {}
     for label, calibration in snapshot.models.calibrations.items():
         ensemble = snapshot.models.models[label]
@@ -60,25 +63,22 @@ def validate(store: ProjectStore, model_manager: ModelManager, progress: Progres
 
 def _outcomes(calibration: ScoreCalibration) -> tuple[int, int, int, int]:
     """The numbers of frames, and of right, wrong and missed boxes."""
-    held_out = [each for each in calibration.held_out if each.complete][-_RECENT_FRAMES:]
-    right = sum(score >= calibration.threshold for each in held_out for score in each.objects)
-    wrong = sum(score >= calibration.threshold for each in held_out for score in each.wrong)
-    objects = sum(len(each.objects) + each.missed for each in held_out)
-    return len(held_out), right, wrong, objects - right
+    recent = calibration.outcomes[-_RECENT_FRAMES:]
+    right, wrong, missed = np.reshape(recent, (-1, 3)).sum(0).astype(int).tolist()
+    return len(recent), right, wrong, missed
 
 
 def _mistakes(
     store: ProjectStore, label: str, steps: Sequence[Step], threshold: float
 ) -> Iterator[HeldOutMistake]:
-    marks_of = {marks.part: marks for step in steps for marks in step.marks}
-    tried = [each for step in steps for each in step.held_out if each.scores.complete and each.part]
-    for held_out in tried[-_RECENT_FRAMES:]:
-        marks = marks_of.get(held_out.part) if held_out.part else None
-        frame = store.readable_frame(marks.frame_id) if marks and marks.complete else None
-        if marks is None or frame is None:
+    marks_of = marks_of_steps(steps)
+    tried = [each for each in held_out_candidates(steps, marks_of).items() if marks_of[each[0]].complete]
+    for part, found in tried[-_RECENT_FRAMES:]:
+        marks = marks_of[part]
+        frame = store.readable_frame(marks.frame_id)
+        if frame is None:
             continue
-        found = held_out.detections()
-        shown = found.bounds[found.scores >= threshold]
+        shown = found.bounds[(found.scores >= threshold) & marks.area.holds(found.edges)]
         objects = as_bounds(marks.objects)
         unsure = as_bounds(marks.unsure)
         wrong = shown[(match(shown, objects) < 0) & ~overlaps_any(shown, unsure)]

@@ -13,11 +13,13 @@ from typing import NamedTuple
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import read_table
 from napari_activeloc.images import FramePlace, Frames, GridIndex, parse_well
+from napari_activeloc.store.annotations import CONDITION
 from napari_activeloc.store.project_store import ProjectStore
 
 NO_CONDITION = "(no condition)"
 _NOTE = "conditions"
 _TYPED_NOTE = "typed conditions"
+"""Conditions by the names of wells. Those of wells that hold a single field go with its picture instead."""
 _PLATE_SHAPES = [(2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48)]
 _TITLES = {
     "well": ("well_id", "well_name", "folder", "file", "image", "sample"),
@@ -96,6 +98,7 @@ class Wells:
         with self._store.history.edit("set the conditions"):
             self._store.annotations.set_note(_NOTE, listed)
             self._store.annotations.set_note(_TYPED_NOTE, None)
+            self._store.annotations.set_factor(CONDITION, {})
         return [f"{row.plate} {row.name}".strip() for row in listed if row not in found]
 
     def set_conditions(self, conditions: Mapping[str, str]) -> None:
@@ -104,7 +107,7 @@ class Wells:
             raise ActiveLocError("Conditions cannot be changed while their names are hidden.")
         wells = self._of_fields()
         names = {_well_words(well.name): well.name for well in wells} | {w.name: w.name for w in wells}
-        typed = dict(self._store.annotations.note(_TYPED_NOTE) or {})
+        typed = {}
         # Wells that are each their own condition must not fix the spelling of what is typed.
         spellings = {well.condition.lower(): well.condition for well in wells if well.condition != well.name}
         for well, condition in conditions.items():
@@ -114,7 +117,7 @@ class Wells:
             tidy = _tidy_condition(str(condition))
             typed[name] = spellings.setdefault(tidy.lower(), tidy)
         with self._store.history.edit("set the conditions"):
-            self._store.annotations.set_note(_TYPED_NOTE, typed)
+            self._store_typed(typed, wells)
 
     def listed(self) -> list[Well]:
         """Each well once."""
@@ -154,6 +157,22 @@ class Wells:
             if (on_plate := parse_well(field.place.well or ""))
         }
 
+    def _store_typed(self, typed: Mapping[str, str], wells: Sequence[Well]) -> None:
+        """A well that is named after its one file must keep its condition when files are renamed."""
+        store = self._store
+        by_name = dict(store.annotations.note(_TYPED_NOTE) or {})
+        by_frame = store.annotations.factor(CONDITION)
+        for number, (field, well) in enumerate(zip(self._fields(), wells, strict=True)):
+            if well.name not in typed:
+                continue
+            if field.place.well or field.place.folder:
+                by_name[well.name] = typed[well.name]
+            else:
+                by_name.pop(well.name, None)
+                by_frame[store.frame_index.register(_first_frame(store.frames, number))] = typed[well.name]
+        store.annotations.set_note(_TYPED_NOTE, by_name)
+        store.annotations.set_factor(CONDITION, by_frame)
+
     def _fields(self) -> list[_FieldOfView]:
         frames = self._store.frames
         if self._known is None or self._known[0] is not frames:
@@ -178,6 +197,9 @@ class Wells:
             rows = _match_rows(fields, listed)
             wells = [_well_with_table(*each) for each in zip(fields, wells, rows, strict=True)]
         typed = self._store.annotations.note(_TYPED_NOTE) or {}
+        for id, condition in self._store.annotations.factor(CONDITION).items():
+            if (frame := self._store.frame_index.number(id)) is not None:
+                typed[wells[self._store.frames.grid_index(frame).field].name] = condition
         return [Well(well.name, typed.get(well.name, well.condition)) for well in wells]
 
 
@@ -214,8 +236,12 @@ def _read_listed_wells(path: str | os.PathLike[str], encoding: str | None) -> li
     return list(listed.values())
 
 
+def _first_frame(frames: Frames, field: int) -> int:
+    return frames.frame_in_grid(GridIndex(field, 0, 0)) or 0
+
+
 def _fields_of(frames: Frames) -> list[_FieldOfView]:
-    starts = [frames.frame_in_grid(GridIndex(field, 0, 0)) or 0 for field in range(frames.grid_shape.field)]
+    starts = [_first_frame(frames, field) for field in range(frames.grid_shape.field)]
     places = [frames.place(frame) for frame in starts]
     paths = [frames.key(frame).file or (frames.root.name if frames.root else "image") for frame in starts]
 

@@ -43,6 +43,8 @@ def basis(results: Results) -> str:
         return f"{uncounted:,} of the frames {'is' if uncounted == 1 else 'are'} not counted yet."
     if all(total.is_exact for total in results.totals.values()):
         return "Every frame was checked, so the counts are exact."
+    if any(total.high == math.inf for total in results.totals.values()):
+        return "These are the objects that are shown. Check a frame or two to learn how many are missed."
     if results.audit is not None and not results.audit.audited:
         return "Brackets hold 95% intervals. They narrow as you check the frames that are drawn."
     if results.audit is not None:

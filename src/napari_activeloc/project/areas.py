@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
@@ -48,6 +48,20 @@ class Areas:
             frame_id = self._store.frame_index.register(frame)
             return self._store.area_table.add(frame_id, corners, bool(ignore), scope)
 
+    def of_all_frames(self) -> list[Area]:
+        """Those whose scope is "all", oldest first."""
+        return self._store.area_table.of_all_frames()
+
+    def work_only_in(self, outlines: Sequence[ArrayLike]) -> None:
+        """Replace the areas to work in that hold for all frames. It is one step of undo."""
+        all_corners = [_corners(outline) for outline in outlines]
+        with self._changing("set the areas of all frames", 0, "all"):
+            for area in self.of_all_frames():
+                if not area.ignored:
+                    self._store.area_table.delete(area)
+            for corners in all_corners:
+                self._store.area_table.add(self._store.frame_index.register(0), corners, False, "all")
+
     def remove(self, area: Area) -> None:
         """What was not looked at because of it is no longer checked."""
         stored = self._store.area_table.find(area.id) if isinstance(area, Area) else None
@@ -65,21 +79,25 @@ class Areas:
             frames = {*store.worked_frames(), drawn_in}
             if scope != "all" and drawn_in is not None:
                 frames &= {drawn_in} if scope == "frame" else set(store.frames.sequence(drawn_in))
-            before = {frame: store.areas(frame) for frame in frames if frame is not None}
             yield
-            for frame, old_areas in before.items():
+            for frame in sorted(each for each in frames if each is not None):
                 with store.skipping_unreadable(frame):
                     frame_id = store.frame_index.register(frame)
                     store.history.touch([frame_id])
-                    whole = store.whole_frame(frame)
-                    opened = shapely.difference(
-                        self.working(frame).within(whole), working_area(old_areas).within(whole)
-                    )
-                    if has_area(opened):
-                        # A check from before the first area was of everything, and stands.
-                        since = min(stored.edit for stored in old_areas)
-                        uncheck(store, frame, store.annotations.checked_since(frame_id, since), opened)
+                    self._uncheck_unseen(frame, frame_id)
                     check_if_covered(store, frame)
+
+    def _uncheck_unseen(self, frame: int, frame_id: int) -> None:
+        """A check says nothing about what the areas of its time left out."""
+        store = self._store
+        whole = store.whole_frame(frame)
+        now = self.working(frame).within(whole)
+        for label, edits in store.annotations.check_edits(frame_id).items():
+            seen = shapely.intersection_all(
+                [working_area(store.areas(frame, edit)).within(whole) for edit in edits]
+            )
+            if has_area(shapely.difference(now, seen)):
+                uncheck(store, frame, [label], shapely.difference(shapely.box(*whole), seen))
 
 
 def _corners(outline: ArrayLike) -> Outline:

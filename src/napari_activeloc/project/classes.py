@@ -6,10 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from napari_activeloc.boxes import DEFAULT_LABEL, bounds_of, overlaps_any
+from napari_activeloc.boxes import DEFAULT_LABEL, Box, bounds_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.regions import common_regions
 from napari_activeloc.core.work import FrameWork
+from napari_activeloc.inference.proposals import same_objects
+from napari_activeloc.learning.marks import NESTING
+from napari_activeloc.learning.model_manager import ModelManager
 from napari_activeloc.store.annotations import ObjectClass
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -27,7 +30,8 @@ class Classes:
     of the first class that comes, so frames checked as empty count for that class.
     """
 
-    def __init__(self, store: ProjectStore) -> None:
+    def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
+        self._model_manager = model_manager
         self._store = store
         self._annotations = store.annotations
         self._history = store.history
@@ -84,19 +88,40 @@ class Classes:
             )
 
     def merge(self, name: str, into: str) -> None:
-        """A frame stays checked only if it was checked for both."""
+        """A frame stays checked only if it was checked for both. An object boxed in both is kept once."""
         source = self[name]
         target = self[into]
         if source == target:
             raise ActiveLocError("A class cannot be merged into itself.")
+        if self._model_manager.has_borrowed(source.id) and not self._store.checked_frames():
+            raise ActiveLocError(
+                f"The model that this project started from tells {name!r} from {into!r}, and would "
+                "find only one of them. Check a frame or two first, so that it can learn them as one."
+            )
         with self._history.edit(f"merge class {name} into {into}"):
             for frame in {*self._annotations.frames_with(source), *self._annotations.frames_with(target)}:
                 work = self._annotations.work(frame)
                 moving = [box for box in work.boxes + work.imported_predictions if box.label == name]
                 self._annotations.update_boxes(frame, [replace(box, label=into) for box in moving])
+                self._annotations.delete_boxes(frame, _doubles(work.boxes, name, into))
                 self._merge_checks(frame, work, name, into)
                 self._merge_rejections(frame, work, name, into)
             self._annotations.delete_class(source)
+
+    def nest(self, name: str, other: str) -> bool:
+        """Whether one object can be boxed in both, as a cell and its nucleus are.
+
+        Until `set_nesting` says, they nest if at least three boxes, and half of the rarer class, show it.
+        """
+        return (self[name].name, self[other].name) in self._model_manager.overlapping_classes()
+
+    def set_nesting(self, name: str, other: str, nest: bool) -> None:
+        """Otherwise each object is proposed in only one of the two."""
+        if self[name] == self[other]:
+            raise ActiveLocError("Choose two different classes.")
+        with self._history.edit(f"change class {name}"):
+            decided = self._annotations.note(NESTING) or []
+            self._annotations.set_note(NESTING, [*decided, [self[name].id, self[other].id, bool(nest)]])
 
     def _merge_checks(self, frame: int, work: FrameWork, name: str, into: str) -> None:
         """What was checked for both stays checked."""
@@ -133,3 +158,12 @@ class Classes:
             )
         if name in self.names:
             raise ActiveLocError(f"There is already a class {name!r}.")
+
+
+def _doubles(boxes: list[Box], name: str, into: str) -> list[Box]:
+    """Of each object that is boxed in both classes, one box: the unsure one, or else that of the first class."""
+    moving = [box for box in boxes if box.label == name]
+    staying = [box for box in boxes if box.label == into]
+    rows, columns = same_objects(bounds_of(moving), bounds_of(staying))
+    pairs = dict(zip(rows.tolist(), columns.tolist(), strict=True))
+    return [staying[column] if staying[column].unsure else moving[row] for row, column in pairs.items()]

@@ -31,7 +31,7 @@ class Editor:
         with self._editing(frame, "add a box", [box]) as id:
             (box,) = self._extents.with_extents(frame, [box], z, self._boxes_near(frame, [box]))
             stored = self._find(frame, box)
-            return self._renumber(id, [(box, stored)])[0] if stored else self._add_boxes(id, [box])[0]
+            return self._renumber(id, [(box, stored)])[0] if stored else self._add_boxes(frame, [box])[0]
 
     def remove(self, frame: int, box: Box) -> None:
         with self._editing(frame, "remove a box") as id:
@@ -56,6 +56,7 @@ class Editor:
             new = replace(new, track=(stored or old).track if new.track is None else new.track)
             if new.edges != old.edges:  # tracks pass through a corrected box, but only near an accepted one
                 new = replace(new, origin="drawn")
+            new = replace(new, id=old.id)
             if stored:
                 is_corrected = stored.origin == "accepted" and new.edges != old.edges
                 new = replace(new, id=stored.id, origin="drawn" if is_corrected else stored.origin)
@@ -65,7 +66,7 @@ class Editor:
                 raise ActiveLocError(f"Frame {frame} has no box {old}.")
             if old.label != new.label or not overlaps_any(bounds_of([old]), bounds_of([new]))[0]:
                 self._annotations.add_rejections(id, [old])  # or the proposal would come back
-            return self._add_boxes(id, [new])[0]
+            return self._add_boxes(frame, [new])[0]
 
     def commit(
         self, frame: int, boxes: Iterable[Box], effort: Effort | None = None, region: Edges | None = None
@@ -77,16 +78,17 @@ class Editor:
         size = self._store.frame_size(frame)
         whole = self._store.whole_frame(frame)
         region = whole if region is None else clipped_region(region, *size)
-        with self._editing(frame, "confirm a frame" if region == whole else "confirm a region", boxes) as id:
+        description = "confirm a frame" if region == whole else "confirm a region"
+        with self._editing(frame, description, boxes, is_correction=False) as id:
             if outside := list(compress(boxes, ~centred_in(edges_of(boxes), as_edges(region), size))):
                 raise ActiveLocError(f"The box {outside[0].edges} is not centred in the region {region}.")
             work = self._store.work(frame, region)
             new, kept = _pair_off(self._extents.with_extents(frame, boxes), work.boxes)
             kept_ids = {stored.id for _, stored in kept}
             replaced = work.in_area(work.boxes + work.imported_predictions)
+            kept_ids |= {box.id for box in self._add_boxes(frame, new)}
             self._annotations.delete_boxes(id, [box for box in replaced if box.id not in kept_ids])
             self._renumber(id, kept)
-            self._add_boxes(id, new)
             if region == whole:
                 check_frame(self._store, frame, self._classes.names)
             else:
@@ -95,7 +97,9 @@ class Editor:
                 self._annotations.add_effort(effort)
 
     @contextmanager
-    def _editing(self, frame: int, description: str, boxes: Sequence[Box] = ()) -> Iterator[int]:
+    def _editing(
+        self, frame: int, description: str, boxes: Sequence[Box] = (), is_correction: bool = True
+    ) -> Iterator[int]:
         """An edit to the frame, whose id it gives, once the boxes are known to fit it."""
         frame = self._store.frame(frame)
         width, height = self._store.frame_size(frame)
@@ -111,7 +115,7 @@ class Editor:
                 raise ActiveLocError(
                     f"The z extent {box.z_extent} lies outside frame {frame}, which has {planes} planes."
                 )
-        with self._store.history.edit(description):
+        with self._store.history.edit(description, is_correction):
             self._classes.ensure(box.label for box in boxes)
             yield self._store.frame_index.register(frame)
 
@@ -129,8 +133,27 @@ class Editor:
     def _boxes_near(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
         return self._store.work(frame, surroundings(edges_of(boxes)), imported=False).boxes
 
-    def _add_boxes(self, frame_id: int, boxes: Sequence[Box]) -> list[Box]:
-        return self._annotations.add_boxes(frame_id, [replace(box, origin=_origin(box)) for box in boxes])
+    def _add_boxes(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
+        """A proposal of this frame keeps its id."""
+        free = self._proposed_ids(frame, boxes)
+        keeping = len(free.intersection(box.id for box in boxes))
+        new_ids = iter(self._store.history.new_ids("boxes", len(boxes) - keeping))
+        stored = []
+        for box in boxes:
+            stored.append(replace(box, origin=_origin(box), id=box.id if box.id in free else next(new_ids)))
+            free.discard(box.id)
+        self._annotations.update_boxes(self._store.frame_index.register(frame), stored)
+        return stored
+
+    def _proposed_ids(self, frame: int, boxes: Sequence[Box]) -> set[int | None]:
+        """Those of the frame's proposals near these boxes, unless a box of the user's has them already."""
+        if all(box.id is None for box in boxes):
+            return set()
+        region = surroundings(edges_of(boxes))
+        work = self._store.work(frame, region)
+        proposed = self._store.scan_store.ids(self._store.frame_index.register(frame), region)
+        ids: set[int | None] = {*proposed, *(box.id for box in work.imported_predictions)}
+        return ids - self._annotations.own_ids([box.id for box in boxes if box.id is not None])
 
 
 def _pair_off(boxes: Sequence[Box], stored: Sequence[Box]) -> tuple[list[Box], list[tuple[Box, Box]]]:

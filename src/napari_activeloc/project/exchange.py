@@ -6,20 +6,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
+import numpy as np
+
 from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, bounds_of, overlapping_pairs
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.core.regions import NOWHERE, boxes_centred_in
+from napari_activeloc.core.regions import boxes_centred_in
 from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
-from napari_activeloc.learning.predictions import PredictionView
 from napari_activeloc.measure.lineage import Families
+from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.decisions import DecisionNotes
-from napari_activeloc.tracking.tracker import Tracker
 
 Treatment = Literal["partial", "complete", "predictions"]
 
@@ -33,34 +34,35 @@ _UNCHANGED = 0.999
 
 
 def frames_to_export(
-    store: ProjectStore, tracker: Tracker, predictions: PredictionView | None, as_pictures: bool
+    store: ProjectStore, objects: ObjectView, predictions: bool, as_pictures: bool
 ) -> Iterator[FrameBoxes]:
     """Every frame that has something to say, in order, without what lies outside its working area.
 
     A picture must not show objects that are left unboxed, so `as_pictures` it is cut to the working area.
     """
     labels = list(store.class_names().values())
-    predicted_frames = set(predictions.frames() if predictions else [])
-    for frame in sorted({*store.worked_frames(), *predicted_frames}):
+    for frame in objects.frames() if predictions else store.worked_frames():
         work = store.work(frame)
-        boxes = work.in_area(tracker.numbered(frame, work.boxes))
+        boxes = objects.own(frame, work)
         checked = work.checked
         regions = work.regions_checked_for(labels)
         predicted = set()
-        if predictions is not None:
-            boxes = boxes + tracker.predicted(frame, predictions)
+        if predictions:
+            boxes += objects.proposals(frame)
             predicted = {box.label for box in work.imported_predictions}
-            predicted.update(predictions.scans(frame, NOWHERE) if frame in predicted_frames else [])
+            predicted.update(
+                objects.scans.scanned_classes(frame) if objects.scans.is_predicted(frame) else []
+            )
         predicted -= checked
-        if as_pictures and work.area.is_limited and not predicted:
+        crop = None
+        if as_pictures and work.area.is_limited:
             with store.skipping_unreadable(frame):
                 whole = store.whole_frame(frame)
                 if not work.area.fills(whole):
-                    regions = [whole] if checked.issuperset(labels) else regions
+                    crop = rectangles_within(work.area.within(whole))
                     regions = [part for each in regions for part in rectangles_within(work.area.within(each))]
-                    checked = frozenset()
-        if boxes or work.checked or regions or predicted:
-            yield FrameBoxes(frame, boxes, checked, frozenset(predicted), tuple(regions))
+        if boxes or checked or regions or predicted:
+            yield FrameBoxes(frame, boxes, checked, frozenset(predicted), tuple(regions), crop)
 
 
 def with_lineage(
@@ -146,9 +148,13 @@ def _replace_boxes(
     ours = [box for box in work.boxes if box.label in labels]
     objects = [box for box in ours if not box.unsure]
     unsure = [box for box in ours if box.unsure]
+    # An export cuts boxes off at the edge of their picture.
+    picture = region or store.whole_frame(frame)
+    as_exported = [_cut_to(box, picture) for box in objects]
     unchanged = {
         column: objects[row].id
-        for row, column in _same_class_pairs(objects, boxes, _UNCHANGED)
+        for compared in (as_exported, objects)
+        for row, column in _same_class_pairs(compared, boxes, _UNCHANGED)
         if _says_the_same(boxes[column], objects[row])
     }
     # Many formats cannot hold unsure boxes, so their absence from the file says nothing.
@@ -159,6 +165,15 @@ def _replace_boxes(
         check_frame(store, frame, labels)
     else:
         check_region(store, frame, sorted(labels), region)
+
+
+def _cut_to(box: Box, picture: Edges) -> Box:
+    x_min, y_min, x_max, y_max = np.clip(box.edges, picture[:2] * 2, picture[2:] * 2).tolist()
+    return (
+        replace(box, x_min=x_min, y_min=y_min, x_max=x_max, y_max=y_max)
+        if x_min < x_max and y_min < y_max
+        else box
+    )
 
 
 def _says_the_same(imported: Box, stored: Box) -> bool:

@@ -12,9 +12,8 @@ from napari_activeloc.boxes import Edges, as_edges, centres, edges_of
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.core.regions import centred_in
-from napari_activeloc.core.scan import Scan
+from napari_activeloc.core.scan import Scan, ScanUnit
 from napari_activeloc.core.work import FrameWork
-from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.proposals import one_class_each, unanswered
 from napari_activeloc.inference.threshold import Trend
@@ -23,6 +22,7 @@ from napari_activeloc.learning.query import drawn_at_random, evenly, farthest, n
 from napari_activeloc.learning.region_grid import fits_a_screen, spread_out
 from napari_activeloc.project.open_regions import OpenRegions, object_side
 from napari_activeloc.project.questions import Questions
+from napari_activeloc.scan.units import scan_units, units_of
 from napari_activeloc.settings import QueryMode
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.tracker import Tracker
@@ -119,7 +119,7 @@ class FrameSelector:
         return None
 
     def estimate_effort(self, sample: int, wait: bool, progress: Progress) -> EffortEstimate:
-        snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
+        snapshot = self._model_manager.to_use(wait, portion(progress, 0, 0.5))
         waiting = self._store.open_frames().tolist()
         sampled = evenly(waiting, sample)
         seconds = self._correction_seconds(snapshot, sampled, True, portion(progress, 0.5, 1))
@@ -168,7 +168,7 @@ class FrameSelector:
         if query == "costliest" and round_number >= SPACED_FIRST:
             if (doubtful := self._tracker.most_doubtful(waiting, done)) is not None:
                 return doubtful
-            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
+            snapshot = self._model_manager.to_use(wait, portion(progress, 0, 0.5))
             frames = self._store.frames
             pool = sliding_pool(waiting, len(frames), settings.pool, settings.seed, round_number)
             if seconds := self._correction_seconds(snapshot, pool, False, portion(progress, 0.5, 1)):
@@ -196,7 +196,7 @@ class FrameSelector:
         if query == "random":
             return regions.with_specimen(shuffled, 1, progress)[0]
         if query == "costliest" and round_number >= SPACED_FIRST:
-            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5), wait)
+            snapshot = self._model_manager.to_use(wait, portion(progress, 0, 0.5))
             if snapshot.models.models:
                 seconds: list[float] = []
                 pool = regions.with_specimen(shuffled, settings.pool, portion(progress, 0.5, 0.5))
@@ -242,8 +242,8 @@ class FrameSelector:
         small = sorted(set(frames) - large)
         for ensemble in models.models.values():
             for model in ensemble.members:  # all at once, which is quicker
-                snapshot.predictor.detections_of_frames(model, small, progress=portion(progress, 0, 0))
-        checked = snapshot.checked if with_neighbours else None
+                snapshot.predictor.detect_ahead(model, small, None, portion(progress, 0, 0))
+        checked = snapshot.checked if with_neighbours else {}
         seconds = {}
         for done, frame in enumerate(frames):
             stage = step_of(progress, done, len(frames))
@@ -253,7 +253,8 @@ class FrameSelector:
                     sample = max(_REGIONS_FOR_ESTIMATE // len(large), 1)
                     seconds[frame] = self._extrapolated_seconds(snapshot, frame, sample, stage)
                 else:
-                    scans = snapshot.predictor.scans(models, frame, checked, None, stage)
+                    units = units_of(snapshot.predictor, models, frame)
+                    scans = scan_units(snapshot.predictor, models, units, checked, stage)
                     seconds[frame] = _seconds_to_correct(models, scans, self._store.work(frame))
                     self._screenfuls.pop(frame, None)
         self._frame_seconds |= seconds
@@ -288,12 +289,11 @@ class FrameSelector:
         return sum(seconds) * cells_per_probe
 
     def _region_seconds(self, snapshot: ModelSnapshot, frame: int, region: Edges) -> float:
-        scans = {}
-        for label, ensemble in snapshot.models.models.items():
-            parts = [snapshot.predictor.detections_around(model, frame, region) for model in ensemble.members]
-            found = fuse(parts, ensemble.weights)
-            found = found.take(centred_in(found.edges, as_edges(region)))
-            scans[label] = snapshot.models.calibrations[label].calibrate(found)
+        units = [ScanUnit(frame, label, region) for label in snapshot.classes]
+        scans = scan_units(snapshot.predictor, snapshot.models, units, {})
+        scans = {
+            label: each.take(centred_in(each.found.edges, as_edges(region))) for label, each in scans.items()
+        }
         return _seconds_to_correct(snapshot.models, scans, self._store.work_around(frame, region))
 
 

@@ -72,6 +72,8 @@ class Images:
                 "The boxes were drawn with these axes and file names. Start a new project to change them."
             )
         self._reopen(None, wanted.model_dump(mode="json", include=set(changes)), False)
+        if changes_frames:
+            self._store.scan_store.clear()
 
     def save_pixels(self, path: str | os.PathLike[str] | None = None, progress: Progress = silent) -> Path:
         """Write an array's pixels as a TIFF, by default beside the project, and use that from now on."""

@@ -6,18 +6,20 @@ import os
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from napari_activeloc import formats
-from napari_activeloc.boxes import Box, Edges, edges_of
+from napari_activeloc.boxes import Box, Edges, centres, edges_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.core.regions import NOWHERE, clipped_region, surroundings, whole_pixels
 from napari_activeloc.images import Frames, Layout, open_frames, reopen_frames
+from napari_activeloc.inference import clicks
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import encode_models, read_models
 from napari_activeloc.inference.neighbours import CheckedFrames
@@ -26,23 +28,27 @@ from napari_activeloc.inference.proposals import unanswered_boxes
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.learning.effort import Effort
 from napari_activeloc.learning.model_manager import DetectorStatus, ModelManager
-from napari_activeloc.learning.predictions import Predictions
-from napari_activeloc.learning.slide_scans import ScanTiles
 from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
-from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2, Hotspot, find_hotspot
+from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2, Hotspot, find_hotspot, sides_in_pixels
 from napari_activeloc.measure.tracks import FrameBox, Tracks
+from napari_activeloc.objects.proposer import Proposer
+from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.project import exchange
 from napari_activeloc.project.areas import Areas
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion, FrameSelector
 from napari_activeloc.project.images import Images
+from napari_activeloc.project.objects import Objects
 from napari_activeloc.project.open_regions import object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
+from napari_activeloc.project.search import Search
 from napari_activeloc.project.z_extents import ExtentFinder
-from napari_activeloc.settings import QueryMode, Settings
+from napari_activeloc.scan.frame_scan import ScanTiles
+from napari_activeloc.scan.scanner import Scanner
+from napari_activeloc.settings import AUTO, NETWORK, QueryMode, Settings
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
 from napari_activeloc.store.project_store import ProjectStore
@@ -64,20 +70,30 @@ class Project:
         self._store = store
         self._model_manager = ModelManager(store)
         self._foreground = self._model_manager.background.foreground
-        self._predictions = Predictions(store, self._model_manager)
-        self._tracker = Tracker(store, self._predictions)
+        self._scanner = Scanner(store, self._model_manager)
+        self._tracker = Tracker(store, self._scanner.stored)
+        self._proposer = Proposer(store, self._model_manager, self._scanner, self._objects)
         self.events: ProjectEvents = store.events
-        self.classes = Classes(store)
+        self.classes = Classes(store, self._model_manager)
         self.areas = Areas(store)
         self._extents = ExtentFinder(store, self._model_manager)
         self._editor = Editor(store, self.classes, self._extents)
-        self.questions = Questions(store, self._model_manager, self._editor, self._predictions)
-        self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
-        self.tracks = Tracks(store, self._predictions, self._tracker)
+        self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
+        find_events = partial(self.tracks.events, wait=False)
         self.counts = Counts(
-            store, self._model_manager, self._predictions, self.object_side, self.tracks.events
+            store,
+            self._model_manager,
+            self._scanner,
+            self._objects,
+            self.areas,
+            self.object_side,
+            find_events,
         )
         self.audit = Audit(store, self.counts)
+        self.objects = Objects(store, self._scanner, self._objects, self.counts.wells)
+        search = Search(store, self._model_manager, self.audit)
+        self.questions = Questions(store, self._model_manager, self._editor, self._scanner, search)
+        self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
         self.images = Images(store, array if store.frames.root is None else None)
 
     @classmethod
@@ -257,7 +273,7 @@ class Project:
 
     def grouped(self, description: str) -> AbstractContextManager[None]:
         """The edits made inside are one step of undo, and are stored together or not at all."""
-        return self._store.history.edit(description)
+        return self._store.history.edit(description, is_correction=True)
 
     def undo(self) -> Change | None:
         """Returns what was undone, with the frames it touched, or None if there was nothing."""
@@ -315,22 +331,14 @@ class Project:
     ) -> list[Box]:
         """Boxes worth showing that the user has not dealt with, in the frame or centred in the region.
 
-        There are none before the first box.
+        There are none before the first box. While the user corrects this frame, the others stay as they are.
         """
         region = self._region(frame, region)
         if self.state(frame) == "checked":
             return []
         with self._foreground():
-            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.7), wait)
-            scanning = portion(progress, 0.7, 1)
-            if self._tracker.is_tracked(int(frame)):
-                scans = snapshot.predictor.scans(
-                    snapshot.models, int(frame), snapshot.checked, region, scanning
-                )
-                return self._tracker.proposals(int(frame), scans, region)
-            work = self._store.work_around(frame, region)
-            return snapshot.predictor.propose(
-                snapshot.models, int(frame), work, snapshot.checked, region, scanning
+            return self._proposer.propose(
+                int(frame), region, partial(self._model_manager.to_use, wait), progress
             )
 
     def unanswered(self, frame: int, proposals: Iterable[Box]) -> list[Box]:
@@ -360,16 +368,17 @@ class Project:
         work = self._store.work_around(frame, (x, y, x, y))
         name = self._store.object_class(label).name
         with self._foreground():
-            snapshot = self._model_manager.snapshot(progress, wait)
-            if not (label in snapshot.models.models if label else snapshot.models.models):
-                offers = snapshot.predictor.boxes_without_model(int(frame), x, y, name, plane)
+            snapshot = self._model_manager.to_use(wait, progress)
+            pixels = snapshot.predictor.pixels(int(frame))
+            if not (label in snapshot.classes if label else snapshot.classes):
+                offers = clicks.boxes_without_model(pixels, x, y, name, plane)
                 return [self._extents.with_extents(frame, [box], plane, work.boxes)[0] for box in offers]
-            return snapshot.predictor.boxes_at(snapshot.models, int(frame), work, x, y, label, plane)
+            return clicks.boxes_at(snapshot.models, pixels, work, x, y, label, plane)
 
     def detect(self, image: Any, progress: Progress = silent) -> list[Box]:
         """Every scored candidate in an array like `image()`'s, best first, with no threshold."""
         with self._foreground():
-            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.5)).require_model()
+            snapshot = self._model_manager.update(portion(progress, 0, 0.5)).require_model()
             return snapshot.predictor.detect_image(
                 snapshot.models, np.asarray(image), portion(progress, 0.5, 1)
             )
@@ -387,26 +396,28 @@ class Project:
         region = self._region(frame, region)
         label = self._store.object_class(label).name
         with self._foreground():
-            snapshot = self._model_manager.snapshot(progress, wait).require_model(label)
+            snapshot = self._model_manager.to_use(wait, progress).require_model(label)
             return snapshot.predictor.confidence(
                 snapshot.models.models[label].leader, self._store.frame(frame), region
             )
 
     def learn(self, progress: Progress = silent) -> None:
         """Catch up with the user's work now, not when a result is next needed."""
-        self._model_manager.snapshot(progress)
+        with self._foreground():
+            self._model_manager.update(progress)
 
     def learn_in_background(self) -> None:
-        """From now on the network of `auto` trains in a thread of its own, and proposals do not wait for it.
+        """From now on the network of `auto` trains in a thread of its own, and nothing waits for it.
 
-        It pauses while any call needs the processor. Stored predictions and model files wait for it only
-        while the proposals are poor.
+        It pauses while any call needs the processor. Results come from the best model so far, and
+        `has_better_model` tells when `predict` would improve them.
         """
         self._model_manager.background.start()
 
     def rest_network(self, progress: Progress = silent) -> None:
         """The network of `auto` stays as it is until the next edit, so that nothing waits for it."""
-        self._model_manager.rest_networks(progress)
+        self._model_manager.rest_networks()
+        progress(1)
 
     def detector_status(self) -> DetectorStatus:
         """Which detectors propose, whether the network is training, and what would help. It never waits."""
@@ -414,15 +425,15 @@ class Project:
 
     def retrain(self, progress: Progress = silent) -> None:
         """Fit afresh on everything so far."""
-        self._model_manager.final_snapshot(progress, afresh=True).require_model()
+        self._model_manager.update(progress, "afresh").require_model()
 
     def has_model(self, progress: Progress = silent) -> bool:
         """Whether there is an object, or another project's model, to detect with."""
-        return bool(self._model_manager.snapshot(progress).models.models)
+        return bool(self._model_manager.update(progress).classes)
 
     def has_examples(self) -> bool:
         """The same as `has_model`, without learning."""
-        return bool(self._model_manager.current_tags())
+        return bool(self._model_manager.taught_classes())
 
     def judge(
         self, label: str | None = None, wait: bool = True, progress: Progress = silent
@@ -430,7 +441,7 @@ class Project:
         """A class's threshold and the scores behind it. None while it has no model."""
         label = self._store.object_class(label).name
         with self._foreground():
-            return self._model_manager.snapshot(progress, wait).models.calibrations.get(label)
+            return self._model_manager.to_use(wait, progress).models.calibrations.get(label)
 
     def outlook(self, sample: int = 30, wait: bool = True, progress: Progress = silent) -> EffortEstimate:
         """The predicted work left, from `sample` evenly spread unchecked frames."""
@@ -438,17 +449,17 @@ class Project:
 
     def models(self, wait: bool = True, progress: Progress = silent) -> ModelSet:
         """The trained models of all classes, as `evaluate` and batch runs take them."""
-        manager = self._model_manager
-        snapshot = manager.final_snapshot(progress) if wait else manager.snapshot(progress, wait=False)
-        return snapshot.require_model().models
+        return self._model_manager.to_use(wait, progress).require_model().models
 
     def checked_work(self) -> Mapping[str, CheckedFrames]:
         """By class: what proposals in a sequence draw on, besides the models."""
-        return self._model_manager.snapshot(silent).checked
+        return self._model_manager.update(silent).checked
 
     def export_model(self, path: PathLike, progress: Progress = silent) -> None:
         """The models alone, for sharing: no pixels, file names or boxes."""
-        data = encode_models(self.models(progress=progress), keep_paths=False)
+        snapshot = self._model_manager.update(portion(progress, 0, 0.7)).require_model()
+        models = self._model_manager.with_reserves(snapshot, portion(progress, 0.7, 1))
+        data = encode_models(models, keep_paths=False)
         with formats.atomic_file(path) as temporary:
             temporary.write_bytes(data)
 
@@ -475,19 +486,32 @@ class Project:
         """
         if first is not None:
             first = self._store.frame(first[0]), self._clipped(*first)
-        self._predictions.predict(progress, first, scan_tiles)
+        self._scanner.predict(portion(progress, 0, 0.95), first, scan_tiles)
+        self.counts.describe_frames(portion(progress, 0.95, 1))
 
     def predicted(
         self, frame: int, wait: bool = True, progress: Progress = silent, *, region: Edges | None = None
     ) -> list[Box]:
-        """The stored or imported predictions that the user has not dealt with, in the frame or the region."""
+        """The proposals that the frame or region has already: stored, imported or filled in.
+
+        They are counted.
+        """
         frame = self._store.frame(frame)
         region = self._region(frame, region)
-        return self._tracker.predicted(frame, self._predictions.view(wait, progress, frame, region), region)
+        if wait:
+            self._scanner.renew(progress, [frame], region)
+        return self._objects().proposals(frame, region)
 
     def centres(self, frame: int, progress: Progress = silent) -> np.ndarray:
-        """The (n, 2) x and y of the user's boxes and the stored predictions. For a map, not a count."""
-        return self._predictions.centres(self._store.frame(frame), progress)
+        """The (n, 2) x and y of the frame's objects, as they are counted."""
+        frame = self._store.frame(frame)
+        objects = self._objects()
+        bands = objects.bands(frame)
+        parts = []
+        for done, band in enumerate(bands):
+            progress(done / len(bands))
+            parts.append(centres(objects.counted(frame, band)["edges"]))
+        return np.vstack(parts)
 
     def hotspot(
         self,
@@ -500,20 +524,30 @@ class Project:
         """The square of this area that holds the most objects, among the user's and the predicted ones."""
         frame = self._store.frame(frame)
         label = self._store.object_class(label).name
-        return find_hotspot(self._store, self._predictions, frame, label, area_mm2, wait, progress)
+        sides_in_pixels(self._store, frame, area_mm2)  # so that a wrong area is refused before any scan
+        if wait:
+            self._scanner.renew(portion(progress, 0, 0.9), [frame])
+        return find_hotspot(self._store, self._objects(), frame, label, area_mm2, portion(progress, 0.9, 1))
 
     def predicted_frames(self) -> list[int]:
         """Those that have stored predictions, be they current or not."""
-        return self._store.frame_index.numbers(self._store.scan_cache.predicted_frames())
+        return self._scanner.stored().predicted_frames()
 
     def outdated_frames(self) -> list[int]:
-        """Those whose stored predictions are not what today's models would give."""
-        return self._predictions.view(wait=False).outdated_frames()
+        """Those whose stored predictions are from before the latest work or settings."""
+        return self._scanner.stored().outdated_frames()
+
+    def has_better_model(self) -> bool:
+        """Whether the network has learned more since the predictions were made, so that `predict` would renew
+        them.
+        """
+        return self._scanner.has_better_model()
 
     def review(self, progress: Progress = silent, wait: bool = True) -> list[FrameBox]:
         """The user's boxes and the stored predictions of all frames, least certain first."""
-        predictions = self._predictions.view(wait, portion(progress, 0, 0.5))
-        return least_certain_first(self._store, self._tracker, predictions, portion(progress, 0.5, 1))
+        if wait:
+            self._scanner.renew(portion(progress, 0, 0.5))
+        return least_certain_first(self._store, self._objects(), portion(progress, 0.5, 1))
 
     # Other tools' files
 
@@ -526,12 +560,14 @@ class Project:
         **options: Any,
     ) -> formats.Exported:
         """The user's work and, on request, the stored predictions, marked as such."""
-        view = self._predictions.view(True, portion(progress, 0, 0)) if predictions else None
         entry = formats.format_for(path, format)
-        annotated = exchange.frames_to_export(self._store, self._tracker, view, entry.pictures)
+        if predictions:
+            self._scanner.renew(portion(progress, 0, 0))
+        objects = self._objects()
+        annotated = exchange.frames_to_export(self._store, objects, predictions, entry.pictures)
         mothers: dict[tuple[int, int], int] = {}
         if entry.name in exchange.LINEAGE_FORMATS:
-            families = self.tracks.families(view, portion(progress, 0, 0))
+            families = self.tracks.families(objects, predictions, portion(progress, 0, 0))
             annotated, mothers = exchange.with_lineage(annotated, families, entry.name)
         names = self.classes.names
         options.setdefault("colours", {each.name: each.colour for each in self.classes})
@@ -567,6 +603,9 @@ class Project:
         )
         return source
 
+    def _objects(self) -> ObjectView:
+        return ObjectView(self._store, self._scanner.stored(), self._tracker)
+
     def _start_from(self, models: ModelSet) -> None:
         theirs = models.settings
         with self._store.skipping_unreadable(0):
@@ -574,7 +613,13 @@ class Project:
             mismatch = pixels.channel_mismatch(next(iter(models.models.values())).leader.preparation)
             if mismatch is not None:
                 raise ActiveLocError(mismatch)
-        self._store.take_model_settings(theirs)
+        if (
+            any(each.model_of(theirs.detectors[0]) is None for each in models.models.values())
+            and theirs.detector == NETWORK
+        ):
+            theirs = theirs.model_copy(update={"detector": AUTO})  # only its forest can run here
+        thresholds = {self.classes[label].id: score for label, score in models.own_thresholds.items()}
+        self._store.take_model_settings(theirs, thresholds)
         self._model_manager.start_from(models)
 
     def _region(self, frame: int, region: Edges | None) -> Edges | None:

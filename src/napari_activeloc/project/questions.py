@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from napari_activeloc.boxes import Box, edges_of
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.core.regions import surroundings
+from napari_activeloc.inference.calibration import WEAK
 from napari_activeloc.inference.proposals import (
     filter_proposals,
     one_class_each,
@@ -23,17 +24,20 @@ from napari_activeloc.inference.proposals import (
     unanswered_boxes,
 )
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
-from napari_activeloc.learning.predictions import Predictions, PredictionView
 from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn_at_random
 from napari_activeloc.learning.search.mistakes import Mistake, MistakeFinder
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.search import Search
+from napari_activeloc.scan.scanner import Scanner
+from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
 
 Answer = Literal["yes", "no", "maybe"]
 
 SCANNED_PER_UPDATE = 20
 """After an update, this many frames join the pool and this many of its most uncertain are scanned again."""
+_WEAK_ASKED = 3
+"""So many of a frame's candidates are asked about, however weak."""
 
 
 class Question(NamedTuple):
@@ -63,13 +67,18 @@ class Questions:
     """The boxes worth asking about, and the user's answers."""
 
     def __init__(
-        self, store: ProjectStore, model_manager: ModelManager, editor: Editor, predictions: Predictions
+        self,
+        store: ProjectStore,
+        model_manager: ModelManager,
+        editor: Editor,
+        scanner: Scanner,
+        search: Search,
     ) -> None:
         self._store = store
         self._model_manager = model_manager
         self._editor = editor
-        self._predictions = predictions
-        self.search = Search(store, model_manager)
+        self._scanner = scanner
+        self.search = search
         self._pool: _Pool | None = None
         for signal in (store.events.images, store.events.settings, store.events.classes, store.events.areas):
             signal.connect(self._forget_pool)
@@ -120,7 +129,7 @@ class Questions:
         """Learn from the answers so far, and rank again. False while there is nothing to learn from."""
         head = self._store.history.head
         with self._model_manager.background.foreground():
-            snapshot = self._model_manager.snapshot(portion(progress, 0, 0.6))
+            snapshot = self._model_manager.update(portion(progress, 0, 0.6), "drafts")
         if not snapshot.models.models:
             return False
         pool = self._pool
@@ -128,22 +137,22 @@ class Questions:
         uncertain = dict.fromkeys(question.frame for question in self._ranked(SCANNED_PER_UPDATE, True))
         unscanned = np.array(self._unscanned_frames(), int)
         new = drawn_at_random(unscanned, SCANNED_PER_UPDATE, self._store.settings.seed, len(unscanned))
-        self._predictions.scan(snapshot, [*uncertain, *new], portion(progress, 0.6, 1))
+        self._scanner.scan_for_questions(snapshot, [*uncertain, *new], portion(progress, 0.6, 1))
         self._build_pool(snapshot, head)
         return True
 
     def scan(self, progress: Progress = silent) -> None:
         """Put every unchecked frame in the pool ahead of time. If stopped, it resumes where it was."""
         head = self._store.history.head
-        snapshot = self._model_manager.snapshot(portion(progress, 0, 0.1)).require_model()
-        self._predictions.scan(
+        snapshot = self._model_manager.update(portion(progress, 0, 0.1), "drafts").require_model()
+        self._scanner.scan_for_questions(
             snapshot, self._store.open_frames().tolist(), portion(progress, 0.1, 1), whole_slides=True
         )
         self._build_pool(snapshot, head)
 
     def others(self, question: Question) -> list[Box]:
         """The other detections in the question's image."""
-        view = self._predictions.view(wait=False)
+        view = self._scanner.stored()
         work = self._store.work(question.frame)
         proposals = filter_proposals(view.scans(question.frame), work, view.overlapping_classes)
         return [box for box in proposals if box != question.box]
@@ -157,12 +166,14 @@ class Questions:
 
     def answer(self, question: Question, answer: Answer) -> None:
         """The frame stays a draft. "maybe" teaches nothing."""
-        if answer == "no":
-            self._editor.reject(question.frame, [question.box])
-        elif answer in ("yes", "maybe"):
-            self._editor.add(question.frame, replace(question.box, unsure=answer == "maybe"))
-        else:
+        if answer not in get_args(Answer):
             raise ActiveLocError(f"The answer is 'yes', 'no' or 'maybe', not {answer!r}.")
+        # It is no correction by hand, so the frame is not in hand afterwards.
+        with self._store.history.edit("reject a box" if answer == "no" else "add a box"):
+            if answer == "no":
+                self._editor.reject(question.frame, [question.box])
+            else:
+                self._editor.add(question.frame, replace(question.box, unsure=answer == "maybe"))
         self.search.note_look(question.frame, question.box)
 
     def answer_page(self, answers: Iterable[tuple[Question, Answer]]) -> None:
@@ -185,12 +196,12 @@ class Questions:
         self._pool = None
 
     def _unscanned_frames(self) -> list[int]:
-        scanned = self._predictions.view(wait=False).scanned_frames()
+        scanned = self._scanner.stored().scanned_frames()
         return np.setdiff1d(self._store.open_frames(), scanned).tolist()
 
     def _build_pool(self, snapshot: ModelSnapshot, head: int) -> None:
         revisions = self._store.history.frame_revisions()
-        view = self._predictions.view(wait=False)
+        view = self._scanner.stored()
         frames = view.scanned_frames()
         objects: Counter[str] = Counter()
         for frame in frames:
@@ -202,11 +213,12 @@ class Questions:
             by_frame={frame: self._questions_in(frame, pool, view) for frame in frames}
         )
 
-    def _questions_in(self, frame: int, pool: _Pool, view: PredictionView) -> list[Question]:
+    def _questions_in(self, frame: int, pool: _Pool, view: StoredScans) -> list[Question]:
         work = self._store.work(frame)
         questions = []
         for label, scan in one_class_each(view.scans(frame), view.overlapping_classes).items():
-            found = scan.found.take(unanswered(scan.found.bounds, label, work, view.overlapping_classes))
+            found = scan.found.take(slice(max(_WEAK_ASKED, int((scan.found.scores >= WEAK).sum()))))
+            found = found.take(unanswered(found.bounds, label, work, view.overlapping_classes))
             if label not in pool.crowded:
                 found = found.take(slice(1))
             distances = distance_to_boundary(found.scores, pool.boundary or scan.threshold).tolist()
@@ -237,7 +249,7 @@ class Questions:
         if pool is None or pool.revisions == revisions:
             return pool
         edited = self._store.frame_index.numbers({id for id, _ in revisions.items() ^ pool.revisions.items()})
-        view = self._predictions.view(wait=False)
+        view = self._scanner.stored()
         renewed = {frame: self._questions_in(frame, pool, view) for frame in edited if frame in pool.by_frame}
         updated = pool._replace(by_frame=pool.by_frame | renewed, revisions=revisions)
         if self._pool is pool:  # unless another thread has ranked again meanwhile

@@ -7,17 +7,19 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from napari_activeloc.boxes import Box, areas, as_bounds, as_edges, edges_of
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
+from napari_activeloc.crops.embedder import download_notice, network_problem
 from napari_activeloc.learning.model_manager import ModelManager
 from napari_activeloc.learning.search.class_search import ClassSearch, RankedPool
-from napari_activeloc.learning.search.features import download_notice, network_problem
 from napari_activeloc.learning.search.pool import covered_shares
-from napari_activeloc.learning.search.ranking import ANSWERED, Status, plausible_hidden
+from napari_activeloc.learning.search.ranking import Status
+from napari_activeloc.measure.audit import Audit
+from napari_activeloc.measure.audit_result import FEWEST_AUDITED
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.settings import MODEL_SETTINGS
+from napari_activeloc.store.annotations import ObjectClass
 from napari_activeloc.store.project_store import ProjectStore
 
 _SAME_CROP = 0.3
@@ -26,7 +28,6 @@ _NEAR_IN_TIME = 2
 """In frames. Within so many, a box in the same place shows the same object."""
 _RECENT_LOOKS, _DRY = 48, 0.15
 """The finds have run dry when at most this share of so many last looks were objects. Guesses."""
-_ANSWERS_FOR_ESTIMATE = 20
 _FEW_PER_FRAME, _SMALL_SHARE = 3, 0.01
 """Objects are rare if a checked frame has at most so many, and they cover at most this share of it."""
 
@@ -47,16 +48,14 @@ class SearchProgress(NamedTuple):
     scanned: float
     """The share of the unchecked images that the candidates come from."""
     hidden: Interval | None
-    """Objects that are still to be found in all of them, with a rough range. None until there are answers.
-
-    It leaves out objects for which the detector gives not even a weak candidate.
-    """
+    """Objects that are still to be found in all of them. None until a random audit has shown that."""
 
 
 class Search:
     """`questions.likeliest` gives its pages. `label=None` means every class that has an example."""
 
-    def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
+    def __init__(self, store: ProjectStore, model_manager: ModelManager, audit: Audit) -> None:
+        self._audit = audit
         self._store = store
         self._model_manager = model_manager
         self._searches: dict[int, ClassSearch] = {}
@@ -100,10 +99,7 @@ class Search:
         object_class = self._store.object_class(label)
         finds = self._finds(object_class.id)
         search = self._searches.get(object_class.id)
-        if search is None:
-            return SearchProgress(finds, 0.0, None)
-        share = search.scanned_share()
-        return SearchProgress(finds, share, _hidden(search.ranked(silent), share))
+        return SearchProgress(finds, search.scanned_share() if search else 0.0, self._hidden(object_class))
 
     def objects_are_rare(self, label: str | None = None) -> bool:
         """Whether the checked frames and regions show that a search would be quicker than going on."""
@@ -151,7 +147,7 @@ class Search:
     def _class_ids(self, label: str | None) -> list[int]:
         """Without those that have no example, for which each page would train the others' detectors."""
         wanted = list(self._store.class_names()) if label is None else [self._store.object_class(label).id]
-        with_examples = self._model_manager.current_tags()
+        with_examples = self._model_manager.taught_classes()
         return [id for id in wanted if id in with_examples]
 
     def _grow(self, class_id: int, progress: Progress, is_used_up: bool = False) -> ClassSearch | None:
@@ -161,8 +157,7 @@ class Search:
         searches = self._searches
         search = searches.get(class_id)
         if search is None or self._needs_renewal(class_id, search, is_used_up):
-            snapshot = self._model_manager.quick_snapshot(portion(progress, 0, 0.2))
-            ensemble = snapshot.models.models.get(self._store.class_names()[class_id])
+            ensemble = self._model_manager.finder(class_id, portion(progress, 0, 0.2))
             if ensemble is None:
                 return None
             model = ensemble.members[0]
@@ -170,7 +165,9 @@ class Search:
                 self._network_problem = self._network_problem or network_problem(portion(progress, 0.2, 0.3))
                 work = self._model_manager.work
                 uses_network = self._network_problem is None
-                search = ClassSearch(self._store, work, class_id, snapshot.predictor, model, uses_network)
+                search = ClassSearch(
+                    self._store, work, class_id, self._model_manager.predictor(), model, uses_network
+                )
             else:
                 search.renew(model)
         search.grow(portion(progress, 0.3, 1))
@@ -229,17 +226,12 @@ class Search:
         is_find = [look in objects for look in looks if look in objects or look in others]
         return np.cumsum(is_find, dtype=int).tolist()
 
-
-def _hidden(ranked: RankedPool, scanned_share: float) -> Interval | None:
-    """The estimate for the pool, scaled from what has been scanned to the whole."""
-    pool = ranked.pool
-    answered = np.isin(ranked.status, ANSWERED) & np.isfinite(pool.scores)
-    if answered.sum() < _ANSWERS_FOR_ESTIMATE or not scanned_share:
-        return None
-    is_object = ranked.status[answered] == Status.OBJECT
-    in_pool = plausible_hidden(
-        ranked.log_odds[answered], is_object, ranked.log_odds[ranked.status == Status.OPEN]
-    )
-    totals = in_pool + (in_pool + is_object.sum()) * (1 / scanned_share - 1)
-    low, middle, high = np.quantile(totals, [0.05, 0.5, 0.95])
-    return Interval(float(middle), float(stats.poisson.ppf(0.05, low)), float(stats.poisson.ppf(0.95, high)))
+    def _hidden(self, object_class: ObjectClass) -> Interval | None:
+        """The answers alone cannot tell, since they are about the likeliest candidates."""
+        result = self._audit.result()
+        if result is None or result.audited < FEWEST_AUDITED:
+            return None
+        marks = self._model_manager.work.summary().marks.get(object_class.id, {}).values()
+        found = sum(len(each.objects) for each in marks)
+        value, low, high = (max((each or 0) - found, 0) for each in result.totals[object_class.name])
+        return Interval(value, low, high)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
@@ -15,6 +15,7 @@ from napari_activeloc.store.database import is_database
 
 PathLike = str | os.PathLike[str]
 PROJECT_NAME = "experiment.activeloc"
+_THRESHOLD_SETTINGS = {"threshold", "fixed_threshold", "cost"}
 
 
 def open_experiment(
@@ -45,10 +46,13 @@ def open_experiment(
                 project.start_from(model)
             else:
                 overrides = layout.model_dump(exclude_unset=True) if layout else {}
-                layout = Project.read_models(model).layout.model_copy(update=overrides)
+                theirs = Project.read_models(model)
+                layout = theirs.layout.model_copy(update=overrides)
                 project = unless_ready.enter_context(_create(path, images, layout, model))
                 if isinstance(source, Project):
                     _count_alike(project, source)
+                else:
+                    project.configure(**theirs.settings.model_dump(include=_THRESHOLD_SETTINGS))
             unless_ready.pop_all()
     return project
 
@@ -70,7 +74,12 @@ def _require_same_images(project: Project, images: Path) -> None:
 
 
 def _count_alike(project: Project, original: Project) -> None:
-    project.configure(border=original.settings.border)
+    project.configure(**original.settings.model_dump(include={"border", *_THRESHOLD_SETTINGS}))
+    for area in original.areas.of_all_frames():
+        with suppress(ActiveLocError):  # it lies outside these images
+            project.areas.add(0, area.outline, ignore=area.ignored, scope="all")
     index = original.counts.index
-    if index is not None and {*index.part, *index.whole} <= set(project.classes.names):
+    if index is None:
+        project.counts.set_index([], [])
+    elif {*index.part, *index.whole} <= set(project.classes.names):
         project.counts.set_index(*index)

@@ -52,7 +52,7 @@ def dot_plot(results: Results, title: str) -> Figure:
         offsets = np.linspace(-0.25, 0.05, len(values) + 2)[1:-1]
         axes.plot(place + offsets, values, "o", color=colour, alpha=0.75, markeredgewidth=0, clip_on=False)
         if mean := means[condition]:
-            errors = [[mean.below], [mean.above]]
+            errors = [[mean.below], [mean.above if np.isfinite(mean.above) else 0]]
             axes.errorbar(place + 0.2, mean.value, errors, fmt="_", color="black", markersize=14, capsize=3)
     is_crowded = len(colours) > 6 or max(map(len, colours)) > 12
     slant = {"rotation": 40, "ha": "right"} if is_crowded else {}

@@ -29,11 +29,11 @@ def _detection(results: Results, validations: Mapping[str, Validation]) -> Itera
     yield f"Of {len(frames):,} frames, {len(checked):,} were checked in full by eye."
     if not any(row.status == "predicted" for row in results.table):
         return
-    names = dict.fromkeys(name for each in validations.values() for name in each.detectors)
-    detectors = " combined with ".join(_DETECTORS.get(name, f"the detector {name}") for name in names)
+    detectors = " combined with ".join(
+        _DETECTORS.get(name, f"the detector {name}") for name in results.detectors
+    )
     if detectors:
-        yield f"Elsewhere, counts were estimated by {detectors}, as the sum of its calibrated probabilities"
-        yield "plus the expected number of undetected objects."
+        yield f"Elsewhere, objects were detected by {detectors}."
     for label, each in validations.items():
         if each.precision is not None and each.recall is not None:
             yield f"For {label}, precision was {each.precision:.2f} and recall {each.recall:.2f}"
@@ -52,7 +52,7 @@ def _rules(project: Project) -> Iterator[str]:
     else:
         yield "Objects touching the right or bottom border, or marked as unsure, were not counted."
     if project.counts.regions:
-        yield f"Only objects centred in {len(project.counts.regions)} drawn region(s) were counted."
+        yield f"Only objects centred in {len(project.counts.regions)} drawn area(s) were counted."
     if project.frames.grid_shape.z > 1:
         is_projected = project.frames.layout.z == "max"
         yield (

@@ -60,6 +60,7 @@ def save_results(project: Project, folder: str | os.PathLike[str], progress: Pro
     folder = Path(folder).expanduser()
     results = project.counts.results(portion(progress, 0, 0.7))
     results.save_tables(folder)
+    project.objects.export(folder / "objects.csv", portion(progress, 0.7, 0.7))
     figures = figures_of(project, results)
     for name, figure in figures.items():
         for suffix in ("svg", "pdf"):

@@ -52,7 +52,6 @@ class ProjectController:
         for name, relay in self._relays.items():
             project.events[name].connect(relay)
         self.commands = Commands(self.tasks, messages)
-        self._resting = self.tasks.runner()
         self.state = AnnotationState(project, self.events, scheduler.clock)
         self.editor = BoxEditor(project, self.state, self.commands, messages)
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
@@ -154,14 +153,6 @@ class ProjectController:
             self.project.predict, first=None if frame is None or visible is None else (frame, visible)
         )
         self.commands.start("Detecting", predict, lambda _: self._report_predictions())
-
-    def rest_network(self) -> None:
-        self._resting.run(self.project.rest_network)
-
-    def predict_if_possible(self, progress: Progress) -> None:
-        """A first stage for tasks whose results should cover all frames, as those of `activeloc count` do."""
-        if self.project.has_model(portion(progress, 0, 0)):
-            self.project.predict(progress)
 
     def detecting_first(self, write: Callable[[Path, Progress], object]) -> Callable[[Path, Progress], None]:
         """The same writer, after detecting in the frames that are not counted yet."""

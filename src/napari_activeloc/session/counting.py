@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -15,7 +16,7 @@ from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Count, Results, by_frame
 from napari_activeloc.measure.summary import INDEX
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.session.wording import counted, frame_number
+from napari_activeloc.session.wording import counted, detector_names, frame_number
 
 Stage = Literal["counting", "teaching", "detection", "conditions", "audit", "saving"]
 Grouping = Literal["conditions", "wells", "frames"]
@@ -57,7 +58,12 @@ class Counting:
         if results is None:
             return "Counting…"
         lines = wording.answer(results) if results.contrasts else wording.totals(results)
-        return "\n".join([*lines, wording.basis(results)])
+        source = (
+            f" The detected objects come from {detector_names(results.detectors)}."
+            if results.detectors
+            else ""
+        )
+        return "\n".join([*lines, wording.basis(results) + source])
 
     @property
     def stage(self) -> Stage:
@@ -174,20 +180,24 @@ class Counting:
 
 def _frame_table(results: Results) -> CountTable:
     frames = by_frame(results.table).items()
-    counted_frames = ((f, row) for f, row in frames if any(each.count is not None for each in row.values()))
+    counted_frames = (
+        (f, row) for f, row in frames if any(each.count is not None or each.objects for each in row.values())
+    )
     shown = dict(islice(counted_frames, _MOST_ROWS))
     has_index = any(row.index_percent is not None for row in results.table)
     rows = []
     for frame, row in shown.items():
-        cells = [str(frame_number(frame)), *map(_count_cell, row.values())]
+        cells = [str(frame_number(frame)), next(iter(row.values())).image]
+        cells += [cell for each in row.values() for cell in (str(each.objects), _estimate_cell(each))]
         if has_index:
             index = next(iter(row.values())).index_percent
             cells.append("" if index is None else f"{index:.1f}")
         rows.append([*cells, ", ".join(dict.fromkeys(each.status for each in row.values()))])
-    return CountTable(["frame", *results.totals, *[INDEX] * has_index, "status"], rows, list(shown))
+    counts = [title for label in results.totals for title in (label, "estimate")]
+    return CountTable(["frame", "file", *counts, *[INDEX] * has_index, "status"], rows, list(shown))
 
 
-def _count_cell(row: Count) -> str:
-    if row.count is None:
+def _estimate_cell(row: Count) -> str:
+    if row.count is None or row.status == "checked":
         return ""
-    return wording.shown(Interval(row.count, row.low, row.high), 0 if row.status == "checked" else 1)
+    return wording.shown(Interval(row.count, row.low, math.inf if row.high is None else row.high), 0)

@@ -14,7 +14,7 @@ from napari_activeloc.boxes import Bounds
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.images.crops import Crop, read_crops
-from napari_activeloc.inference.slides import is_slide
+from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.project.questions import Answer
 from napari_activeloc.project.search import SearchProgress
 from napari_activeloc.session.crop_lists import (

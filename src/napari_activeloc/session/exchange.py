@@ -89,7 +89,7 @@ def export_boxes(
 
     def work(progress: Progress) -> formats.Exported:
         if with_predictions:
-            controller.predict_if_possible(portion(progress, 0, 0.8))
+            controller.project.counts.predict_rest(portion(progress, 0, 0.8))
             progress = portion(progress, 0.8, 1)
         return controller.project.export(path, format, with_predictions, progress, **options)
 

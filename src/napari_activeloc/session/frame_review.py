@@ -15,10 +15,11 @@ from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.core.regions import boxes_centred_in, covered_share, covers
 from napari_activeloc.inference.threshold import ScoreCalibration
+from napari_activeloc.objects.proposer import FIRST_BOXES
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.prefetch import Upcoming, choose_next, choose_quickly, prefetch
-from napari_activeloc.session.review import FIRST_BOXES, Review
+from napari_activeloc.session.review import Review
 from napari_activeloc.session.wording import counted
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ _SAME_VIEW = 0.5
 class FrameReview(Review):
     """The user corrects the proposals, and confirms what is in view: a frame, or a region of one.
 
-    Proposals are found on arrival, and again only after an edit, a change of settings or, in a large frame,
-    a move of the view. While the user looks, one background runner goes through four stages, which any
+    Proposals are asked for on arrival and after each change. The project keeps them steady while the user
+    corrects. While the user looks, one background runner goes through four stages, which any
     edit starts again:
 
     1. prefetch some next frame, so that Enter never has to wait;
@@ -65,7 +66,7 @@ class FrameReview(Review):
         self._is_advancing = False
         self._needs_renewal = False
         self._is_by_hand = False
-        """After all proposals were rejected, no others take their place in this frame."""
+        """Whether all proposals were rejected."""
         self._has_failed = False
         self._most_boxes_in_view = 0
         self._foreground = controller.tasks.runner()
@@ -80,6 +81,7 @@ class FrameReview(Review):
         controller.events.areas.connect(self.renew)
         controller.events.classes.connect(self.renew)
         controller.events.settings.connect(self.renew)
+        controller.events.predictions.connect(self._on_predictions)
         controller.events.models.connect(self._use_new_model_soon.start, max_args=0)
         controller.editor.history_moved.connect(self.renew)
         controller.editor.all_rejected.connect(self._on_all_rejected)
@@ -316,18 +318,21 @@ class FrameReview(Review):
         self.changed.emit()
 
     def _on_work(self, frames: list[int]) -> None:
-        if not frames:
-            return
         if len(frames) == 1:
             self.checked.discard(frames[0])
             self.checked.update(frame for frame in frames if self._project.state(frame) == "checked")
-        else:
+        elif frames:
             self.checked = set(self._project.checked_frames())
         if self._state.is_large:  # its first boxes may lie outside the view by now
             self._most_boxes_in_view = max(self._most_boxes_in_view, len(self._state.boxes))
         if self._upcoming is not None and self._upcoming.frame in frames and self._upcoming.region is None:
             self._upcoming = None
         self._renew_after(_QUIET_S)
+
+    def _on_predictions(self) -> None:
+        """The canvas shows what is counted."""
+        if self.is_active and self._state.frame is not None and not self._state.is_zoomed_out:
+            self._propose_soon.start(0)
 
     def _on_all_rejected(self) -> None:
         self._is_by_hand = True
@@ -348,11 +353,9 @@ class FrameReview(Review):
         if upcoming is not None and upcoming.frame == frame:
             self._upcoming = None
             if upcoming.proposals is not None and not self._is_first_model():
-                if len(self._project.frames.sequence(frame)) == 1:
-                    self._offer_first(upcoming.proposals)
-                else:  # the frame that was just confirmed has a say in these boxes and their tracks
-                    self._state.offer(upcoming.proposals, provisional=True)
-                    self._propose_soon.start(0)
+                # Asking again records what is shown. In a sequence, the frame just confirmed has a say too.
+                self._state.offer(upcoming.proposals, provisional=True)
+                self._propose_soon.start(0)
                 return
         stored = self._project.predicted(frame, wait=False)
         if stored:
@@ -379,7 +382,7 @@ class FrameReview(Review):
 
     def _offer(self, proposals: list[Box]) -> None:
         self._has_failed = False
-        self._state.offer([] if self._is_by_hand else proposals)
+        self._state.offer(proposals)
         self.changed.emit()
 
     def _renew_after(self, delay_s: float) -> None:

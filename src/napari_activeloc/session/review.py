@@ -12,9 +12,6 @@ from napari_activeloc.session.next_step import NextStep
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
 
-FIRST_BOXES = 3
-"""With fewer, proposals would be more trouble than help. A guess."""
-
 
 class Review:
     """One way of asking the user: it finds what is doubtful, shows it, and stores the answer as an edit.

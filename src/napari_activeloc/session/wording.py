@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.learning.model_manager import DetectorStatus
 from napari_activeloc.project.frame_selector import EffortEstimate
@@ -32,12 +34,15 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours"
 
 
+def detector_names(names: Iterable[str]) -> str:
+    return " and ".join(_SHORT_NAMES.get(name) or detector_class(name).title for name in names)
+
+
 def describe_detector(status: DetectorStatus, label: str) -> str:
     """Which detector proposes this class, what the network is doing, and what would help."""
-    names = [_SHORT_NAMES.get(name) or detector_class(name).title for name in status.proposing.get(label, ())]
     sentences = []
-    if names:
-        sentences.append(f"Proposals come from {' and '.join(names)}.")
+    if names := status.proposing.get(label):
+        sentences.append(f"Proposals come from {detector_names(names)}.")
     if status.training:
         sentences.append("The network is training.")
     if status.notice:

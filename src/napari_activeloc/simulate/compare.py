@@ -73,6 +73,9 @@ def _cross_validate(project: Project, detector: str, frames: list[int], progress
                     copy.commit(number, project.boxes(frame))
             started = time.perf_counter()
             copy.learn(stage)
+            status = copy.detector_status()
+            if any(used != (detector,) for used in status.proposing.values()):  # the forest stands in
+                raise ActiveLocError(status.notice)
             learned = time.perf_counter()
             for frame, number in numbers.items():
                 if frame in held_out:

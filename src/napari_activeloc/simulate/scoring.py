@@ -8,11 +8,14 @@ from typing import NamedTuple
 from napari_activeloc.boxes import Box, bounds_of
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.core.work import NO_WORK
 from napari_activeloc.images import Frames
 from napari_activeloc.inference.model import ModelSet
-from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames
+from napari_activeloc.inference.neighbours import CheckedFrames, nothing_checked
 from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.proposals import filter_proposals
 from napari_activeloc.measure.evaluation import Corrections, Curve, Truth
+from napari_activeloc.scan.units import scan_units, units_of
 
 
 class Evaluation(NamedTuple):
@@ -33,20 +36,21 @@ def evaluate(
 ) -> tuple[dict[str, Evaluation], list[str]]:
     """A result for each class over the frames in `truth`, and why any of them could not be read."""
     predictor = Predictor(frames, models.settings.channels)
+    by_class = {label: checked.get(label, nothing_checked) for label in models.models}
     unreadable = []
     candidates: dict[str, list] = {label: [] for label in models.models}
     corrections: dict[str, list] = {label: [] for label in models.models}
     for done, (frame, boxes) in enumerate(truth.items()):
         progress(done / len(truth))
         try:
-            proposals = predictor.propose(models, frame, checked=checked)
+            scans = scan_units(predictor, models, units_of(predictor, models, frame), by_class)
         except UnreadableImageError as error:
             unreadable.append(str(error))
             continue
-        for label, ensemble in models.models.items():
+        proposals = filter_proposals(scans, NO_WORK, models.overlapping_classes)
+        for label, scan in scans.items():
             true = Truth.of(boxes, label)
-            found = predictor.fused_candidates(ensemble, frame, checked.get(label, NOTHING_CHECKED))
-            candidates[label].append((found, true))
+            candidates[label].append((scan.found, true))
             shown = bounds_of(box for box in proposals if box.label == label)
             corrections[label].append(Corrections.of(shown, true))
     results = {

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, Edges, as_edges
+from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
+
+CONDITION = "condition"
+"""The factor that holds the conditions which the user has typed."""
 
 _EDGES = "x_min, y_min, x_max, y_max"
 _BOX = f"{_EDGES}, class, z_min, z_max, score, unsure, track, id, origin"
@@ -85,11 +88,25 @@ class Annotations:
         regions = f"SELECT DISTINCT frame, {_EDGES} FROM checks WHERE NOT {_WHOLE_FRAME} AND {LIVE}"
         return dict(self._database.rows(f"SELECT frame, count(*) FROM ({regions}) GROUP BY frame"))
 
-    def checked_since(self, frame: int, edit: int) -> list[str]:
-        """The classes for which the frame, or a part of it, was checked in that edit or later."""
-        sql = f"SELECT DISTINCT class FROM checks WHERE frame = ? AND added >= ? AND {LIVE}"
-        ids = {id for (id,) in self._database.rows(sql, frame, edit)}
-        return [each.name for each in self.classes() if each.id in ids]
+    def check_edits(self, frame: int) -> dict[str, set[int]]:
+        """By class, the edits in which the frame, or a part of it, was checked."""
+        names = {each.id: each.name for each in self.classes()}
+        edits = defaultdict(set)
+        for id, edit in self._database.rows(
+            f"SELECT class, added FROM checks WHERE frame = ? AND {LIVE}", frame
+        ):
+            edits[names[id]].add(edit)
+        return edits
+
+    def dismissed(self, frame: int) -> set[Edges]:
+        """The rejections that were made several at a time by hand, as by "reject all"."""
+        sql = f"""
+            SELECT {_EDGES} FROM rejections WHERE frame = ? AND {LIVE} AND added IN (
+                SELECT added FROM rejections JOIN edits ON edits.id = added WHERE frame = ? AND is_correction
+                GROUP BY added HAVING count(*) > 1
+            )
+        """
+        return set(self._database.rows(sql, frame, frame))
 
     def has_marks(self, frame: int, object_class: ObjectClass) -> bool:
         """As `FrameWork.has_marks`, without reading the boxes."""
@@ -106,15 +123,16 @@ class Annotations:
         table = np.reshape(self._database.rows(f"{sql} ORDER BY rowid DESC LIMIT 300"), (-1, 3))
         return {int(id): table[table[:, 0] == id, 1:] for id in np.unique(table[:, 0])}
 
-    def has_imported(self, frame: int) -> bool:
-        """Whether the frame has imported predictions."""
-        sql = f"SELECT 1 FROM boxes WHERE frame = ? AND {_IS_PREDICTED} = 1 AND {LIVE} LIMIT 1"
-        return bool(self._database.rows(sql, frame))
+    def own_ids(self, ids: Sequence[int]) -> set[int]:
+        """Those of these that the user's boxes have."""
+        listed = "id IN (SELECT value FROM json_each(?))"
+        sql = f"SELECT id FROM boxes WHERE {listed} AND origin != 'predicted' AND {LIVE}"
+        return {id for (id,) in self._database.rows(sql, json.dumps(ids))}
 
-    def edges(self, frame: int, region: Edges) -> np.ndarray:
-        """Of the boxes and imported predictions centred in a region. It is quicker than `work`."""
-        sql = f"SELECT {_EDGES} FROM boxes WHERE frame = ? AND {_IS_PREDICTED} IN (0, 1) AND {_CENTRED}"
-        return as_edges(self._database.rows(f"{sql} AND {LIVE}", frame, *(2 * edge for edge in region)))
+    def imported_classes(self, frame: int) -> set[int]:
+        """The ids of those that have imported predictions in the frame."""
+        sql = f"SELECT DISTINCT class FROM boxes WHERE frame = ? AND {_IS_PREDICTED} = 1 AND {LIVE}"
+        return {id for (id,) in self._database.rows(sql, frame)}
 
     def work(self, frame: int, region: Edges | None = None, imported: bool = True) -> FrameWork:
         """With a region, only the boxes and rejections that are centred in it, but all checks.
@@ -164,13 +182,13 @@ class Annotations:
         return stored
 
     def update_boxes(self, frame: int, boxes: Sequence[Box]) -> None:
-        """Each box takes the place of the stored one with its id."""
+        """Each box keeps its id, and takes the place of any stored one that has it."""
         self.delete_boxes(frame, boxes)
         self._insert_boxes(frame, boxes)
 
     def delete_boxes(self, frame: int, boxes: Iterable[Box]) -> None:
         for box in boxes:
-            self._history.delete("boxes", "id = ?", box.id)
+            self._history.delete("boxes", "id = ? AND +frame = ?", box.id, frame)
         self._history.touch([frame])
 
     def add_rejections(self, frame: int, boxes: Iterable[Box]) -> None:
@@ -186,8 +204,15 @@ class Annotations:
     def set_checked(self, frame: int, labels: Iterable[str]) -> None:
         """The classes for which the whole frame is checked."""
         ids = self._class_ids()
-        self._history.delete("checks", f"frame = ? AND {_WHOLE_FRAME}", frame)
-        self._history.insert("checks", "frame, class", sorted((frame, ids[label]) for label in set(labels)))
+        wanted = {ids[label] for label in labels}
+        here = f"frame = ? AND {_WHOLE_FRAME}"
+        # A check that stays keeps its edit, which tells under which areas it was made.
+        before = {
+            id for (id,) in self._database.rows(f"SELECT class FROM checks WHERE {here} AND {LIVE}", frame)
+        }
+        for id in before - wanted:
+            self._history.delete("checks", f"{here} AND class = ?", frame, id)
+        self._history.insert("checks", "frame, class", [(frame, id) for id in sorted(wanted - before)])
         self._history.touch([frame])
 
     def add_checked_regions(self, frame: int, label: str, regions: Iterable[Edges]) -> None:
@@ -207,6 +232,18 @@ class Annotations:
 
     def add_effort(self, effort: tuple[float, int, int]) -> None:
         self._history.insert("efforts", "seconds, deleted, drawn", [effort])
+
+    def factor(self, name: str) -> dict[int, str]:
+        """By frame, what was typed about its well, oldest first."""
+        sql = f"SELECT frame, value FROM factors WHERE name = ? AND {LIVE} ORDER BY rowid"
+        return dict(self._database.rows(sql, name))
+
+    def set_factor(self, name: str, values: Mapping[int, str]) -> None:
+        """They take the place of all its earlier values."""
+        self._history.delete("factors", "name = ?", name)
+        self._history.insert(
+            "factors", "frame, name, value", [(id, name, each) for id, each in values.items()]
+        )
 
     def note(self, name: str) -> Any:
         """Any other decision of the user's, kept as JSON. None if there is none."""

@@ -44,9 +44,12 @@ class AreaTable:
     def ids(self) -> list[int]:
         return [id for (id,) in self._database.rows(f"SELECT id FROM areas WHERE {LIVE} ORDER BY id")]
 
-    def reaching(self, frame: int | None) -> list[StoredArea]:
-        """Those drawn in this frame, and all that hold for more than one frame."""
-        return self._select("(frame = ? OR scope != 'frame')", frame)
+    def reaching(self, frame: int | None, at_edit: int | None = None) -> list[StoredArea]:
+        """Those drawn in this frame, and all that hold for more than one frame. `at_edit` looks back."""
+        return self._select("(frame = ? OR scope != 'frame')", frame, at_edit)
+
+    def of_all_frames(self) -> list[Area]:
+        return [stored.area for stored in self._select("scope = ?", "all")]
 
     def find(self, id: int) -> StoredArea | None:
         return next(iter(self._select("id = ?", id)), None)
@@ -59,8 +62,9 @@ class AreaTable:
     def delete(self, area: Area) -> None:
         self._history.delete("areas", "id = ?", area.id)
 
-    def _select(self, where: str, value: int | None) -> list[StoredArea]:
-        sql = f"SELECT outline, ignored, scope, id, frame, added FROM areas WHERE {where} AND {LIVE}"
+    def _select(self, where: str, value: int | str | None, at_edit: int | None = None) -> list[StoredArea]:
+        live = LIVE if at_edit is None else f"added <= {at_edit:d} AND ifnull(removed > {at_edit:d}, 1)"
+        sql = f"SELECT outline, ignored, scope, id, frame, added FROM areas WHERE {where} AND {live}"
         return [
             StoredArea(Area(self._outline(outline), bool(ignored), scope, id), frame, edit)
             for outline, ignored, scope, id, frame, edit in self._database.rows(f"{sql} ORDER BY id", value)

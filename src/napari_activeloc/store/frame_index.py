@@ -10,7 +10,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import count
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
@@ -55,13 +55,17 @@ class FrameIndex:
         self._new_rows: dict[int, _FrameRow] = {}
         self._new_ids = count(database.value("SELECT ifnull(max(id), 0) + 1 FROM frames"))
         self.lost: list[LostFrame] = []
+        self._sequence_labels: dict[int, int | None] = {}
+        self._sequences: dict[int, range] = {}
+        """By label, where the frames that have it are today."""
         stamp_now = lru_cache(1)(partial(file_stamp, frames))  # the frames of a stack share one file
-        for id, file, t, z, fingerprint, stamp in database.rows("SELECT * FROM frames"):
+        for id, file, t, z, fingerprint, stamp, label in database.rows("SELECT * FROM frames"):
+            self._sequence_labels[id] = label
             key = FrameKey(file, t, z)
             frame = frames.find(key)
             if frame is None or frame in self._ids:
                 self.lost.append(LostFrame(id, key, fingerprint, "missing"))
-            elif stamp and stamp == stamp_now(file):
+            elif stamp and stamp == stamp_now(files_of(frames, frame)):
                 self._link(id, frame)
             elif (now := self._fingerprint(frame)) == fingerprint:
                 self._attach(id, frame)
@@ -78,16 +82,29 @@ class FrameIndex:
         """In order, without the lost ones."""
         return sorted(self._numbers[id] for id in ids if id in self._numbers)
 
+    def sequence(self, id: int) -> range | None:
+        """That of a stored frame or, if its picture is lost, that of the frames which were in it."""
+        frame = self.number(id)
+        if frame is not None:
+            return self.frames.sequence(frame)
+        label = self._sequence_labels.get(id)
+        if label is not None and label not in self._sequences:
+            others = self.numbers(other for other, each in self._sequence_labels.items() if each == label)
+            if others:
+                self._sequences[label] = self.frames.sequence(others[0])
+        return None if label is None else self._sequences.get(label)
+
     def register(self, frame: int) -> int:
         """The frame's id, for writing something about it in the caller's transaction."""
         if frame not in self._ids:
             id = next(self._new_ids)
             self._new_rows[id] = self._row(frame)
+            self._sequence_labels[id] = self._labels_in_use.setdefault(self.frames.sequence(frame), id)
             self._link(id, frame)
         id = self._ids[frame]
         if id in self._new_rows:  # every time: the transaction that first wrote it may have failed
-            sql = "INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?, ?, ?)"
-            self._database.run(sql, id, *self._new_rows[id])
+            sql = "INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)"
+            self._database.run(sql, id, *self._new_rows[id], self._sequence_labels[id])
         return id
 
     def find_moved(self, worked_on: set[int]) -> None:
@@ -118,17 +135,31 @@ class FrameIndex:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._moved)
+        return bool(self._moved or self._unlabelled)
 
     def save(self) -> None:
         """Remember the names under which frames were found, in the caller's transaction."""
         rows = [(*(_NOWHERE if frame is None else self._row(frame)), id) for id, frame in self._moved.items()]
         sql = "UPDATE frames SET file = ?, t = ?, z = ?, fingerprint = ?, stamp = ? WHERE id = ?"
         self._database.run_many(sql, rows)
-        for table in ("scans", "tile_scans"):
+        for id in self._unlabelled:
+            label = self._labels_in_use.setdefault(self.frames.sequence(self._numbers[id]), id)
+            self._sequence_labels[id] = label
+            self._database.run("UPDATE frames SET sequence = ? WHERE id = ?", label, id)
+        for table in ("scans", "shown"):
             self._database.run_many(f"DELETE FROM {table} WHERE frame = ?", [(id,) for id in self._changed])
         self._moved.clear()
         self._changed.clear()
+
+    @property
+    def _unlabelled(self) -> list[int]:
+        """Frames that were stored before sequences were."""
+        return [id for id in self._numbers if self._sequence_labels[id] is None]
+
+    @cached_property
+    def _labels_in_use(self) -> dict[range, int]:
+        labelled = ((frame, self._sequence_labels[id]) for id, frame in self._numbers.items())
+        return {self.frames.sequence(frame): label for frame, label in labelled if label is not None}
 
     def _link(self, id: int, frame: int) -> None:
         self._numbers[id] = frame
@@ -144,7 +175,9 @@ class FrameIndex:
 
     def _row(self, frame: int) -> _FrameRow:
         key = self.frames.key(frame)
-        return _FrameRow(*key, self.frames.fingerprint(frame), file_stamp(self.frames, key.file))
+        return _FrameRow(
+            *key, self.frames.fingerprint(frame), file_stamp(self.frames, files_of(self.frames, frame))
+        )
 
     def _fingerprint(self, frame: int) -> str | None:
         with suppress(UnreadableImageError):
@@ -152,12 +185,19 @@ class FrameIndex:
         return None
 
 
-def file_stamp(frames: Frames, file: str) -> str:
-    """While this stays the same, the file need not be read to know that it has not changed."""
+def files_of(frames: Frames, frame: int) -> tuple[str, ...]:
+    """Its channels and planes may each have a file of their own."""
+    return tuple(frames.files(frame))
+
+
+def file_stamp(frames: Frames, files: tuple[str, ...]) -> str:
+    """While this stays the same, the files need not be read to know that they have not changed."""
     if frames.root is not None:
         with suppress(OSError):
-            status = os.stat(f"{frames.root}{os.sep}{file}" if file else frames.root)  # noqa: PTH116  # quicker
-            return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+            paths = (f"{frames.root}{os.sep}{file}" if file else frames.root for file in files)
+            return " ".join(
+                f"{each.st_size} {each.st_mtime_ns} {each.st_ino}" for each in map(os.stat, paths)
+            )
     return ""
 
 

@@ -15,7 +15,18 @@ from typing import Any, NamedTuple
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.store.database import Database
 
-VERSIONED = ("classes", "boxes", "rejections", "checks", "areas", "efforts", "notes")
+VERSIONED = (
+    "classes",
+    "boxes",
+    "rejections",
+    "checks",
+    "areas",
+    "efforts",
+    "notes",
+    "outlines",
+    "factors",
+    "hotspots",
+)
 # The unary plus keeps SQLite from choosing the index on `added`, which would read the whole table.
 LIVE = "+added <= (SELECT edit FROM head) AND (removed IS NULL OR +removed > (SELECT edit FROM head))"
 """The condition on rows that are in force."""
@@ -27,6 +38,14 @@ class Change(NamedTuple):
 
     description: str
     frames: list[int]
+
+
+class InHand(NamedTuple):
+    """The frame that the user is correcting."""
+
+    frame_id: int
+    since: int
+    """The last edit before these corrections."""
 
 
 class History:
@@ -49,19 +68,26 @@ class History:
         return self._database.value("SELECT revision FROM edits WHERE id = (SELECT edit FROM head)") or 0
 
     @contextmanager
-    def edit(self, description: str) -> Iterator[None]:
-        """One step of undo. An edit inside another is part of the outer one."""
+    def edit(self, description: str, is_correction: bool = False) -> Iterator[None]:
+        """One step of undo. An edit inside another is part of the outer one.
+
+        A correction changes single boxes by hand. A group is one only if all its edits are.
+        """
         self._database.require_writable()
         with self._database.transaction():
             if self._open_edit is None:
                 self._forget_undone()
-                self._database.run("INSERT INTO edits (description) VALUES (?)", description)
+                self._database.run(
+                    "INSERT INTO edits (description, is_correction) VALUES (?, ?)", description, is_correction
+                )
                 self._database.run("UPDATE head SET edit = last_insert_rowid()")
                 self._new_revision()
                 with self.amending():
                     yield
                 self._announce(self.last())
             else:
+                if not is_correction:
+                    self._database.run("UPDATE edits SET is_correction = 0 WHERE id = ?", self._open_edit)
                 yield
             self._new_revision()
 
@@ -111,6 +137,21 @@ class History:
         """How many edits were made or undone since that one was the last."""
         first, last = sorted([head, self.head])
         return self._database.value("SELECT count(*) FROM edits WHERE id > ? AND id <= ?", first, last)
+
+    def in_hand(self) -> InHand | None:
+        """None unless the last edit was a correction to one frame."""
+        sql = """
+            SELECT id FROM edits WHERE id <= ? AND (
+                NOT is_correction OR EXISTS (SELECT 1 FROM touches WHERE edit = edits.id AND frame != ?)
+            ) ORDER BY id DESC LIMIT 1
+        """
+        with self._database.snapshot():
+            head = self.head
+            frame_id = self._database.value("SELECT frame FROM touches WHERE edit = ? LIMIT 1", head)
+            if frame_id is None:
+                return None
+            since = self._database.value(sql, head, frame_id) or 0
+        return None if since == head else InHand(frame_id, since)
 
     def last(self) -> Change | None:
         """What `undo` would take back."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -18,13 +18,13 @@ from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.core.working_area import WorkingArea
 from napari_activeloc.images import Frames, Layout
 from napari_activeloc.settings import Settings, validate
-from napari_activeloc.store.annotations import Annotations, ObjectClass
+from napari_activeloc.store.annotations import CONDITION, Annotations, ObjectClass
 from napari_activeloc.store.area_table import AreaTable, StoredArea
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.frame_index import FrameIndex, LostFrame
 from napari_activeloc.store.history import Change, History
 from napari_activeloc.store.model_store import ModelStore
-from napari_activeloc.store.scan_cache import ScanCache
+from napari_activeloc.store.scan_store import ScanStore
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class ProjectStore:
         self.annotations = Annotations(database, self.history)
         self.area_table = AreaTable(database, self.history)
         self.model_store = ModelStore(database)
-        self.scan_cache = ScanCache(database)
+        self.scan_store = ScanStore(database)
         self.settings = validate(Settings, database.setting("settings"))
         self.unreadable: dict[int, str] = {}
         """Frames that were passed over, and why."""
@@ -55,7 +55,7 @@ class ProjectStore:
         if frame_index.lost:
             worked_on = set(self.history.frame_revisions())
             if search:
-                frame_index.find_moved(worked_on)
+                frame_index.find_moved(worked_on | self.annotations.factor(CONDITION).keys())
             if accept_changed:
                 frame_index.accept_changed(worked_on)
             if not self._is_same_place(frames) and worked_on and not frame_index.numbers(worked_on):
@@ -85,13 +85,15 @@ class ProjectStore:
         with self.database.transaction():
             self._set_settings(self.settings.changed(**changes))
 
-    def take_model_settings(self, other: Settings) -> None:
-        """Those on which another project's models depend."""
+    def take_model_settings(self, other: Settings, own_thresholds: Mapping[int, float]) -> None:
+        """Those on which another project's proposals depend. Its thresholds go by our class ids."""
         with self.database.transaction():
             settings = self.settings.changed(
-                detector=other.detector, seed=other.seed, channels=other.channels
+                **other.model_dump(include={"detector", "seed", "channels"}), own_thresholds=own_thresholds
             )
-            parameters = {name: other.parameters.get(name, {}) for name in other.detectors}
+            parameters = {
+                name: other.parameters.get(name, {}) for name in {*other.detectors, *other.parameters}
+            }
             self._set_settings(settings.model_copy(update={"parameters": settings.parameters | parameters}))
 
     def frame(self, number: int) -> int:
@@ -143,20 +145,21 @@ class ProjectStore:
         largest = max((sizes.max() for sizes in self.annotations.latest_sizes().values()), default=0)
         return self.work(frame, padded(region, 2 * float(largest)))
 
-    def has_imported(self, frame: int) -> bool:
+    def imported_classes(self, frame: int) -> set[str]:
+        """Those that have imported predictions in the frame."""
         id = self.frame_index.id(frame)
-        return id is not None and self.annotations.has_imported(id)
+        ids = set() if id is None else self.annotations.imported_classes(id)
+        return {name for id, name in self.class_names().items() if id in ids} if ids else set()
 
-    def areas(self, frame: int) -> list[StoredArea]:
-        """Those that hold for this frame."""
+    def areas(self, frame: int, at_edit: int | None = None) -> list[StoredArea]:
+        """Those that hold for this frame, or that did after an earlier edit."""
 
         def holds(stored: StoredArea) -> bool:
             if stored.area.scope != "sequence":
                 return True
-            drawn_in = self.frame_index.number(stored.frame_id)
-            return drawn_in is not None and drawn_in in self.frames.sequence(frame)
+            return self.frames.sequence(frame) == self.frame_index.sequence(stored.frame_id)
 
-        return list(filter(holds, self.area_table.reaching(self.frame_index.id(frame))))
+        return list(filter(holds, self.area_table.reaching(self.frame_index.id(frame), at_edit)))
 
     def readable_frame(self, frame_id: int) -> int | None:
         """The number of a stored frame, unless its image is lost or has proved unreadable."""

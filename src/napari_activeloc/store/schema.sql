@@ -1,17 +1,23 @@
--- Format version 2. A change here needs a new version and a migration.
+-- Format version 3. A change here needs a new version and a migration.
 
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 -- Only frames that have been worked on or scanned. Everything else refers to them by id.
+-- Frames of one sequence share `sequence`, so an area holds for them even if its own frame's file is gone.
 CREATE TABLE frames (
     id INTEGER PRIMARY KEY,
     file TEXT NOT NULL, t INTEGER NOT NULL, z INTEGER NOT NULL,
-    fingerprint TEXT NOT NULL, stamp TEXT NOT NULL
+    fingerprint TEXT NOT NULL, stamp TEXT NOT NULL,
+    sequence INTEGER
 );
 
 -- History. `head` is the last edit in force; later ones can be redone. Ids are never used twice.
 -- A revision is a random number that names one state of the work, or of a frame, even halfway through an edit.
-CREATE TABLE edits (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT NOT NULL, revision INTEGER);
+-- A correction changes single boxes by hand. While only such edits follow, the frame's proposals stay.
+CREATE TABLE edits (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT NOT NULL, revision INTEGER,
+    is_correction INTEGER NOT NULL DEFAULT 0
+);
 CREATE TABLE head (edit INTEGER NOT NULL);
 INSERT INTO head VALUES (0);
 -- The key's columns come first: otherwise SQLite 3.40 takes a sound table for damaged.
@@ -34,7 +40,8 @@ CREATE TABLE boxes (
     x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
     score REAL, unsure INTEGER NOT NULL, origin TEXT NOT NULL,
     added INTEGER NOT NULL, removed INTEGER,
-    track INTEGER, z_min REAL, z_max REAL
+    track INTEGER, z_min REAL, z_max REAL,
+    awaits_class INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX boxes_id ON boxes (id);
 -- By centre, so that a region's boxes are found among millions.
@@ -66,6 +73,23 @@ CREATE TABLE efforts (
     added INTEGER NOT NULL, removed INTEGER
 );
 CREATE TABLE notes (name TEXT NOT NULL, value TEXT NOT NULL, added INTEGER NOT NULL, removed INTEGER);
+-- The user's own outline of a box: a bit for each pixel of a window of the frame.
+CREATE TABLE outlines (
+    box INTEGER NOT NULL, frame INTEGER NOT NULL,
+    x_min INTEGER NOT NULL, y_min INTEGER NOT NULL, x_max INTEGER NOT NULL, y_max INTEGER NOT NULL,
+    mask BLOB NOT NULL,
+    added INTEGER NOT NULL, removed INTEGER
+);
+CREATE INDEX outlines_frame ON outlines (frame);
+-- What the user has typed about the well that holds a frame, such as its condition.
+CREATE TABLE factors (
+    frame INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL,
+    added INTEGER NOT NULL, removed INTEGER
+);
+CREATE TABLE hotspots (
+    frame INTEGER NOT NULL, class INTEGER NOT NULL, outline TEXT NOT NULL, area_mm2 REAL NOT NULL,
+    added INTEGER NOT NULL, removed INTEGER
+);
 
 -- What was learned, in which order, and what the models found.
 CREATE TABLE steps (
@@ -76,18 +100,16 @@ CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, chunks TEXT NOT NULL, digest TEXT NOT NULL);
 -- Frames for which the user asked for predictions. Scans of other frames only feed the pool of questions.
 CREATE TABLE predicted_frames (frame INTEGER PRIMARY KEY);
--- A cache: the scans of large frames. The frame's row in `scans` then only tells whether all tiles are done.
-CREATE TABLE tile_scans (
-    frame INTEGER NOT NULL, class INTEGER NOT NULL,
-    x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
-    setup TEXT NOT NULL, model TEXT NOT NULL, calibration TEXT NOT NULL,
-    threshold REAL NOT NULL, missed REAL NOT NULL, candidates BLOB NOT NULL
-);
-CREATE INDEX tile_scans_place ON tile_scans (frame, class, y_min, y_max, x_min, x_max);
--- A cache. `setup`, `model` and `calibration` are the key of all that a row was made from.
+-- The candidates of one class in a frame, or in one tile of it. `settings`, `lessons` and `finder` name all that
+-- they were made from. `is_whole` says that the frame's other tiles were done with it.
 CREATE TABLE scans (
     frame INTEGER NOT NULL, class INTEGER NOT NULL,
-    setup TEXT NOT NULL, model TEXT NOT NULL, calibration TEXT NOT NULL,
-    threshold REAL NOT NULL, missed REAL NOT NULL, candidates BLOB NOT NULL,
-    PRIMARY KEY (frame, class)
+    x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
+    settings TEXT NOT NULL, lessons TEXT NOT NULL, finder TEXT NOT NULL,
+    detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL
 );
+CREATE INDEX scans_place ON scans (frame, class, y_min, y_max, x_min, x_max);
+-- How the models behind the latest scans did on held-out frames.
+CREATE TABLE outcomes (class INTEGER PRIMARY KEY, record TEXT NOT NULL);
+-- The proposals that a frame was last shown with, and the last edit before that.
+CREATE TABLE shown (frame INTEGER PRIMARY KEY, edit INTEGER NOT NULL, record TEXT NOT NULL);

@@ -3,8 +3,7 @@
 It is tracking by detection, as in SORT (Bewley et al. 2016), and faint detections may carry a track on, as
 in ByteTrack (Zhang et al. 2022). It departs from them where the user has spoken. Boxes with one number are
 one track, whatever their motion, and a track that has a later keyframe aims for it. A pair's gain is the log
-odds that the box continues the track rather than being new or false, by motion and, where that has proved
-telling, by colour. Pairs form greedily, best first.
+odds that the box continues the track rather than being new or false. Pairs form greedily, best first.
 """
 
 from __future__ import annotations
@@ -14,9 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import COLOUR_LENGTH
 from napari_activeloc.core.compute import inner_kernel, kernel
-from napari_activeloc.tracking.appearance import Appearance
 from napari_activeloc.tracking.kalman import (
     LOG_HEIGHT,
     LOG_WIDTH,
@@ -57,10 +54,6 @@ _VAGUE = 0.1
 _CLASS_CHANGE = 2.0
 _MISSED_IN_CHECKED = 1.0
 _OTHER_DEPTH = 8.0
-_OTHER_COLOUR = 3.0
-"""At most, since an object that is partly hidden has other colours too."""
-_COLOUR_MEMORY = 0.8
-"""The share of a track's colours that stays with each sighting."""
 
 _IMPORTED = int(Source.IMPORTED)
 _FAINT = int(Source.FAINT)
@@ -76,12 +69,10 @@ class _Columns(NamedTuple):
     sources: np.ndarray
     noise: np.ndarray
     probabilities: np.ndarray
-    colours: np.ndarray
     numbered: np.ndarray
     next_keyframe: np.ndarray
     """For a numbered row, the next one with its number."""
     checked_before: np.ndarray
-    appearance: Appearance
 
 
 class _Tracks(NamedTuple):
@@ -89,8 +80,6 @@ class _Tracks(NamedTuple):
 
     states: np.ndarray
     """As of the last row."""
-    colours: np.ndarray
-    """A running mean, or 0 until any is known."""
     last: np.ndarray
     """Each track's last row, or NOTHING once it has been merged into another."""
     keyframe: np.ndarray
@@ -104,7 +93,7 @@ class _Tracks(NamedTuple):
 class Association:
     """One table of sightings, ready to be linked under any motion."""
 
-    def __init__(self, rows: np.ndarray, timeline: Timeline, appearance: Appearance | None = None) -> None:
+    def __init__(self, rows: np.ndarray, timeline: Timeline) -> None:
         numbered = rows["numbered"] > 0
         self._columns = _Columns(
             rows["time"].copy(),
@@ -114,19 +103,15 @@ class Association:
             rows["source"].copy(),
             NOISE[rows["source"]],
             rows["probability"].copy(),
-            rows["colours"].copy(),
             numbered,
             next_in_group(rows["track"], numbered),
             timeline.checked_before(),
-            appearance or Appearance(),
         )
 
     def link(self, motion: Motion) -> tuple[np.ndarray, float]:
         """For each row the one that it follows, or NOTHING, and the total gain of the links."""
         count = len(self._columns.times)
-        tracks = _Tracks(
-            np.empty((count, STATE_SIZE)), np.zeros((count, COLOUR_LENGTH)), *np.full((4, count), NOTHING)
-        )
+        tracks = _Tracks(np.empty((count, STATE_SIZE)), *np.full((4, count), NOTHING))
         gain = _sweep(self._columns, motion, tracks, np.empty((3, count), np.int64), np.empty((2, count)))
         return tracks.previous, gain
 
@@ -265,7 +250,6 @@ def _bid(
         probability = max(rows.probabilities[row], 0.01)
         gain = prior + _fit(rows, motion, expected, row)
         gain += math.log(probability / (probability * new_share + 1 - probability))
-        gain -= _colour_misfit(rows, tracks, track, row)
         if rows.kinds[row] != rows.kinds[last]:
             gain -= _CLASS_CHANGE
         if rows.z[row, 0] > rows.z[last, 1] > 0 or rows.z[last, 0] > rows.z[row, 1] > 0:
@@ -324,19 +308,6 @@ def _fit(rows: _Columns, motion: Motion, expected: np.ndarray, row: int) -> floa
 
 
 @inner_kernel
-def _colour_misfit(rows: _Columns, tracks: _Tracks, track: int, row: int) -> float:
-    """The log odds that the colours are another object's. Like colours are no reason for a link."""
-    if not (rows.colours[row, 0] and tracks.colours[track, 0]):
-        return 0.0
-    distance = 0.0
-    for entry in range(COLOUR_LENGTH):
-        distance += (rows.colours[row, entry] - tracks.colours[track, entry]) ** 2
-    same, different = rows.appearance
-    log_odds = distance * (1 / same - 1 / different) - math.log(different / same)
-    return min(max(log_odds, 0.0), _OTHER_COLOUR)
-
-
-@inner_kernel
 def _extend(rows: _Columns, motion: Motion, tracks: _Tracks, track: int, row: int) -> None:
     state = tracks.states[track]
     advance(state, rows.times[row] - rows.times[tracks.last[track]], motion, state)
@@ -348,11 +319,6 @@ def _extend(rows: _Columns, motion: Motion, tracks: _Tracks, track: int, row: in
 @inner_kernel
 def _note_row(rows: _Columns, tracks: _Tracks, track: int, row: int) -> None:
     tracks.last[track] = row
-    if rows.colours[row, 0]:
-        kept = _COLOUR_MEMORY if tracks.colours[track, 0] else 0.0
-        for entry in range(COLOUR_LENGTH):
-            colour = tracks.colours[track, entry]
-            tracks.colours[track, entry] = kept * colour + (1 - kept) * rows.colours[row, entry]
     if rows.numbered[row]:
         tracks.keyframe[track] = row
         if rows.next_keyframe[row] != NOTHING:

@@ -51,6 +51,7 @@ def fit_behaviour(keyframes: np.ndarray, timeline: Timeline) -> Behaviour:
     times = np.unique(keyframes["time"])
     covered = areas(keyframes["edges"]).sum() / (len(times) * timeline.size[0] * timeline.size[1])
     motion = Motion(density=float(np.clip(covered, 1e-3, _MOST_DENSITY)))
+    is_telling = False
     if len(times) > 1:
         last = max(times[:3][-1], keyframes["time"][:_MOST_BOXES][-1])
         sample = keyframes[keyframes["time"] <= last]
@@ -65,7 +66,8 @@ def fit_behaviour(keyframes: np.ndarray, timeline: Timeline) -> Behaviour:
         # Detections in adjacent frames must still link, however brief the objects seem.
         motion = motion._replace(hazard=min(_hazard(gaps, continued), 0.3))
     hazards = [_hazard(gaps[kinds == kind], kept_kind[kinds == kind]) for kind in range(timeline.classes)]
-    is_even = motion.wandering + motion.turning < _ERRATIC
+    # Between frames that lie far apart, some boxes always link by chance.
+    is_even = is_telling and motion.wandering + motion.turning < _ERRATIC
     is_measured = bool((previous[previous[previous != NOTHING]] != NOTHING).any())
     return Behaviour(motion, (np.array(hazards) <= _LASTING) & is_even, is_measured)
 

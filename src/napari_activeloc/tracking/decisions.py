@@ -68,10 +68,14 @@ class DecisionNotes:
             _MOTHERS, [[self._id(frame), track, mother] for (frame, track), mother in mothers.items()]
         )
 
-    def divides(self, label: str) -> bool:
-        """As the user has said, or else as the name suggests."""
-        said = dict(self._read(_DIVIDING)).get(self._store.object_class(label).id)
-        return bool(_DIVIDING_NAME.search(label)) if said is None else said
+    def dividing_classes(self) -> set[str]:
+        """As the user has said, or else as their names suggest."""
+        said = dict(self._read(_DIVIDING))
+        return {
+            name
+            for id, name in self._store.class_names().items()
+            if said.get(id, _DIVIDING_NAME.search(name))
+        }
 
     def set_divides(self, label: str, divides: bool) -> None:
         self._append(_DIVIDING, [[self._store.object_class(label).id, divides]])

@@ -187,7 +187,7 @@ class TrackEditor:
         return next(unused_numbers(time, len(view.sequence), taken))
 
     def _boxes(self, view: TrackView, rows: np.ndarray) -> list[FrameBox]:
-        """The rows as boxes. Those that are stored have their id and origin."""
+        """The rows as boxes. Those that are stored have their origin."""
         boxes = []
         for frame, row, box in zip(view.frames_of(rows).tolist(), rows, view.boxes_of(rows), strict=True):
             if row["source"] <= Source.IMPORTED:
@@ -208,8 +208,7 @@ class TrackEditor:
 
     def _reject(self, boxes: Iterable[FrameBox]) -> None:
         for frame, box in boxes:
-            if box.id is not None:
-                self._store.annotations.delete_boxes(self._id(frame), [box])
+            self._store.annotations.delete_boxes(self._id(frame), [box])
             self._store.annotations.add_rejections(self._id(frame), [box])
 
     def _pin(self, view: TrackView, rows: np.ndarray, anchors: list[int], **changes: Any) -> None:

@@ -2,11 +2,12 @@
 
 The stages:
 1. Sightings are linked into chains (`association`). They are linked again if some of the user's boxes had
-   no number, now that each track knows its next keyframe, or if colour has proved telling (`appearance`).
+   no number, now that each track knows its next keyframe.
 2. Chains of detections alone are dropped where the checked frames make a brief new object unlikely.
 3. A chain is cut into runs wherever a checked frame lacks it. Each run is laid out on every frame from a
    little before its start to a little after its end, and smoothed (`kalman`).
-4. Rows that no one saw are kept where their place is sure enough. Every row gets a doubt and a number.
+4. Rows that no one saw are kept between two sightings, where their place is sure enough. Every row gets a
+   doubt and a number.
 
 Where objects do not last, detections stay as they are and only get their numbers.
 """
@@ -23,7 +24,6 @@ from scipy.special import logit
 from napari_activeloc.boxes import areas, boxes_around, clipped, sizes_of
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.tracking import kalman
-from napari_activeloc.tracking.appearance import Appearance, fit_appearance
 from napari_activeloc.tracking.association import NOISE, Association
 from napari_activeloc.tracking.behaviour import Behaviour
 from napari_activeloc.tracking.kalman import Motion
@@ -36,8 +36,10 @@ stay put when other frames change, and new objects proposed in different frames 
 
 _REPEATED_ERRORS = 4.0
 """A detector makes much the same error in about this many frames in a row, so each counts for less."""
-_LONGEST_EXTENSION = 8
-"""Frames that a track is carried beyond its last sighting."""
+_NAMED_WITHIN = 8
+"""Frames. A made-up number is that of a track which is seen this near the frame in the number."""
+_ID_STEP = 2**32
+"""A filled-in box has the id of the sighting before it, plus this for each frame since."""
 _SURE_PLACE = 0.03
 """With more variance than this, a box that no one saw would more often be wrong than right."""
 _TIGHT = 0.012
@@ -136,14 +138,12 @@ def _chains(rows: np.ndarray, timeline: Timeline, motion: Motion) -> np.ndarray:
     """For each row, the first row of its chain."""
     chains = chain_starts(Association(rows, timeline).link(motion)[0])
     keyframes = is_users(rows) | (rows["numbered"] > 0)
-    appearance = fit_appearance(rows, chains)
-    is_settled = (rows["numbered"][keyframes] > 0).all() and appearance == Appearance()
-    if is_settled or keyframes.all():
+    if (rows["numbered"][keyframes] > 0).all() or keyframes.all():
         return chains
     numbered = rows.take(np.arange(len(rows)))
     numbered["track"] = chains
     numbered["numbered"] = keyframes
-    return chain_starts(Association(numbered, timeline, appearance).link(motion)[0])
+    return chain_starts(Association(numbered, timeline).link(motion)[0])
 
 
 def _credible(rows: np.ndarray, chains: np.ndarray, timeline: Timeline, behaviour: Behaviour) -> np.ndarray:
@@ -241,7 +241,7 @@ def _estimate(
     slots["time"] = runs.times
     slots["source"][unseen] = Source.FILLED
     slots["numbered"][unseen] = False
-    slots["id"][unseen] = np.iinfo(np.int64).max
+    slots["id"][unseen] = (rows["id"][runs.before] + _ID_STEP * steps_on)[unseen]
 
     measured = measurements(slots)
     path, variances = _smoothed(slots, measured, runs.starts, behaviour.motion)
@@ -258,12 +258,12 @@ def _estimate(
     is_moved = in_frame & (unseen | (is_detected & lasting & ~has_turned))
     slots["edges"][is_moved] = visible[is_moved]
     slots["score"][unseen] = (runs.presence / (1 + variances / _SURE_PLACE))[unseen].round(4)
+    slots["probability"][unseen] = slots["score"][unseen]
 
     is_between = runs.before != runs.after
     is_promised = is_between & _within_numbered(rows, chains)[runs.before]
     is_promised &= (steps_on + steps_back <= _SHORT_GAP) | (not behaviour.is_measured)
-    is_near = is_between | (steps_on <= _LONGEST_EXTENSION)
-    is_sure = is_near & (variances < _SURE_PLACE) & (runs.presence >= 0.5)
+    is_sure = is_between & (variances < _SURE_PLACE)
     is_shown = ~unseen | (in_frame & (is_promised | is_sure))
 
     # Labellers differ in how much of an object must be in view, and a detector does not learn that. So at
@@ -347,7 +347,7 @@ def unused_numbers(time: int, length: int, taken: set[int]) -> Iterator[int]:
 def is_made_up(rows: np.ndarray, length: int) -> np.ndarray:
     """Which rows are of a track that is seen at about the time that its number was made up for."""
     named_after = (rows["track"] - 1) // NUMBERS_A_FRAME
-    is_near = (named_after > 0) & (np.abs(named_after % length - rows["time"]) <= _LONGEST_EXTENSION)
+    is_near = (named_after > 0) & (np.abs(named_after % length - rows["time"]) <= _NAMED_WITHIN)
     return np.isin(rows["track"], rows["track"][is_near])
 
 

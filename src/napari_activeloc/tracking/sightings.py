@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import COLOUR_LENGTH, Box, centres, sizes_of
+from napari_activeloc.boxes import Box, centres, sizes_of
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.inference.calibration import WEAK
@@ -26,7 +26,7 @@ class Source(IntEnum):
     ACCEPTED = 1
     """A proposal that the user found good enough."""
     IMPORTED = 2
-    """Another tool's prediction. It is never moved or dropped."""
+    """Another tool's prediction, or a proposal in the frame in hand. It is never moved or dropped."""
     PROPOSED = 3
     FAINT = 4
     """A candidate below its threshold. It may carry a track on, but starts none."""
@@ -45,8 +45,7 @@ SIGHTING = np.dtype(
         ("source", "i8"),
         ("track", "i8"),
         ("numbered", "i8"),  # whether `track` was given, and so is final
-        ("id", "i8"),  # of a stored box, and otherwise the rank among the frame's candidates
-        ("colours", "u1", COLOUR_LENGTH),  # all 0 where they are unknown, as for stored boxes
+        ("id", "i8"),
     ],
     align=True,
 )
@@ -77,28 +76,18 @@ def frame_sightings(
     lenient = {label: scan._replace(threshold=min(scan.threshold, WEAK)) for label, scan in scans.items()}
     has_candidates = scans or work.imported_predictions
     candidates = filter_proposals(lenient, work, overlapping) if has_candidates else []
-    row_of_score = {
-        label: {score: row for row, score in enumerate(scan.found.scores.tolist())}
-        for label, scan in scans.items()
-    }
-    colours = {label: scan.found.colours_or_unknown() for label, scan in scans.items()}
+    fixed = {box.id for box in work.imported_predictions}
     rows = []
     tracks: set[int] = set()
-    for rank, box in enumerate(work.boxes + candidates):
-        source = _source(box, scans)
-        probability = 1.0
-        colour = 0
-        if source >= Source.PROPOSED:
-            row = row_of_score[box.label][box.score]
-            probability = min(scans[box.label].probabilities[row], _SURE)
-            colour = colours[box.label][row]
+    for box in work.boxes + candidates:
+        source = Source.IMPORTED if box.id in fixed else _source(box, scans)
+        probability = min(box.probability or 0, _SURE) if source >= Source.PROPOSED else 1.0
         # Of two boxes with one number, such as a box and its copy, the first keeps it.
         numbered = box.track is not None and box.track not in tracks
         if box.track is not None:
             tracks.add(box.track)
         place = (time, box.edges, box.z_extent or (0, 0), labels.index(box.label))
-        id = rank if box.id is None else box.id
-        rows.append((*place, box.score or 0, probability, source, box.track or 0, numbered, id, colour))
+        rows.append((*place, box.score or 0, probability, source, box.track or 0, numbered, box.id))
     rows.sort(key=lambda row: row[1][0] + row[1][2])
     return np.array(rows, SIGHTING)
 
@@ -127,6 +116,6 @@ def next_in_group(groups: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def _source(box: Box, scans: Mapping[str, Scan]) -> Source:
-    if box.origin is None:
+    if box.origin == "predicted":
         return Source.PROPOSED if (box.score or 0) >= scans[box.label].threshold else Source.FAINT
-    return {"accepted": Source.ACCEPTED, "predicted": Source.IMPORTED}.get(box.origin, Source.DRAWN)
+    return Source.ACCEPTED if box.origin == "accepted" else Source.DRAWN

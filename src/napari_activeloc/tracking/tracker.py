@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from cachetools import LRUCache
 
-from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import UnreadableImageError
-from napari_activeloc.core.regions import boxes_centred_in
 from napari_activeloc.core.scan import Scan
-from napari_activeloc.inference.slides import is_slide
-from napari_activeloc.learning.predictions import Predictions, PredictionView
+from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.learning.query import farthest
+from napari_activeloc.scan.shown import Shown
+from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.behaviour import Behaviour, fit_behaviour
 from napari_activeloc.tracking.decisions import DecisionNotes
@@ -47,12 +47,12 @@ class _SequenceCache:
 class Tracker:
     """Tracks are derived, and kept in memory only. They follow every edit at once.
 
-    They draw on the stored scans as those stand. To renew the scans first, use `Predictions.view`.
+    They draw on the stored scans as those stand.
     """
 
-    def __init__(self, store: ProjectStore, predictions: Predictions) -> None:
+    def __init__(self, store: ProjectStore, stored_scans: Callable[[], StoredScans]) -> None:
         self._store = store
-        self._predictions = predictions
+        self._stored_scans = stored_scans
         self.notes = DecisionNotes(store)
         self._lock = threading.Lock()
         self._sequences: LRUCache[range, _SequenceCache] = LRUCache(_CACHED_SEQUENCES)
@@ -60,42 +60,38 @@ class Tracker:
         self._revision: int | None = None
         self._frame_revisions: dict[int, int] = {}
         self._scans_seen = 0
+        self._standing: tuple[int | None, Shown | None] = None, None
+        """The frame in hand, and what it is shown with."""
 
-    def view(self, frame: int) -> TrackView:
+    def view(self, frame: int, predictions: StoredScans | None = None) -> TrackView:
         """Of the sequence that this frame is in."""
-        return self._view(self._store.frame(frame), self._predictions.view(wait=False))
+        predictions = predictions or self._stored_scans()
+        sequence = self._store.frames.sequence(self._store.frame(frame))
+        with self._lock:
+            cache = self._read(sequence, predictions)
+            if cache.view is None:
+                cache.view = self._fill(sequence, cache, cache.rows, predictions)
+            return cache.view
 
-    def numbered(self, frame: int, boxes: Sequence[Box]) -> list[Box]:
+    def numbered(self, frame: int, boxes: Sequence[Box], predictions: StoredScans | None = None) -> list[Box]:
         """The user's boxes of one frame. In a sequence, each has a track of its own."""
         tracks = {box.track for box in boxes} - {None}
         if len(tracks) == len(boxes) or not self.is_tracked(frame):
             return list(boxes)
-        return self.view(frame).numbered(frame, boxes)
+        return self.view(frame, predictions).numbered(frame, boxes)
 
-    def predicted(self, frame: int, predictions: PredictionView, region: Edges | None = None) -> list[Box]:
-        """As `PredictionView.boxes`, and in a sequence with their tracks filled in."""
-        if not self.is_tracked(frame):
-            return predictions.boxes(frame, region)
-        work = self._store.work(frame)
-        is_predicted = predictions.is_predicted(frame)
-        if not is_predicted and not work.imported_predictions:
-            return []
-        boxes = self._view(frame, predictions).suggestions(frame, work)
-        return self._in_region(frame, [box for box in boxes if is_predicted or box.id is not None], region)
-
-    def proposals(self, frame: int, scans: Mapping[str, Scan], region: Edges | None) -> list[Box]:
-        """What to show in a frame of a sequence, given its fresh scans."""
+    def view_with(self, frame: int, scans: Mapping[str, Scan], predictions: StoredScans) -> TrackView:
+        """As it would be if this frame had these scans, and had not been shown."""
         sequence = self._store.frames.sequence(frame)
         time = sequence.index(frame)
-        predictions = self._predictions.view(wait=False)
-        work = self._store.work(frame)
+        own = frame_sightings(
+            time, self._store.work(frame), scans, self._labels(), predictions.overlapping_classes
+        )
         with self._lock:
             cache = self._read(sequence, predictions)
-            labels = self._labels()
-            scans = {label: scan for label, scan in scans.items() if label in labels}
-            own = frame_sightings(time, work, scans, labels, predictions.overlapping_classes)
-            view = self._fill(sequence, cache, cache.rows | {time: own.tobytes()}, predictions)
-        return self._in_region(frame, view.suggestions(frame, work, origin=None), region)
+            if cache.view is not None and cache.rows.get(time) == own.tobytes():
+                return cache.view
+            return self._fill(sequence, cache, cache.rows | {time: own.tobytes()}, predictions)
 
     def is_tracked(self, frame: int) -> bool:
         """Whether it is in a sequence. Slides are left out: they are never read whole."""
@@ -143,17 +139,6 @@ class Tracker:
             choices.append((-doubt, sequence[time]))
         return min(choices)[1]
 
-    def _view(self, frame: int, predictions: PredictionView) -> TrackView:
-        sequence = self._store.frames.sequence(frame)
-        with self._lock:
-            cache = self._read(sequence, predictions)
-            if cache.view is None:
-                cache.view = self._fill(sequence, cache, cache.rows, predictions)
-            return cache.view
-
-    def _in_region(self, frame: int, boxes: list[Box], region: Edges | None) -> list[Box]:
-        return boxes if region is None else boxes_centred_in(boxes, region, self._store.frame_size(frame))
-
     def _by_sequence(self, frames: Iterable[int]) -> dict[range, np.ndarray]:
         """The frames' times."""
         times = defaultdict(list)
@@ -167,7 +152,7 @@ class Tracker:
     def _labels(self) -> list[str]:
         return list(self._store.class_names().values())
 
-    def _read(self, sequence: range, predictions: PredictionView) -> _SequenceCache:
+    def _read(self, sequence: range, predictions: StoredScans) -> _SequenceCache:
         self._note_changes(predictions)
         cache = self._sequences.get(sequence)
         if cache is None:
@@ -179,6 +164,10 @@ class Tracker:
             work = self._store.work(frame)
             is_checked = work.checked.issuperset(labels)
             scans = predictions.scans(frame) if not is_checked and predictions.is_predicted(frame) else {}
+            in_hand, shown = self._standing
+            if frame == in_hand and shown is not None:
+                standing = [replace(box, track=None) for box in shown.boxes]
+                work = work._replace(imported_predictions=work.imported_predictions + standing)
             cache.rows[time] = frame_sightings(
                 time, work, scans, labels, predictions.overlapping_classes
             ).tobytes()
@@ -189,7 +178,7 @@ class Tracker:
             cache.unread.remove(frame)
         return cache
 
-    def _note_changes(self, predictions: PredictionView) -> None:
+    def _note_changes(self, predictions: StoredScans) -> None:
         store = self._store
         classes = store.class_names()
         setup = (
@@ -202,8 +191,17 @@ class Tracker:
         if setup != self._setup:
             self._setup = setup
             self._sequences.clear()
-        changed = set(new_scans := store.scan_cache.changed_frames[self._scans_seen :])
+        changed = set(new_scans := store.scan_store.changed_frames[self._scans_seen :])
         self._scans_seen += len(new_scans)
+        in_hand = predictions.frame_in_hand
+        standing = in_hand, None if in_hand is None else predictions.shown(in_hand)
+        if standing != self._standing:
+            changed.update(
+                store.frame_index.id(frame) or 0
+                for frame, _ in (standing, self._standing)
+                if frame is not None
+            )
+            self._standing = standing
         revision = store.history.revision
         if revision != self._revision:
             self._revision = revision
@@ -218,7 +216,7 @@ class Tracker:
                 cached.view = None
 
     def _fill(
-        self, sequence: range, cache: _SequenceCache, rows: Mapping[int, bytes], predictions: PredictionView
+        self, sequence: range, cache: _SequenceCache, rows: Mapping[int, bytes], predictions: StoredScans
     ) -> TrackView:
         table = np.frombuffer(b"".join([rows[time] for time in sorted(rows)]), SIGHTING)
         labels = self._labels()

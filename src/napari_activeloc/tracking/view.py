@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import Box, Origin, box_of_bounds
+from napari_activeloc.boxes import Box, box_of_bounds
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.inference.proposals import ClassPairs, unanswered_boxes
 from napari_activeloc.tracking.behaviour import Behaviour
@@ -59,13 +59,16 @@ class TrackView:
         tracks = dict(zip(rows["id"].tolist(), rows["track"].tolist(), strict=True))
         return [replace(box, track=tracks.get(box.id, box.track)) for box in boxes]
 
-    def suggestions(self, frame: int, work: FrameWork, origin: Origin | None = "predicted") -> list[Box]:
+    def suggestions(self, frame: int, work: FrameWork) -> list[Box]:
         """The boxes that are not the user's, and that the user has not dealt with."""
         rows = self.filled.at(self.sequence.index(frame))
-        imported = set(rows["id"][rows["source"] == Source.IMPORTED].tolist())
-        boxes = self.numbered(frame, [box for box in work.imported_predictions if box.id in imported])
-        rows = rows[rows["source"] > Source.IMPORTED]
-        boxes += self.boxes_of(rows[np.lexsort((-rows["score"], rows["kind"]))], origin)
+        imported = {box.id: box for box in work.imported_predictions}
+        rows = rows[~is_users(rows)]
+        rows = rows[np.lexsort((-rows["score"], rows["kind"], rows["source"] != Source.IMPORTED))]
+        boxes = [
+            replace(imported[box.id], track=box.track) if box.id in imported else box
+            for box in self.boxes_of(rows)
+        ]
         return unanswered_boxes(boxes, work, self.overlapping_classes)
 
     def filled_in(self, frame: int) -> list[Box]:
@@ -73,14 +76,23 @@ class TrackView:
         rows = self.filled.at(self.sequence.index(frame))
         return self.boxes_of(rows[~is_users(rows)])
 
-    def boxes_of(self, rows: np.ndarray, origin: Origin | None = "predicted") -> list[Box]:
+    def boxes_of(self, rows: np.ndarray) -> list[Box]:
         """New boxes, one for each row."""
-        boxes = []
-        columns = (rows[name].tolist() for name in ("edges", "z", "kind", "score", "track"))
-        for edges, z, kind, score, track in zip(*columns, strict=True):
-            box = box_of_bounds(edges + z if z[1] > z[0] else edges, self.labels[kind], score)
-            boxes.append(replace(box, track=track, origin=origin))
-        return boxes
+        names = ("edges", "z", "kind", "score", "probability", "track", "id")
+        return [
+            box_of_bounds(
+                edges + z if z[1] > z[0] else edges,
+                self.labels[kind],
+                score,
+                probability=probability,
+                track=track,
+                id=id,
+                origin="predicted",
+            )
+            for edges, z, kind, score, probability, track, id in zip(
+                *(rows[name].tolist() for name in names), strict=True
+            )
+        ]
 
     def rows_of(self, track: int | None) -> np.ndarray:
         return self.filled.rows[self.filled.rows["track"] == track]

@@ -1,4 +1,4 @@
-"""Optional layers over the image: the confidence map, a detection's parts, tracks and counting regions."""
+"""Optional layers over the image: the confidence map, a detection's parts, and tracks."""
 
 from __future__ import annotations
 
@@ -13,20 +13,18 @@ from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.measure.tracks import Lineage
 from napari_activeloc.session.box_styles import ASKED
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.conventions import CLEAR, ROLE, from_napari, to_napari
+from napari_activeloc.ui.conventions import CLEAR, ROLE, to_napari
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
 CONFIDENCE = "Confidence"
 PARTS = "Parts"
 TRACKS = "Tracks"
 MARKED = "Selected"
-REGIONS = "Counting regions"
 DENSITY = "Density"
 _MAP_STYLES: dict[str, dict[str, Any]] = {
     CONFIDENCE: {"colormap": "magenta", "blending": "additive"},
     DENSITY: {"colormap": "inferno", "opacity": 0.6},
 }
-_UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
 
 
 class Overlays:
@@ -37,13 +35,11 @@ class Overlays:
         self._adapter = adapter
         self._viewer = adapter.viewer
         self._layers: dict[str, Layer] = {}
-        self._is_syncing_regions = False
         self._lineage: Lineage | None = None
         self._tracked = range(0)
         """The frames whose tracks are shown."""
         controller.state.frame_changed.connect(self._follow_sequence)
         controller.state.frame_changed.connect(lambda: self.remove(PARTS))
-        controller.editor.history_moved.connect(self._load_regions)
 
     def shown(self, name: str) -> Any:
         """The layer, or None."""
@@ -114,17 +110,6 @@ class Overlays:
             layer.data = np.empty((0, 2)) if box is None else to_napari([box.edges[:2]])
             layer.text = {"string": {"constant": caption}, "color": ASKED, "anchor": "upper_left", "size": 12}
 
-    def draw_regions(self) -> None:
-        """Select a layer in which every shape is a counting region."""
-        layer = self.shown(REGIONS)
-        if layer is None:
-            style = {"edge_color": "white", "face_color": "#ffffff20", "edge_width": 2}
-            layer = self.add("shapes", None, REGIONS, ndim=2, **style)
-            self._load_regions()
-            layer.events.data.connect(self._store_regions)
-        self._viewer.layers.selection.active = layer
-        layer.mode = "add_polygon"
-
     def _sequence_in_view(self) -> range:
         frame = self._controller.state.frame
         return self._tracked if frame is None else self._controller.project.frames.sequence(frame)
@@ -132,26 +117,6 @@ class Overlays:
     def _follow_sequence(self) -> None:
         if self._lineage is not None and self._sequence_in_view() != self._tracked:
             self.show_tracks(self._lineage)
-
-    def _load_regions(self) -> None:
-        layer = self.shown(REGIONS)
-        if layer is not None:
-            self._is_syncing_regions = True
-            layer.data = [
-                (to_napari(outline), "polygon") for outline in self._controller.project.counts.regions
-            ]
-            self._is_syncing_regions = False
-
-    def _store_regions(self, event: Any) -> None:
-        if self._is_syncing_regions or str(event.action) not in ("added", "changed", "removed"):
-            return
-        outlines = [
-            outline_of_shape(from_napari(vertices), kind)
-            for vertices, kind in zip(event.source.data, event.source.shape_type, strict=True)
-            if len(vertices) > 2 and kind != "path"
-        ]
-        if not self._controller.commands.edit(lambda: self._controller.project.counts.set_regions(outlines)):
-            self._controller.tasks.post(self._load_regions)
 
     def add(self, kind: str, data: Any, name: str, **options: Any) -> Any:
         layer = Layer.create(data, {"name": name, "metadata": {ROLE: name}, **options}, kind)
@@ -167,12 +132,3 @@ class Overlays:
         yield
         if active is not None and active in self._viewer.layers:
             self._viewer.layers.selection.active = active
-
-
-def outline_of_shape(vertices: np.ndarray, kind: str) -> np.ndarray:
-    """napari keeps an ellipse as the four corners around it."""
-    if kind != "ellipse":
-        return vertices
-    across = (vertices[1] - vertices[0]) / 2
-    down = (vertices[2] - vertices[1]) / 2
-    return vertices.mean(0) + np.outer(_UNIT_CIRCLE.real, across) + np.outer(_UNIT_CIRCLE.imag, down)

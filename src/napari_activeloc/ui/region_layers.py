@@ -13,7 +13,7 @@ from napari_activeloc.session.object_map import MOST_POINTS
 from napari_activeloc.store.area_table import Area, Scope
 from napari_activeloc.ui.conventions import CHECKED, CLEAR, WRONG, from_napari, to_napari
 from napari_activeloc.ui.gestures import Gestures
-from napari_activeloc.ui.overlays import DENSITY, Overlays, outline_of_shape
+from napari_activeloc.ui.overlays import DENSITY, Overlays
 
 CHECKED_PARTS = "Checked parts"
 AREAS = "Areas"
@@ -25,6 +25,7 @@ _FAR_DOT_SCREEN_PIXELS = 4
 _LINE_SCREEN_PIXELS = 2
 _SAME_CORNER = 0.05
 """In pixels. napari keeps corners as float32."""
+_UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
 
 
 class RegionLayers:
@@ -167,7 +168,7 @@ class RegionLayers:
         gone = list(self._areas)
         outlines = []
         for vertices, kind in zip(layer.data, layer.shape_type, strict=True):
-            outline = outline_of_shape(from_napari(vertices), kind)
+            outline = _outline_of_shape(from_napari(vertices), kind)
             same = next((area for area in gone if _is_same(area, outline)), None)
             if same is None:
                 outlines.append(outline)
@@ -192,3 +193,12 @@ class RegionLayers:
 
 def _is_same(area: Area, outline: np.ndarray) -> bool:
     return len(outline) == len(area.outline) and bool(np.abs(outline - area.outline).max() < _SAME_CORNER)
+
+
+def _outline_of_shape(vertices: np.ndarray, kind: str) -> np.ndarray:
+    """napari keeps an ellipse as the four corners around it."""
+    if kind != "ellipse":
+        return vertices
+    across = (vertices[1] - vertices[0]) / 2
+    down = (vertices[2] - vertices[1]) / 2
+    return vertices.mean(0) + np.outer(_UNIT_CIRCLE.real, across) + np.outer(_UNIT_CIRCLE.imag, down)

@@ -7,7 +7,7 @@ dihedral     flips and quarter turns of images and boxes
 orientation  which of those the user's objects allow
 background   background in a draft, where only some objects are marked
 cell_hog     a HOG variant, and `crops`, which applies it to boxes
-reranker     another opinion on the best boxes where objects are rare, by `logistic` regression
+logistic     logistic regression with a prior
 sources      which lesson an example came from
 fusion       two lists of candidates as one
 cache        features that were already computed

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import linalg
 
-from napari_activeloc.boxes import overlaps_any, sizes_of
+from napari_activeloc.boxes import SAME_PLACE, overlaps_any, sizes_of
 from napari_activeloc.core.compute import parallel_map, single_threaded_blas
 from napari_activeloc.detectors.common.crops import box_blocks
 from napari_activeloc.detectors.common.lessons import LoadedLesson
@@ -21,8 +21,6 @@ _MOST_MARKED = 50
 _SUSPECT = 0.45
 """The resemblance from which a window may be an unmarked object. Higher gives harder background, but
 teaches that more objects are background. Set by hand."""
-_CLEAR = 0.3
-"""Background overlaps no object or suspect by more than this (IoU)."""
 
 
 def resemblance(samples: np.ndarray, marked: np.ndarray, shrinkage: float = 4) -> np.ndarray:
@@ -57,4 +55,4 @@ def likely_background(draft: LoadedLesson, transforms: Iterable[int], rng: np.ra
     samples = np.vstack(parallel_map(lambda part: box_blocks(image, part), np.array_split(windows, 4)))
     marked = np.vstack([box_blocks(image, draft.objects[:_MOST_MARKED], each) for each in transforms])
     suspects = windows[resemblance(samples, marked) > _SUSPECT]
-    return windows[~overlaps_any(windows, np.vstack([suspects, draft.objects, draft.unsure]), _CLEAR)]
+    return windows[~overlaps_any(windows, np.vstack([suspects, draft.objects, draft.unsure]), SAME_PLACE)]

@@ -9,6 +9,9 @@ import numpy as np
 from napari_activeloc.boxes import as_edges, boxes_around, clipped, inside, sizes_of
 from napari_activeloc.detectors.base import Lesson
 
+RARE_COVER = 0.015
+"""Objects are rare when they cover less of an image than this. Its best boxes are then mostly look-alikes."""
+
 
 def as_pixels(image: np.ndarray) -> np.ndarray:
     """The one array type that the kernels are compiled for."""

@@ -11,16 +11,22 @@ _MOST_STEPS = 30
 
 
 def fit_logistic(
-    features: np.ndarray, targets: np.ndarray, weights: np.ndarray, prior: np.ndarray, spread: np.ndarray
+    features: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    prior: np.ndarray,
+    spread: np.ndarray,
+    offsets: np.ndarray | float = 0,
 ) -> np.ndarray:
     """The posterior's mode, for (n, feature) rows and a prior with these means and standard deviations.
 
-    It is found by Newton's method, with steps kept short enough not to overshoot.
+    `offsets` are added to the rows' log odds. The mode is found by Newton's method, with steps kept short
+    enough not to overshoot.
     """
     fit = prior
     with single_threaded_blas:
         for _ in range(_MOST_STEPS):
-            predicted = expit(features @ fit)
+            predicted = expit(features @ fit + offsets)
             gradient = (weights * (predicted - targets)) @ features + (fit - prior) / spread**2
             scaled = features * np.sqrt(weights * predicted * (1 - predicted))[:, None]
             hessian = scaled.T @ scaled + np.diag(spread**-2)

@@ -1,13 +1,11 @@
 """An incremental Hough forest (Yao, Gall, Leistner and Van Gool, CVPR 2012) with a second stage.
 
-Detection (`model`) has four stages:
+Detection (`model`) has three stages:
 
 1. The image becomes a grid of HOG cells at each scale that the objects need (`sizes`). Every patch of 8×8
    cells descends the trees (`forest`, `tree`), and votes for a centre and a size. Peaks are boxes (`voting`).
 2. Two small networks (`verifier`, `mlp`) read each box (`descriptors`), rescore it and move its edges.
-3. Where objects are rare and the networks often wrong, the best boxes are compared with the look-alikes in
-   their image (`texture`, `common.reranker`).
-4. A logistic regression joins those opinions and the overlaps into a probability (`scoring`).
+3. A fixed formula joins those opinions and the overlaps into a score (`scoring`).
 
 Learning (`training`) first runs the model on each new frame, to find its mistakes (`mining`). Then the trees
 grow on new patches (`patches`, `splitting`), and the networks train on remembered crops (`examples`,

@@ -18,8 +18,9 @@ from napari_activeloc.detectors.hough.clicks import boxes_for_click
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.storage import from_arrays, to_arrays, upgrade_from_version_1
+from napari_activeloc.detectors.hough.storage import from_arrays, to_arrays
 from napari_activeloc.detectors.hough.training import train
+from napari_activeloc.detectors.hough.upgrades import upgrade
 from napari_activeloc.detectors.hough.voting import blur_votes, hough_space
 
 _LOWEST_SCORE = 0.002
@@ -32,7 +33,7 @@ class HoughForest(DetectorShell[HoughSettings, HoughModel]):
     title = "Hough forest"
     suits = "Learns from a few boxes and answers at once. Best for cells, and for video from a fixed camera."
     Settings = HoughSettings
-    state_version = 2
+    state_version = 3
 
     @classmethod
     def warm_up(cls) -> None:
@@ -84,6 +85,4 @@ class HoughForest(DetectorShell[HoughSettings, HoughModel]):
 
     @classmethod
     def upgrade_state(cls, state: State, version: int) -> State:
-        if version != 1:
-            return super().upgrade_state(state, version)
-        return upgrade_from_version_1(state)
+        return upgrade(state, version) if version in (1, 2) else super().upgrade_state(state, version)

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import centres, match, overlaps_any
+from napari_activeloc.boxes import SAME_PLACE, centres, match, overlaps_any
 from napari_activeloc.detectors.common.background import likely_background
 from napari_activeloc.detectors.common.lessons import LoadedLesson
-from napari_activeloc.detectors.common.reranker import Shortlist
 from napari_activeloc.detectors.hough.clicks import boxes_for_click
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.model import HoughModel, ScoredPeaks
@@ -17,10 +16,9 @@ from napari_activeloc.detectors.hough.patches import Patches, sample_patches
 from napari_activeloc.detectors.hough.scoring import LOG_VOTES
 
 _BACKGROUND_WINDOWS = 1500
-_CLEAR_OVERLAP = 0.3
-"""A box that overlaps a marked one by more than this (IoU) is not plain background."""
 _FOUND_SCORE = 0.5
 """An object whose box scores less counts as missed."""
+_FEWEST_FOR_ERROR = 10
 _WRONG_PEAKS = 30
 """The forest learns from so many of its strongest wrong peaks."""
 
@@ -41,10 +39,10 @@ class MinedLesson(NamedTuple):
 
     patches: Patches
     negatives: CropExamples
-    features: np.ndarray
-    """Of the model's boxes whose truth is known."""
-    is_right: np.ndarray
-    shortlist: Shortlist | None
+    object_votes: np.ndarray
+    """Of the objects that the model found."""
+    error: float
+    """Wrong and missed boxes for each object, up to 1. It is 0 for a draft."""
 
 
 def background_windows(model: HoughModel, lesson: LoadedLesson, rng: np.random.Generator) -> np.ndarray:
@@ -62,33 +60,36 @@ def mine_lesson(
     background: np.ndarray,
     patch_budget: int,
     rng: np.random.Generator,
+    crop_factor: int = 1,
 ) -> MinedLesson:
-    """Run the model on a lesson, and compare its boxes with the user's."""
+    """Run the model on a lesson, and compare its boxes with the user's. `crop_factor` keeps more mistakes."""
     grids = model.cell_grids(lesson.image)
     found = model.find(lesson.image, grids)
     partner = match(found.edges, lesson.objects)
     is_right = partner >= 0
-    is_wrong = ~is_right & lesson.complete & ~overlaps_any(found.edges, lesson.unsure, _CLEAR_OVERLAP)
+    is_wrong = ~is_right & lesson.complete & ~overlaps_any(found.edges, lesson.unsure, SAME_PLACE)
     is_missed = ~np.isin(np.arange(len(lesson.objects)), partner[found.scores > _FOUND_SCORE])
 
     mistakes = np.vstack([_strongest_wrong_peaks(found, is_wrong, lesson), lesson.rejected])
     patches = sample_patches(
         lesson, grids, background, mistakes, is_missed, model.transforms, patch_budget, rng
     )
+    worst = crop_factor * _WORST_CROPS
     negatives = [
-        found.edges[is_wrong][:_WORST_CROPS],
-        rng.permutation(found.peak_edges[is_wrong][_WORST_CROPS:])[:_OTHER_WRONG_CROPS],
+        found.edges[is_wrong][:worst],
+        rng.permutation(found.peak_edges[is_wrong][worst:])[: crop_factor * _OTHER_WRONG_CROPS],
         rng.permutation(lesson.rejected)[:_REJECTED_CROPS],
         *_wrong_click_offers(model, lesson, rng.permutation(lesson.objects[is_missed])),
-        background[: _RANDOM_CROPS if lesson.complete else _DRAFT_RANDOM_CROPS],
+        background[: crop_factor**2 * _RANDOM_CROPS if lesson.complete else _DRAFT_RANDOM_CROPS],
     ]
     crops = CropExamples.cut(lesson, np.vstack(negatives), is_object=False)
-    is_known = is_right | is_wrong
-    return MinedLesson(patches, crops, found.features[is_known], is_right[is_known], found.shortlist)
+    mistaken = is_missed.sum() + (is_wrong & (found.scores > _FOUND_SCORE)).sum()
+    error = lesson.complete * min(mistaken / max(len(lesson.objects), _FEWEST_FOR_ERROR), 1)
+    return MinedLesson(patches, crops, np.exp(found.features[is_right, LOG_VOTES]), float(error))
 
 
 def _strongest_wrong_peaks(found: ScoredPeaks, is_wrong: np.ndarray, lesson: LoadedLesson) -> np.ndarray:
-    is_clear = is_wrong & ~overlaps_any(found.peak_edges, lesson.objects, _CLEAR_OVERLAP)
+    is_clear = is_wrong & ~overlaps_any(found.peak_edges, lesson.objects, SAME_PLACE)
     by_votes = np.argsort(-found.features[is_clear, LOG_VOTES], kind="stable")
     return found.peak_edges[is_clear][by_votes[:_WRONG_PEAKS]]
 

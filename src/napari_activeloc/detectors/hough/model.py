@@ -6,24 +6,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from napari_activeloc.boxes import Detections, inside
 from napari_activeloc.detectors.common.cell_hog import cell_grid
 from napari_activeloc.detectors.common.dihedral import IDENTITY
-from napari_activeloc.detectors.common.reranker import RARE_COVER, Reranker, RerankerOptions, Shortlist
+from napari_activeloc.detectors.common.lessons import RARE_COVER
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.forest import Forest
-from napari_activeloc.detectors.hough.scoring import (
-    LOG_ODDS,
-    LOG_VOTES,
-    RELATIVE_VOTES,
-    TEXTURE,
-    BoxScorer,
-    suppress_and_featurise,
-)
+from napari_activeloc.detectors.hough.scoring import suppress_and_featurise, usual_coefficients
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.sizes import ObjectSizes
-from napari_activeloc.detectors.hough.texture import texture_features, texture_length
 from napari_activeloc.detectors.hough.verifier import Verifier
 from napari_activeloc.detectors.hough.voting import hough_space, peak_boxes
 
@@ -31,15 +24,11 @@ _CELLS_PER_PEAK = 30
 _EXTRA_PEAKS = 20
 """With the above, the most peaks that go to the second stage: about four for each object that would fit."""
 _CELLS_PER_RARE_PEAK = 120
-"""Rare objects get one peak for each that would fit, which saves the time that the reranker takes."""
-RERANKER_OPTIONS = RerankerOptions(most_look_alikes=120, copies=8, most_examples=6000, spread=0.15)
-"""On frames with room for 700 objects, 40 and 80 look-alikes measured alike, and 20 clearly worse. So did
-spreads from 0.1 to 0.2."""
-_MOST_RELATIVE_VOTES = 2.0
-"""In logs. Without a limit, any speck on an empty slide would stand out enough to be proposed."""
-_LIKELY_LOG_ODDS = 1.0
-"""From here the verifier takes a box for an object, and the reranker does not for a look-alike."""
-_DRAFT_PENALTY = 1.3
+"""Rare objects get one peak for each that would fit."""
+_VOTE_FLOOR = 0.15
+"""A peak needs this share of the votes that the weakest objects have had. Higher is quicker."""
+_OBJECTS_FOR_VOTE_FLOOR = 10
+_DRAFT_PENALTY = 0.6
 """In log odds. Until a frame is checked, look-alikes have never been shown as background."""
 
 
@@ -52,7 +41,6 @@ class ScoredPeaks(NamedTuple):
     """As `scoring` names them."""
     peak_edges: np.ndarray
     """The forest's boxes, before the verifier moved them."""
-    shortlist: Shortlist | None
 
 
 @dataclass(frozen=True)
@@ -68,8 +56,10 @@ class HoughModel:
     forest: Forest
     examples: CropExamples
     verifier: Verifier | None
-    reranker: Reranker
-    scorer: BoxScorer
+    coefficients: np.ndarray
+    """Of the features in `scoring`. A model of an earlier release has its own until it next learns."""
+    object_votes: np.ndarray
+    """Those of the latest objects, in frames that it had not learned from."""
     updates: int
     complete_lessons: int
     object_cover: float
@@ -85,8 +75,8 @@ class HoughModel:
             forest=Forest.blank(settings, channels),
             examples=CropExamples.none(channels),
             verifier=None,
-            reranker=Reranker.blank(RERANKER_OPTIONS, texture_length(channels)),
-            scorer=BoxScorer.blank(settings.second_stage),
+            coefficients=usual_coefficients(settings.second_stage),
+            object_votes=np.empty(0),
             updates=0,
             complete_lessons=0,
             object_cover=1,
@@ -101,8 +91,11 @@ class HoughModel:
         return self.settings.second_stage and self.object_cover < RARE_COVER
 
     @property
-    def needs_reranker(self) -> bool:
-        return self.objects_are_rare and not self.scorer.verifier_suffices
+    def fewest_votes(self) -> float:
+        """A peak far weaker than almost any object has been is not worth verifying."""
+        if len(self.object_votes) < _OBJECTS_FOR_VOTE_FLOOR:
+            return 0.0
+        return _VOTE_FLOOR * float(np.percentile(self.object_votes, 5))
 
     def without(self, sources: np.ndarray) -> HoughModel:
         """Less the sizes and examples of some lessons. The verifier's weights stay as they are."""
@@ -111,7 +104,6 @@ class HoughModel:
             sizes=self.sizes.without(sources),
             forest=self.forest.without(sources),
             examples=self.examples.without(sources),
-            reranker=self.reranker.without(sources),
         )
 
     def cell_grids(self, image: np.ndarray) -> dict[float, np.ndarray]:
@@ -121,16 +113,14 @@ class HoughModel:
         return {cell: cell_grid(image, cell) for cell in self.sizes.cell_sizes()}
 
     def find(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> ScoredPeaks:
-        """Vote, verify, rerank and score."""
+        """Vote, verify and score."""
         peaks = self._peaks(image, grids)
         edges, log_odds = self._verify(image, peaks.edges)
         kept, features = suppress_and_featurise(edges, log_odds, peaks.scores)
-        shortlist = self._rerank(image, edges[kept], features) if self.needs_reranker else None
-        scores = self.scorer.probabilities(features, 0 if self.complete_lessons else _DRAFT_PENALTY)
+        penalty = 0 if self.complete_lessons else _DRAFT_PENALTY
+        scores = expit((features * self.coefficients).sum(1) - penalty).clip(1e-6, 1 - 1e-6)
         order = np.argsort(-scores, kind="stable")
-        return ScoredPeaks(
-            edges[kept][order], scores[order], features[order], peaks.edges[kept][order], shortlist
-        )
+        return ScoredPeaks(edges[kept][order], scores[order], features[order], peaks.edges[kept][order])
 
     def _peaks(self, image: np.ndarray, grids: dict[float, np.ndarray]) -> Detections:
         """The forest's boxes at all scales, scored by their votes."""
@@ -141,7 +131,7 @@ class HoughModel:
             most = grid[0].size // cells_per_peak + _EXTRA_PEAKS
             by_scale.append(peak_boxes(space, cell).best_first().take(slice(most)))
         peaks = Detections.concatenate(by_scale)
-        fewest_votes = min(self.scorer.fewest_votes, peaks.scores.max(initial=0))
+        fewest_votes = min(self.fewest_votes, peaks.scores.max(initial=0))
         return Detections(inside(peaks.edges, image), peaks.scores).take(peaks.scores >= fewest_votes)
 
     def _verify(self, image: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -149,25 +139,3 @@ class HoughModel:
             return edges, np.zeros(len(edges))
         edges, log_odds = self.verifier.refine(image, edges)
         return inside(self.sizes.snap_to_uniform_size(edges), image), log_odds
-
-    def _rerank(self, image: np.ndarray, edges: np.ndarray, features: np.ndarray) -> Shortlist:
-        """Fill in the last two of the boxes' `features`, once the reranker is trained."""
-        is_likely = features[:, LOG_ODDS] > _LIKELY_LOG_ODDS
-        shortlist = self.reranker.shortlist(
-            texture_features, image, edges, int(is_likely.sum()), self.sizes.typical_side()
-        )
-        if self.reranker.is_trained:
-            features[:, TEXTURE] = self.reranker.log_odds(shortlist, len(edges))
-            features[:, RELATIVE_VOTES] = _relative_votes(features[:, LOG_VOTES], shortlist)
-        return shortlist
-
-
-def _relative_votes(log_votes: np.ndarray, shortlist: Shortlist) -> np.ndarray:
-    """How far each box stands out from the image's look-alikes. Where those are strong, more are mistaken.
-
-    Unlike the votes themselves, this changes little as the forest grows.
-    """
-    look_alikes = log_votes[shortlist.look_alikes]
-    if not len(look_alikes):
-        return np.full(len(log_votes), _MOST_RELATIVE_VOTES)
-    return np.minimum(log_votes - look_alikes.mean(), _MOST_RELATIVE_VOTES)

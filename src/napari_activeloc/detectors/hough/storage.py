@@ -8,19 +8,17 @@ import numpy as np
 
 from napari_activeloc.detectors.common.cell_hog import block_length
 from napari_activeloc.detectors.common.dihedral import TRANSFORM_COUNT
-from napari_activeloc.detectors.common.reranker import Reranker
 from napari_activeloc.detectors.common.sources import unknown_sources
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.hough.descriptors import descriptor_length
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.forest import Forest
 from napari_activeloc.detectors.hough.mlp import weight_count
-from napari_activeloc.detectors.hough.model import RERANKER_OPTIONS, HoughModel
+from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.patches import Patches
-from napari_activeloc.detectors.hough.scoring import FEATURE_COUNT, TEXTURE, BoxScorer
+from napari_activeloc.detectors.hough.scoring import FEATURE_COUNT
 from napari_activeloc.detectors.hough.settings import HoughSettings
 from napari_activeloc.detectors.hough.sizes import ObjectSizes
-from napari_activeloc.detectors.hough.texture import texture_length
 from napari_activeloc.detectors.hough.tree import (
     CHILD,
     DX,
@@ -36,7 +34,6 @@ from napari_activeloc.detectors.hough.verifier import NETWORKS, Verifier
 _MOST_CHANNELS = 4096
 _SMALLEST_SIDE = 0.5
 _LARGEST_WEIGHT = 1e3
-_RENAMED_SINCE_VERSION_1 = {"turns": "transforms", "grain": "anisotropy", "pool.patches": "pool.blocks"}
 
 
 def to_arrays(model: HoughModel, shareable: bool) -> dict[str, np.ndarray]:
@@ -49,12 +46,12 @@ def to_arrays(model: HoughModel, shareable: bool) -> dict[str, np.ndarray]:
         "transforms": model.transforms.astype(np.int64),
         "anisotropy": np.array([model.anisotropy], float),
         "object_cover": np.array([model.object_cover], float),
-        "records": model.scorer.records,
+        "coefficients": model.coefficients,
+        "object_votes": model.object_votes,
         "pool.leaves": model.forest.leaves,
     }
     state |= {f"pool.{name}": column for name, column in model.forest.pool._asdict().items()}
     state |= {f"examples.{name}": column for name, column in model.examples._asdict().items()}
-    state |= model.reranker.to_arrays()
     for number, tree in enumerate(model.forest.trees):
         state |= {f"tree{number}.{name}": column for name, column in tree._asdict().items()}
     if model.verifier:
@@ -69,8 +66,6 @@ def from_arrays(state: State, settings: HoughSettings) -> HoughModel:
     require(len(sizes) > 0, "sizes")
     transforms = read_array(state, "transforms", np.int64, (None,), 0, TRANSFORM_COUNT - 1)
     require(len(transforms) > 0, "transforms")
-    records = read_array(state, "records", np.float64, (None, FEATURE_COUNT + 2))
-    require((records[:, FEATURE_COUNT:] >= 0).all(), "records")
     return HoughModel(
         settings=settings,
         sizes=ObjectSizes(sizes, _read_sources(state, "sizes", len(sizes))),
@@ -79,29 +74,12 @@ def from_arrays(state: State, settings: HoughSettings) -> HoughModel:
         forest=_read_forest(state, settings, channels),
         examples=_read_examples(state, channels),
         verifier=_read_verifier(state, channels) if settings.second_stage else None,
-        reranker=Reranker.from_arrays(RERANKER_OPTIONS, texture_length(channels), state),
-        scorer=BoxScorer(settings.second_stage, records),
+        coefficients=read_array(state, "coefficients", np.float64, (FEATURE_COUNT,)),
+        object_votes=read_array(state, "object_votes", np.float64, (None,), 0),
         updates=updates,
         complete_lessons=complete_lessons,
         object_cover=float(read_array(state, "object_cover", np.float64, (1,), 0)[0]),
     )
-
-
-def upgrade_from_version_1(state: State) -> State:
-    """Version 1 had no reranker, and did not record which lesson each size, patch and crop came from.
-
-    The model detects as it did. Its objects count as common, so it goes on without a reranker.
-    """
-    if "counters" not in state:  # untrained
-        return state
-    upgraded = {_RENAMED_SINCE_VERSION_1.get(name, name): array for name, array in state.items()}
-    for table, column in (("sizes", "sizes"), ("pool", "pool.votes"), ("examples", "examples.sizes")):
-        upgraded[f"{table}.sources"] = unknown_sources(len(np.atleast_1d(state[column])))
-    records = read_array(state, "records", np.float64, (None, TEXTURE + 2))
-    upgraded["records"] = np.insert(records, [TEXTURE, TEXTURE], 0, axis=1)
-    upgraded["object_cover"] = np.ones(1)
-    channels = _read_counters(state)[0]
-    return upgraded | Reranker.blank(RERANKER_OPTIONS, texture_length(channels)).to_arrays()
 
 
 def _without_training_data(model: HoughModel) -> HoughModel:
@@ -112,7 +90,6 @@ def _without_training_data(model: HoughModel) -> HoughModel:
         sizes=replace(model.sizes, sources=unknown_sources(len(model.sizes.sample))),
         forest=replace(blank.forest, trees=model.forest.trees),
         examples=blank.examples,
-        reranker=model.reranker.without_examples(),
     )
 
 

@@ -20,8 +20,8 @@ from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.mining import MinedLesson, background_windows, mine_lesson
 from napari_activeloc.detectors.hough.model import HoughModel
 from napari_activeloc.detectors.hough.patches import Patches
+from napari_activeloc.detectors.hough.scoring import usual_coefficients
 from napari_activeloc.detectors.hough.settings import HoughSettings
-from napari_activeloc.detectors.hough.texture import texture_features
 from napari_activeloc.detectors.hough.verifier import Verifier
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,11 @@ _STEPS_PER_OBJECT = 5.4
 """Of the verifier's training, for up to _MOST_OBJECTS_COUNTED objects in a lesson."""
 _MOST_OBJECTS_COUNTED = 100
 _EXTRA_FIRST_STEPS = 90
+_YOUNG_LESSONS = 12
+_STEPS_ON_MISTAKES = 1000
+_HARD_ERROR = 0.5
+"""Until it has had so many checked frames, the verifier gets up to so many more steps on each. It gets them
+all if it still makes so many mistakes for each object."""
 
 # These three bound the time of a full fit.
 _MOST_LESSONS = 320
@@ -48,6 +53,9 @@ _MOST_RETRAINING_STEPS = 1500
 _RATE_HALVED_AFTER = 20
 _LOWEST_RATE_FACTOR = 0.3
 """After so many checked frames the verifier learns half as fast, and so forgets less."""
+_CROPS_ON_MISTAKES = 4
+"""It then keeps so many times the usual number of mistakes."""
+_KEPT_VOTES = 2000
 _OBJECTS_FOR_ORIENTATION = 100
 _FEWEST_FOR_ORIENTATION = 20
 
@@ -132,6 +140,7 @@ def _learn_group(
     rng: np.random.Generator,
     progress: Progress,
 ) -> HoughModel:
+    model = replace(model, coefficients=usual_coefficients(model.settings.second_stage))
     model = _update_sizes(model, lessons, rng)
     model = _update_object_cover(model, lessons)
     objects = [
@@ -152,16 +161,42 @@ def _learn_group(
     if model.complete_lessons or not model.settings.second_stage:
         for lesson, each in zip(lessons, mined, strict=True):
             if lesson.complete and source_of(lesson.key) not in seen_before:
-                model = replace(model, scorer=model.scorer.with_frame(each.features, each.is_right))
+                model = replace(
+                    model, object_votes=np.r_[model.object_votes, each.object_votes][-_KEPT_VOTES:]
+                )
 
     new = objects + [each.negatives for each in mined if model.settings.second_stage]
     model = replace(model, examples=model.examples.followed_by(new, rng))
     if model.settings.second_stage and len(model.examples.pixels):
         newest = sum(len(examples.pixels) for examples in new)
         model = _train_verifier(model, lessons, newest, effort, rng)
-    model = _train_reranker(model, lessons, mined, rng)
+    if model.settings.second_stage and model.complete_lessons < _YOUNG_LESSONS:
+        error_before = max(each.error for each in mined) if model.complete_lessons else 0
+        model = _train_on_mistakes(model, lessons, backgrounds, error_before, effort, rng)
     complete_lessons = model.complete_lessons + sum(lesson.complete for lesson in lessons)
     return replace(model, updates=model.updates + 1, complete_lessons=complete_lessons)
+
+
+def _train_on_mistakes(
+    model: HoughModel,
+    lessons: list[LoadedLesson],
+    backgrounds: list[np.ndarray],
+    error_before: float,
+    effort: float,
+    rng: np.random.Generator,
+) -> HoughModel:
+    """A young verifier goes over its checked frames again, for as long as they are hard."""
+    if model.verifier is None or not any(lesson.complete for lesson in lessons):
+        return model
+    mined = _mine_group(model, lessons, backgrounds, effort, rng, _CROPS_ON_MISTAKES)
+    youth = 1 - model.complete_lessons / _YOUNG_LESSONS
+    error = max(error_before / 2, *(each.error for each in mined))
+    steps = int(_STEPS_ON_MISTAKES * youth * min(error / _HARD_ERROR, 1))
+    if steps < _STEPS_PER_LESSON:
+        return model
+    examples = model.examples.followed_by([each.negatives for each in mined], rng)
+    verifier = model.verifier.train(examples, len(examples.pixels), model.transforms, steps, 1, rng)
+    return replace(model, examples=examples, verifier=verifier)
 
 
 def _update_sizes(model: HoughModel, lessons: list[LoadedLesson], rng: np.random.Generator) -> HoughModel:
@@ -202,12 +237,13 @@ def _mine_group(
     backgrounds: list[np.ndarray],
     effort: float,
     rng: np.random.Generator,
+    crop_factor: int = 1,
 ) -> list[MinedLesson]:
     patch_budget = int(_PATCHES_PER_LESSON * effort**0.5)
     rngs = rng.spawn(len(lessons))
 
     def mine(n: int) -> MinedLesson:
-        return mine_lesson(model, lessons[n], backgrounds[n], patch_budget, rngs[n])
+        return mine_lesson(model, lessons[n], backgrounds[n], patch_budget, rngs[n], crop_factor)
 
     if len(lessons) == 1:  # off the pool, its own stages can use all cores
         return [mine(0)]
@@ -225,16 +261,3 @@ def _train_verifier(
     rate_factor = max(1 / (1 + model.complete_lessons / _RATE_HALVED_AFTER), _LOWEST_RATE_FACTOR)
     verifier = verifier.train(model.examples, newest, model.transforms, steps, rate_factor, rng)
     return replace(model, verifier=verifier)
-
-
-def _train_reranker(
-    model: HoughModel, lessons: list[LoadedLesson], mined: list[MinedLesson], rng: np.random.Generator
-) -> HoughModel:
-    shortlists = [each.shortlist for each in mined if each.shortlist]
-    if not shortlists:
-        return model
-    new = [
-        model.reranker.examples_of(texture_features, *pair, rng)
-        for pair in zip(lessons, shortlists, strict=True)
-    ]
-    return replace(model, reranker=model.reranker.with_lessons(new, shortlists[-1].reference))

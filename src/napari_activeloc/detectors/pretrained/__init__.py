@@ -2,8 +2,7 @@
 
 To detect, an image is resized so that a typical object has a fixed size (`pixels`). A ConvNeXt (`backbones`)
 and a feature pyramid (`head`) give a centre score and a box for every fourth pixel (`scanning`), and box
-voting turns those into detections (`decoding`). Where objects are rare, the best are scored again
-(`reranking`). Where they are of an unusual size, the image is scanned again (`rescaling`).
+voting turns those into detections (`decoding`).
 
 An update (`training`) first scans some frames for the network's mistakes (`mining`). It then takes a fixed
 number of steps on mosaics of crops (`mosaics`), each cut afresh with a random zoom, angle and colour

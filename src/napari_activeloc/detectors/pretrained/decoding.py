@@ -27,10 +27,10 @@ _SHARPNESS = 2.0
 """The score that stands for a probability of a half, and the power to which odds are raised. Set by hand."""
 
 
-def decode(maps: CellMaps, cell: float, image: np.ndarray, weakest: float = _WEAKEST) -> Detections:
+def decode(maps: CellMaps, cell: float, image: np.ndarray) -> Detections:
     """`cell` is a cell's side in pixels. Not only peaks lead, since objects that overlap may share one."""
     voted = _vote(
-        maps.scores, inside(maps.edges.reshape(-1, 4), image).reshape(maps.edges.shape), cell, weakest
+        maps.scores, inside(maps.edges.reshape(-1, 4), image).reshape(maps.edges.shape), cell, _WEAKEST
     )
     scores = voted[:, 4] * np.sqrt(voted[:, 5])
     edges = boxes_around(centres(voted[:, :4]), _SHRINKAGE * sizes_of(voted[:, :4]))

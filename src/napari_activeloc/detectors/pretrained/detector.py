@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from napari_activeloc.boxes import Detections
+from napari_activeloc.core.errors import DetectorUnavailableError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.detectors.base import DetectorSettings, Lesson
 from napari_activeloc.detectors.common.shell import DetectorShell
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 AnyNetwork: TypeAlias = "CenterNet | Format1Network"
 
 _CPU_BUILDS = "https://download.pytorch.org/whl/cpu"
+_load_failures: list[str] = []
+"""An import that has failed is not tried again: it may have left torch half loaded."""
 
 
 class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
@@ -38,13 +42,26 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
     @classmethod
     def unavailable(cls) -> str | None:
         if find_spec("torch") and find_spec("huggingface_hub"):
-            return None
+            return _load_failures[0] if _load_failures else None
         # On Linux, PyPI's torch would bring gigabytes of CUDA.
         source = f" --extra-index-url {_CPU_BUILDS}" if sys.platform == "linux" else ""
         return (
             "The network, which finds hard objects better, needs two more packages. In napari's Python "
             f"environment, run `pip install torch huggingface-hub{source}`, then restart napari."
         )
+
+    @classmethod
+    def load_torch(cls) -> None:
+        """Raises `DetectorUnavailableError` if it is missing, or is installed and will not load."""
+        if cls.unavailable() is None:
+            try:
+                import_module("torch")
+            except Exception as error:  # a broken install raises nearly anything, on Windows an OSError
+                _load_failures.append(
+                    f"The network cannot run, because torch does not load ({error!s:.200})."
+                )
+        if reason := cls.unavailable():
+            raise DetectorUnavailableError(reason)
 
     @classmethod
     def download_notice(cls, settings: DetectorSettings) -> str | None:
@@ -62,7 +79,8 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
         earlier: Sequence[Lesson],
         progress: Progress,
     ) -> AnyNetwork | None:
-        from napari_activeloc.detectors.pretrained import format_1, reranking, training
+        self.load_torch()
+        from napari_activeloc.detectors.pretrained import format_1, training
 
         if isinstance(model, format_1.Format1Network):
             model = model.first
@@ -76,18 +94,14 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
             if model is None:
                 return None
         effort = self._settings.effort
-        trained = training.train(model, lessons, earlier, effort, self._seed, portion(progress, 0, 0.9))
-        rng = np.random.default_rng([self._seed, trained.updates])
-        return reranking.train_reranker(model, trained, lessons, earlier, rng, portion(progress, 0.9, 1))
+        return training.train(model, lessons, earlier, effort, self._seed, progress)
 
     def _detect(self, model: AnyNetwork, image: np.ndarray) -> Detections:
-        from napari_activeloc.detectors.pretrained import format_1, reranking, rescaling
+        from napari_activeloc.detectors.pretrained import decoding, format_1
 
         if isinstance(model, format_1.Format1Network):
             return model.detect(image)
-        if model.reranker is not None and model.reranker.is_trained:
-            return reranking.detect_and_rerank(model, model.reranker, image)
-        return rescaling.detect_at_own_size(model, image)
+        return decoding.decode(_scan(model, image), model.cell, image)
 
     def _boxes_at(self, model: AnyNetwork, image: np.ndarray, point: np.ndarray) -> Detections:
         from napari_activeloc.detectors.pretrained import decoding, format_1
@@ -104,6 +118,7 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
         return dict(model.state) if isinstance(model, format_1.Format1Network) else model.to_arrays(shareable)
 
     def _from_arrays(self, state: State) -> AnyNetwork:
+        self.load_torch()
         from napari_activeloc.detectors.pretrained import format_1, model
 
         backbone = self._settings.backbone

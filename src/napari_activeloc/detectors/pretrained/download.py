@@ -9,11 +9,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from napari_activeloc.core.errors import ActiveLocError, Cancelled
+from napari_activeloc.core.errors import Cancelled, DetectorUnavailableError
 from napari_activeloc.core.progress import Progress
 
 WEIGHTS = "model.safetensors"
 CONVNEXT_ATTO = "timm/convnext_atto.d2_in1k"
+DEEP_LENGTH = 320
+EMBEDDING_LENGTH = 4 * (40 + 80 + 160) + DEEP_LENGTH
+"""Of a crop's description by that backbone. The last columns come from the stage that knows whole things."""
 RESNET_18 = "timm/resnet18.a1_in1k"
 MEGABYTES = {CONVNEXT_ATTO: 15, RESNET_18: 47, "timm/resnet50.a1_in1k": 102, "facebook/dinov2-small": 88}
 _REVISIONS = {
@@ -50,7 +53,7 @@ def weights_file(backbone: str, progress: Progress) -> Path:
     if found := on_this_machine(backbone):
         return found
     if not _HUB_NAME.fullmatch(backbone) or Path(backbone).is_dir():
-        raise ActiveLocError(
+        raise DetectorUnavailableError(
             f"The backbone {backbone} is neither a folder with {WEIGHTS} nor a name on the hub."
         )
 
@@ -72,7 +75,7 @@ def weights_file(backbone: str, progress: Progress) -> Path:
     except Cancelled:
         raise
     except Exception as error:  # the hub's client lets its transports' own errors through
-        raise ActiveLocError(
+        raise DetectorUnavailableError(
             f"Cannot download the backbone {backbone}. Check the connection and the name, or put its "
             f"{WEIGHTS} in a folder and choose that. ({error!s:.200})"
         ) from error

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -16,15 +14,11 @@ from napari_activeloc.detectors.pretrained.backbones import (
     SIDE_MULTIPLE,
     Backbone,
     FeatureLevels,
-    feature_channels,
     load_backbone,
 )
+from napari_activeloc.detectors.pretrained.download import EMBEDDING_LENGTH
 from napari_activeloc.detectors.pretrained.pixels import IMAGENET_MEAN, IMAGENET_STD, as_rgb
-from napari_activeloc.detectors.pretrained.runtime import CPU, map_on, on_best_device
-
-DEEP_LENGTH = 320
-"""So many columns at the end of a row come from the last stage, which knows whole things."""
-EMBEDDING_LENGTH = 4 * (40 + 80 + 160) + DEEP_LENGTH
+from napari_activeloc.detectors.pretrained.runtime import map_on, on_best_device
 
 _BATCH = 16
 """Crops in one piece of work. More are hardly quicker, and delay the next call of `progress`."""
@@ -44,67 +38,34 @@ def embed_crops(
     if crops.ndim != 4 or any(side == 0 or side % SIDE_MULTIPLE for side in crops.shape[1:3]):
         raise ValueError(f"Crops must be (n, y, x, channel) in multiples of 32 pixels, not {crops.shape}.")
 
-    def embed(backbone: Backbone, pixels: torch.Tensor) -> list[torch.Tensor]:
-        *stages, last = backbone.features(pixels, FeatureLevels(stride=4, deep=True), {})
-        pooled = [part for stage in stages for part in (*_means(stage), *_spread_and_maximum(stage))]
-        return [*pooled, last.mean((2, 3))]
-
     path = download.weights_file(download.CONVNEXT_ATTO, lambda _: progress(0))
-    return _in_batches(crops, views, path, embed, EMBEDDING_LENGTH, progress)
-
-
-def mean_features(crops: np.ndarray, views: Sequence[int], backbone_path: Path) -> np.ndarray:
-    """As `embed_crops`, but from any backbone, and only the means of its earlier stages.
-
-    With a few dozen examples of mitotic figures, these told look-alikes apart as well as the whole embedding.
-    """
-
-    def embed(backbone: Backbone, pixels: torch.Tensor) -> list[torch.Tensor]:
-        stages = backbone.features(pixels, _earlier_levels(backbone), {})
-        return [part for stage in stages for part in _means(stage)]
-
-    return _in_batches(crops, views, backbone_path, embed, mean_features_length(backbone_path), silent)
-
-
-@cache
-def mean_features_length(backbone_path: Path) -> int:
-    backbone = load_backbone(backbone_path, CPU)
-    return 2 * sum(feature_channels(backbone, _earlier_levels(backbone)))
-
-
-def _earlier_levels(backbone: Backbone) -> FeatureLevels:
-    return FeatureLevels(backbone.strides[0], deep=False)
-
-
-def _in_batches(
-    crops: np.ndarray,
-    views: Sequence[int],
-    backbone_path: Path,
-    embed: Callable[[Backbone, torch.Tensor], list[torch.Tensor]],
-    length: int,
-    progress: Progress,
-) -> np.ndarray:
     viewed = [transform_image(crop, view) for crop in crops for view in views]
 
-    def embed_all(device: torch.device) -> np.ndarray:
-        backbone = load_backbone(backbone_path, device)
+    def embed_all(device: torch.device, progress: Progress) -> np.ndarray:
+        backbone = load_backbone(path, device)
 
         def embed_batch(start: int) -> np.ndarray:
             batch = np.array(viewed[start : start + _BATCH])
             # Every batch is full, since torch rounds differently for different shapes.
             pixels = np.zeros((_BATCH, *crops.shape[1:3], 3), np.float32)
             pixels[: len(batch)] = (as_rgb(batch) - IMAGENET_MEAN) / IMAGENET_STD
-            parts = embed(backbone, torch.tensor(pixels, device=device).permute(0, 3, 1, 2))
+            parts = _pooled_stages(backbone, torch.tensor(pixels, device=device).permute(0, 3, 1, 2))
             return torch.cat(parts, 1)[: len(batch)].cpu().numpy()
 
-        rows = [np.empty((0, length), np.float32)]
+        rows = [np.empty((0, EMBEDDING_LENGTH), np.float32)]
         starts = range(0, len(viewed), _BATCH)
         for first in range(0, len(starts), _BATCHES_AT_ONCE):
             progress(first / len(starts))
             rows += map_on(device, embed_batch, starts[first : first + _BATCHES_AT_ONCE])
         return np.vstack(rows)
 
-    return on_best_device(embed_all).reshape(len(crops), len(views), length).mean(1)
+    return on_best_device(embed_all, progress).reshape(len(crops), len(views), EMBEDDING_LENGTH).mean(1)
+
+
+def _pooled_stages(backbone: Backbone, pixels: torch.Tensor) -> list[torch.Tensor]:
+    *stages, last = backbone.features(pixels, FeatureLevels(stride=4, deep=True), {})
+    pooled = [part for stage in stages for part in (*_means(stage), *_spread_and_maximum(stage))]
+    return [*pooled, last.mean((2, 3))]
 
 
 def _means(stage: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from napari_activeloc.detectors.common.dihedral import ROTATED_VIEWS, UPRIGHT_VIEWS
-from napari_activeloc.detectors.common.reranker import Reranker, RerankerOptions
 from napari_activeloc.detectors.common.stored import State, read_array, require
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.backbones import (
@@ -20,14 +19,10 @@ from napari_activeloc.detectors.pretrained.backbones import (
     feature_channels,
     load_backbone,
 )
-from napari_activeloc.detectors.pretrained.embedding import mean_features_length
 from napari_activeloc.detectors.pretrained.runtime import CPU, Weights
 
 LARGEST_SCALE = 4.0
 SMALLEST_SCALE = 1e-3
-RERANKER_OPTIONS = RerankerOptions(most_look_alikes=28, copies=4, most_examples=2000, spread=0.08)
-"""A box takes about 6 ms of one core. Spreads from 0.06 to 0.12 measured alike on H&E tissue."""
-
 _LARGEST_WEIGHT = float(np.finfo(np.float16).max)
 
 HardExamples = dict[int, np.ndarray]
@@ -51,8 +46,6 @@ class CenterNet:
     """Whether the objects would look wrong upside down."""
     updates: int = 0
     hard_examples: HardExamples = field(default_factory=dict)
-    reranker: Reranker | None = None
-    """Only where objects are rare."""
     identity: object = field(default_factory=object, init=False)
     """Stands for this network in the key of a cache, without keeping its weights alive."""
 
@@ -84,8 +77,6 @@ class CenterNet:
         state["hard.keys"] = np.array(list(hard), np.int64)
         state["hard.counts"] = np.array([len(rows) for rows in hard.values()], np.int64)
         state["hard.rows"] = np.vstack([np.empty((0, 3), np.float32), *hard.values()])
-        if self.reranker is not None:
-            state |= (self.reranker.without_examples() if shareable else self.reranker).to_arrays()
         return state
 
     @classmethod
@@ -109,7 +100,6 @@ class CenterNet:
             upright=bool(read_array(state, "upright", bool, (1,))[0]),
             updates=int(read_array(state, "updates", np.int64, (1,), 0)[0]),
             hard_examples=_read_hard_examples(state),
-            reranker=_read_reranker(state, backbone_path),
         )
 
 
@@ -133,12 +123,6 @@ def _read_weights(state: State, shapes: dict[str, tuple[int, ...]]) -> Weights:
     joined = read_array(state, "weights", np.float16, (int(ends[-1]),)).astype(np.float32)
     parts = np.split(joined, ends[:-1])
     return {name: torch.tensor(part).view(shapes[name]) for name, part in zip(names, parts, strict=True)}
-
-
-def _read_reranker(state: State, backbone_path: Path) -> Reranker | None:
-    if "reranker.coefficients" not in state:
-        return None
-    return Reranker.from_arrays(RERANKER_OPTIONS, mean_features_length(backbone_path), state)
 
 
 def _read_hard_examples(state: State) -> HardExamples:

@@ -12,6 +12,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from napari_activeloc.core.compute import parallel_map
+from napari_activeloc.core.progress import Progress, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,6 +22,8 @@ CPU = torch.device("cpu")
 
 _log = logging.getLogger(__name__)
 _gpu_failed = threading.Event()
+_gpu_turn = threading.Lock()
+"""Apple's MPS aborts the process when two threads use it at once."""
 
 
 @cache
@@ -28,15 +31,27 @@ def _best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or CPU
 
 
-def on_best_device(work: Callable[[torch.device], Result]) -> Result:
-    """Run `work` on the GPU. If that fails, run it again on the CPU, which then does all later work too."""
+def on_best_device(work: Callable[[torch.device, Progress], Result], progress: Progress = silent) -> Result:
+    """Run `work` on the GPU. If that fails, run it again on the CPU, which then does all later work too.
+
+    Threads take turns on the GPU. `work` gets a `progress` during which the others may have theirs.
+    """
+
+    def between_turns(fraction: float) -> None:
+        _gpu_turn.release()
+        try:
+            progress(fraction)
+        finally:
+            _gpu_turn.acquire()
+
     if _best_device() != CPU and not _gpu_failed.is_set():
         try:
-            return work(_best_device())
+            with _gpu_turn:
+                return work(_best_device(), between_turns)
         except RuntimeError as error:  # CUDA has a subclass for running out of memory, but MPS has none
             _log.warning("The GPU failed, so the network runs on the CPU from now on: %s", error)
             _gpu_failed.set()
-    return work(CPU)
+    return work(CPU, progress)
 
 
 @cache

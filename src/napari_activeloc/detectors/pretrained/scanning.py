@@ -72,7 +72,7 @@ def scan_image(network: CenterNet, image: np.ndarray) -> CellMaps:
         results = map_on(device, lambda each: scan_tile(network, weights, source, *each), passes)
         return merged(network, source, [tile for tile, _ in passes], results)
 
-    return _RECENT.get(image, network.identity, lambda: on_best_device(scan))
+    return _RECENT.get(image, network.identity, lambda: on_best_device(lambda device, _: scan(device)))
 
 
 def grid_shape(network: CenterNet, source: CropSource) -> tuple[int, int]:

@@ -121,7 +121,7 @@ def train(
 
     objects = sum(len(lesson.objects) for lesson in known)
 
-    def train_on(device: torch.device) -> CenterNet:
+    def train_on(device: torch.device, progress: Progress) -> CenterNet:
         rng = np.random.default_rng([seed, network.updates])
         steps = max(round(effort * (_STEPS if plentiful else _LIGHT_STEPS)), 3)
         tuner = FineTuner(network, device, rounds * steps, objects)
@@ -141,7 +141,7 @@ def train(
             )
         return replace(current, weights=weights, updates=network.updates + rounds)
 
-    return on_best_device(train_on)
+    return on_best_device(train_on, progress)
 
 
 def _train_round(

@@ -104,7 +104,7 @@ class Exporter:
             if item.time - last_times.get(item.sequence.start, -math.inf) < self.options.step:
                 continue
             last_times[item.sequence.start] = item.time
-            for part in self._tiles(item, work.regions) if self.format.pictures else [item]:
+            for part in self._tiles(item, work) if self.format.pictures else [item]:
                 self.result.frames += 1
                 self.result.boxes += len(part.boxes)
                 yield part
@@ -178,13 +178,19 @@ class Exporter:
         field = self.frames.grid_index(work.frame).field
         return ExportFrame(work.frame, name, info, status, boxes, self.frames.sequence(work.frame), field)
 
-    def _tiles(self, item: ExportFrame, regions: Iterable[Edges]) -> Iterator[ExportFrame]:
-        """The checked regions of a draft, or the parts of a huge frame. A box goes where its centre is."""
+    def _tiles(self, item: ExportFrame, work: FrameBoxes) -> Iterator[ExportFrame]:
+        """The checked regions of a draft, the working area, or the parts of a huge frame.
+
+        A box goes where its centre is.
+        """
         width, height = item.info.width, item.info.height
+        regions = work.regions
         if item.status == "draft":
             # A model's boxes in a checked region would be ones that the user has passed over.
             own_boxes = [box for box in item.boxes if box.origin != "predicted"]
             item = item._replace(status="checked", boxes=own_boxes)
+        elif work.crop is not None:
+            regions = work.crop
         elif width * height > MAX_PICTURE_PIXELS:
             regions = [item.extent]
         else:

@@ -114,7 +114,7 @@ class Placement:
         """The frames that get a box for this mark, and its z extent in each. None, if it is beyond them."""
         frame, plane = located
         is_volume = self._frames.layout.z == "volume"
-        if mark.z_extent is None and not is_volume:
+        if mark.z_extent is None and (plane is None or not is_volume):
             return [(frame, None)]
         planes = self._frames.planes(frame)
         depth = self._stacks.of(frame).planes

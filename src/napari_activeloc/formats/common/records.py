@@ -30,6 +30,8 @@ class FrameBoxes:
     """The classes for which a model's boxes are included."""
     regions: Sequence[Edges] = ()
     """The parts that are checked for every class, where the whole frame is not."""
+    crop: Sequence[Edges] | None = None
+    """The only parts that a picture may show, where objects elsewhere are left unboxed."""
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_activeloc.boxes import Detections, areas, as_edges, edges_of, match, overlaps_any, sizes_of
+from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.core.regions import centred_in
+from napari_activeloc.crops.embedder import Recipe, describe_together
+from napari_activeloc.crops.linear import Projection
+from napari_activeloc.detectors.common.dihedral import IDENTITY, UPRIGHT_VIEWS
 from napari_activeloc.inference.model import Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.marks import Marks, WorkReader
-from napari_activeloc.learning.search.features import (
-    ONE_VIEW,
-    CropDescriber,
-    Projection,
-    embed_views,
-    views_for,
-)
+from napari_activeloc.learning.scorer_lessons import recipe_for
 from napari_activeloc.learning.search.pool import (
     SAME_BOX,
     Pool,
@@ -73,7 +73,7 @@ class _Growth(NamedTuple):
     pool: Pool
     vectors: np.ndarray
     projection: Projection
-    views: tuple[int, ...]
+    recipe: Recipe
     scanned: Mapping[Sector, int]
     """With the number of objects that the model had learned from."""
     answers: int
@@ -92,7 +92,6 @@ class _FrameEvidence(NamedTuple):
     """The columns of `Evidence` that depend on one frame's work."""
 
     status: np.ndarray
-    has_company: np.ndarray
     covered: np.ndarray
 
 
@@ -117,7 +116,9 @@ class ClassSearch:
         self._taught = self._objects()
         """How many objects the model has learned from."""
         self._sectors = Sectors(store, predictor, model)
-        self._describer = CropDescriber(model.preparation, self._object_side(model), uses_network)
+        self._first_model = model
+        self._uses_network = uses_network
+        self._typical_side = self._object_side(model)
         self._growth: _Growth | None = None
         self._swap_lock = threading.Lock()
         self._frame_evidence: dict[int, tuple[tuple[int, bytes], _FrameEvidence]] = {}
@@ -159,7 +160,8 @@ class ClassSearch:
     def grow(self, progress: Progress) -> None:
         """One step: scan new sectors or else stale ones, then take more views of the likeliest candidates."""
         before = self._growth
-        width = len(self._describer.column_weights())
+        recipe = self._recipe()
+        width = recipe.length
         pool = before.pool if before else Pool.of(0, Detections.none(), np.empty((0, width)), False)
         scanned = dict(self._scanned())
         checked = [sector for sector in self._checked_sectors() if sector not in scanned]
@@ -173,19 +175,18 @@ class ClassSearch:
             scanned[sector] = self._taught
             done = 0.7 * min(spent / budget, 1)
             with self._store.skipping_unreadable(sector.frame):
-                parts.append(self._scan(sector, pool, portion(progress, done, done)))
-                cost = self._scan_cost(sector) + len(parts[-1].frames) * self._describer.view_cost
+                parts.append(self._scan(sector, pool, recipe, portion(progress, done, done)))
+                cost = self._scan_cost(sector) + len(parts[-1].frames) * _view_cost(recipe)
                 spent += 0 if sector in checked else cost
 
-        views = self._views(portion(progress, 0.7, 0.7))
-        pool = self._with_examples(Pool.concatenate(parts), views, portion(progress, 0.7, 0.8))
+        pool = self._with_examples(Pool.concatenate(parts), recipe, portion(progress, 0.7, 0.8))
         if not len(pool.frames):
-            projection = Projection.fit(np.zeros((1, width)), self._describer.column_weights())
+            projection = Projection.fit(np.zeros((1, width)), recipe.column_weights())
         else:
-            projection = Projection.fit(pool.features, self._describer.column_weights())
-            ranked = self._ranked(pool, projection(pool.features))
-            pool = self._refined(ranked, views, portion(progress, 0.8, 1))
-        growth = _Growth(pool, projection(pool.features), projection, views, scanned, self._answers())
+            projection = Projection.fit(pool.features, recipe.column_weights())
+            ranked = self._ranked(pool, projection(pool.features), recipe)
+            pool = self._refined(ranked, recipe, portion(progress, 0.8, 1))
+        growth = _Growth(pool, projection(pool.features), projection, recipe, scanned, self._answers())
         with self._swap_lock:
             self._growth = growth
         logger.debug("The search has %d candidates from %d sectors", len(pool.frames), len(scanned))
@@ -194,16 +195,16 @@ class ClassSearch:
         """After learning all the work so far. There must have been a step."""
         growth = self._growth
         assert growth is not None
-        pool = self._with_examples(growth.pool, growth.views, progress)
+        pool = self._with_examples(growth.pool, growth.recipe, progress)
         if pool is growth.pool:
-            return self._ranked(pool, growth.vectors)
+            return self._ranked(pool, growth.vectors, growth.recipe)
         vectors = np.vstack([growth.vectors, growth.projection(pool.features[len(growth.vectors) :])])
         with self._swap_lock:
             if self._growth is growth:
                 self._growth = growth._replace(pool=pool, vectors=vectors)
-        return self._ranked(pool, vectors)
+        return self._ranked(pool, vectors, growth.recipe)
 
-    def _scan(self, sector: Sector, pool: Pool, progress: Progress) -> Pool:
+    def _scan(self, sector: Sector, pool: Pool, recipe: Recipe, progress: Progress) -> Pool:
         """The sector's new candidates. Those in `pool` that it finds again get their new scores."""
         progress(0)
         work = self._store.work(sector.frame, imported=False)
@@ -223,12 +224,11 @@ class ClassSearch:
         pool.scores[rows[is_open]] = scores[is_open]
 
         found = found.take(partners < 0)
-        features = self._describer.describe(
-            self._predictor.pixels(sector.frame), found.edges, ONE_VIEW, progress
-        )
+        one_view = replace(recipe, views=(IDENTITY,)) if recipe.views else recipe
+        features = self._describe(one_view, {sector.frame: found.edges}, progress)
         return Pool.of(sector.frame, found, features, is_averaged=False)
 
-    def _refined(self, ranked: RankedPool, views: Sequence[int], progress: Progress) -> Pool:
+    def _refined(self, ranked: RankedPool, recipe: Recipe, progress: Progress) -> Pool:
         """With further views of the answered and the likeliest candidates, and cut to a full pool."""
         is_answered = np.isin(ranked.status, ANSWERED)
         is_wanted = is_answered | (ranked.status == Status.OPEN)
@@ -236,29 +236,30 @@ class ClassSearch:
         order = np.argsort(-priority, kind="stable")
         kept = np.sort(order[:_FULL_POOL])
         pool = ranked.pool.take(kept)
-        if not self._describer.uses_network:  # texture is the same in every view
+        if not recipe.views:  # texture is the same in every view
             return pool
         order = np.argsort(-priority[kept], kind="stable")
         order = order[is_wanted[kept][order] & ~pool.is_averaged[order]]
-        chosen = order[: int(_AVERAGED_PER_STEP / self._describer.view_cost / (len(views) - 1))]
+        chosen = order[: int(_AVERAGED_PER_STEP / _view_cost(recipe) / (len(recipe.views) - 1))]
         pool.is_averaged[chosen] = True
-        # The crops of all frames go together, since the network takes as long for one as for a full batch.
-        rows: list[int] = []
-        crops: list[np.ndarray] = []
-        for frame, members in rows_by_frame(pool.frames[chosen]).items():
-            progress(0)
-            with self._store.skipping_unreadable(frame):
-                crops += list(
-                    self._describer.crops(self._predictor.pixels(frame), pool.edges[chosen[members]])
-                )
-                rows += chosen[members].tolist()
-        if rows:
-            further = embed_views(np.array(crops), views[1:], progress)
-            embeddings = pool.features[:, -further.shape[1] :]
-            embeddings[rows] = (embeddings[rows] + (len(views) - 1) * further) / len(views)
+        by_frame = {frame: chosen[rows] for frame, rows in rows_by_frame(pool.frames[chosen]).items()}
+        by_frame = {frame: rows for frame, rows in by_frame.items() if frame not in self._store.unreadable}
+        with suppress(UnreadableImageError):
+            further_views = replace(recipe, views=recipe.views[1:])
+            further = self._describe(
+                further_views, {frame: pool.edges[rows] for frame, rows in by_frame.items()}, progress
+            )
+            rows = np.concatenate([chosen[:0], *by_frame.values()])
+            pool.features[rows] = (
+                pool.features[rows] + (len(recipe.views) - 1) * further.astype(np.float32)
+            ) / len(recipe.views)
         return pool
 
-    def _with_examples(self, pool: Pool, views: Sequence[int], progress: Progress) -> Pool:
+    def _describe(self, recipe: Recipe, edges: Mapping[int, np.ndarray], progress: Progress) -> np.ndarray:
+        boxes = [(self._predictor.picture(self._first_model, frame), each) for frame, each in edges.items()]
+        return describe_together(recipe, boxes, progress)
+
+    def _with_examples(self, pool: Pool, recipe: Recipe, progress: Progress) -> Pool:
         """With the user's latest boxes and rejections appended. The same pool if it has them all."""
         parts = []
         examples = list(self._latest_examples())
@@ -267,7 +268,7 @@ class ClassSearch:
             if len(edges):
                 with self._store.skipping_unreadable(frame):
                     stage = step_of(progress, done, len(examples))
-                    features = self._describer.describe(self._predictor.pixels(frame), edges, views, stage)
+                    features = self._describe(recipe, {frame: edges}, stage)
                     parts.append(
                         Pool.of(frame, Detections(edges, np.full(len(edges), np.nan)), features, True)
                     )
@@ -284,9 +285,9 @@ class ClassSearch:
                     left -= len(edges)
                     yield frame, edges
 
-    def _ranked(self, pool: Pool, vectors: np.ndarray) -> RankedPool:
+    def _ranked(self, pool: Pool, vectors: np.ndarray, recipe: Recipe) -> RankedPool:
         count = len(pool.frames)
-        columns = _FrameEvidence(np.full(count, Status.OPEN), np.zeros(count, bool), np.zeros(count))
+        columns = _FrameEvidence(np.full(count, Status.OPEN), np.zeros(count))
         revisions = self._store.history.frame_revisions()
         for frame, rows in rows_by_frame(pool.frames).items():
             id = self._store.frame_index.id(frame)
@@ -299,7 +300,7 @@ class ClassSearch:
                     column[rows] = values
         # A box that the user has taken back was never the detector's candidate.
         columns.status[(columns.status == Status.OPEN) & np.isnan(pool.scores)] = Status.SETTLED
-        if self._describer.has_small_objects:
+        if recipe.has_small_objects:
             vectors = relative_to_frame(vectors, pool.frames, np.isfinite(pool.scores))
         return RankedPool(pool, columns.status, log_odds_of(Evidence(vectors, pool.scores, *columns)))
 
@@ -307,9 +308,8 @@ class ClassSearch:
         label = self._store.class_names()[self._class_id]
         work = self._store.work(frame, imported=False)
         status = status_of(edges, label, work, self._work.summary().overlapping_classes)
-        has_company = len(work.objects(label)) > (status == Status.OBJECT)
         covered = covered_shares(edges, edges_of(box for box in work.boxes if box.label == label))
-        return _FrameEvidence(status, has_company, covered)
+        return _FrameEvidence(status, covered)
 
     def _marks(self) -> list[Marks]:
         """The latest last."""
@@ -363,26 +363,28 @@ class ClassSearch:
                 sides.append(zoom * np.sqrt(sizes_of(edges).prod(1)))
         return float(np.median(np.concatenate(sides))) if sides else model.tiling.largest
 
-    def _views(self, progress: Progress) -> tuple[int, ...]:
+    def _recipe(self) -> Recipe:
+        """The first few objects may not show yet that they can be turned any way."""
         growth = self._growth
-        if not self._describer.uses_network:
-            return ONE_VIEW
-        if growth and len(growth.views) > 2:
-            return growth.views
-        examples = []
-        for frame, edges in self._frames_with_objects():
-            with self._store.skipping_unreadable(frame):
-                examples.append(self._describer.example(self._predictor.pixels(frame), edges))
-        return views_for(examples, progress)
+        if growth and len(growth.recipe.views) != len(UPRIGHT_VIEWS):
+            return growth.recipe
+        marks = self._work.summary().marks.get(self._class_id, {})
+        recipe = recipe_for(self._store, self._predictor, self._first_model, marks, self._uses_network)
+        return replace(growth.recipe, views=recipe.views) if growth else recipe
 
     def _prepared_area(self, sector: Sector) -> float:
-        zoom = self._predictor.pixels(sector.frame).zoom(self._describer.preparation)
+        zoom = self._predictor.pixels(sector.frame).zoom(self._first_model.preparation)
         return float(areas(as_edges(sector.region))[0] * zoom**2)
 
     def _scan_cost(self, sector: Sector) -> float:
         return 1 + _COST_PER_MEGAPIXEL * self._prepared_area(sector) / 1e6
 
     def _candidates_wanted(self, sector: Sector, found: Detections) -> int:
-        room = self._prepared_area(sector) / self._describer.object_side**2
+        room = self._prepared_area(sector) / self._typical_side**2
         weak = max(_FEWEST_CANDIDATES, room / _OBJECT_AREAS_PER_CANDIDATE)
         return int(min(weak + (found.scores > 0.5).sum(), _MOST_CANDIDATES))
+
+
+def _view_cost(recipe: Recipe) -> float:
+    """The time for one view of one box, where a small crop in the network takes 1."""
+    return (recipe.side / 64) ** 2 if recipe.views else 0.3

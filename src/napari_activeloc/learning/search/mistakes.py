@@ -1,8 +1,8 @@
 """Likely mistakes among the user's boxes, by cross-validation (as in Northcutt, Jiang and Chuang, JAIR 2021).
 
 The labelled frames are dealt into two folds, in long runs, since neighbours in a video share their mistakes.
-Each fold is judged by two models that learned from the other: a detector for each class, and a kernel ridge
-regression that tells the classes' crops from each other and from background. Their opinions add up to the
+Each fold is judged by two models that learned from the other: a detector for each class, and the scorer's
+regression, which tells the classes' crops from each other and from background. Their opinions add up to the
 `support` for a box being an object of a class. A box of the user's with little support is doubtful, and so
 is a candidate with much support and no box.
 """
@@ -15,7 +15,6 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 from scipy.special import logit
 
 from napari_activeloc.boxes import (
@@ -27,33 +26,31 @@ from napari_activeloc.boxes import (
     overlaps_any,
     sizes_of,
 )
-from napari_activeloc.core.compute import single_threaded_blas
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.core.regions import centred_in, surroundings
 from napari_activeloc.core.work import FrameWork
-from napari_activeloc.inference.model import Model
+from napari_activeloc.crops.embedder import Recipe, describe_together, network_problem
+from napari_activeloc.crops.linear import Projection, fit_objects, log_odds_under
+from napari_activeloc.detectors.common.dihedral import IDENTITY
+from napari_activeloc.inference.model import Ensemble, Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.inference.proposals import unanswered
 from napari_activeloc.learning.lessons import StepFitter
 from napari_activeloc.learning.marks import WorkSummary
 from napari_activeloc.learning.query import evenly
-from napari_activeloc.learning.search.features import ONE_VIEW, CropDescriber, Projection, network_problem
-from napari_activeloc.learning.search.ranking import gaussian_kernel
 from napari_activeloc.store.project_store import ProjectStore
 
 _RUNS = 4
 _DETECTOR_FRAMES = 12
 _CROP_FRAMES, _CROPS_PER_CLASS = 40, 300
 """What the two models of a fold learn from, at most. More would judge better, after a longer wait."""
-_RIDGE = 0.5
-_SIZE_WEIGHT = 0.4
-"""Of a box's log width and height beside its crop's vector, which has length 1 and hardly shows size."""
+_SIZE_WEIGHT = 10.0
+"""Of a box's log width and height beside its crop's vector, which hardly shows size."""
 _SAME_PLACE = 0.4
 _WEAKEST_MISSED = 0.1
 
-# These three are guesses. benchmarks/mistakes.py measures what they give.
-_CROP_WEIGHT = 8.0
+# These two are guesses. benchmarks/mistakes.py measures what they give.
 _DETECTOR_WEIGHT = 0.5
 _MISSED_PENALTY = 2.0
 """In units of support. A user leaves out many doubtful objects on purpose."""
@@ -72,13 +69,13 @@ class Mistake(NamedTuple):
 
 
 class _CropClassifier(NamedTuple):
-    """Kernel ridge regression, each class against all else."""
+    """A regression for each class against all else."""
 
-    describer: CropDescriber
+    recipe: Recipe
+    model: Model
+    """Crops are cut from the images as it sees them."""
     projection: Projection
-    examples: np.ndarray
-    duals: np.ndarray
-    """(example, class)"""
+    coefficients: list[np.ndarray]
 
 
 class MistakeFinder:
@@ -113,8 +110,9 @@ class MistakeFinder:
             models = self._fit_detectors(taught, portion(stage, 0, 0.3))
             if not models:
                 continue
-            describer = CropDescriber(next(iter(models.values())).preparation, 0, uses_network)
-            classifier = self._fit_classifier(describer, taught, portion(stage, 0.3, 0.4))
+            model = next(iter(models.values()))
+            recipe = Recipe(model.preparation.channels, views=(IDENTITY,) if uses_network else ())
+            classifier = self._fit_classifier(recipe, model, taught, portion(stage, 0.3, 0.4))
             for n, frame in enumerate(judged):
                 with self._store.skipping_unreadable(frame):
                     part = step_of(portion(stage, 0.4, 1), n, len(judged))
@@ -135,7 +133,7 @@ class MistakeFinder:
         return models
 
     def _fit_classifier(
-        self, describer: CropDescriber, frames: Sequence[int], progress: Progress
+        self, recipe: Recipe, model: Model, frames: Sequence[int], progress: Progress
     ) -> _CropClassifier:
         works = {frame: self._store.work(frame, imported=False) for frame in frames}
         chosen = {frame for label in self._labels for frame in self._frames_with(label, works)}
@@ -148,14 +146,17 @@ class MistakeFinder:
                 groups.append(self._background(frame, works[frame], np.vstack(groups), rng)[: 2 * most])
                 edges = np.vstack(groups)
                 stage = step_of(progress, done, len(chosen))
-                features.append(describer.describe(self._predictor.pixels(frame), edges, ONE_VIEW, stage))
+                features.append(
+                    describe_together(recipe, [(self._predictor.picture(model, frame), edges)], stage)
+                )
                 all_edges.append(edges)
                 targets.append(np.eye(len(groups))[:, :-1].repeat([len(each) for each in groups], 0))
-        projection = Projection.fit(np.vstack(features), describer.column_weights())
+        projection = Projection.fit(np.vstack(features), recipe.column_weights())
         examples = _with_sizes(projection(np.vstack(features)), np.vstack(all_edges))
-        with single_threaded_blas:
-            kernel = gaussian_kernel(examples, examples) + _RIDGE * np.eye(len(examples))
-            return _CropClassifier(describer, projection, examples, linalg.solve(kernel, np.vstack(targets)))
+        coefficients = [
+            fit_objects(examples, column > 0, np.ones(len(column))) for column in np.vstack(targets).T
+        ]
+        return _CropClassifier(recipe, model, projection, coefficients)
 
     def _frames_with(self, label: str, works: Mapping[int, FrameWork]) -> list[int]:
         return evenly([frame for frame, work in works.items() if len(work.objects(label))], _CROP_FRAMES)
@@ -176,15 +177,18 @@ class MistakeFinder:
         work = self._store.work(frame, imported=False)
         boxes = [box for box in work.in_area(work.boxes) if not box.unsure and box.label in models]
         region = self._extent(work)
-        found = {label: self._predictor.detections(model, frame, region) for label, model in models.items()}
+        found = {
+            label: self._predictor.find_in(Ensemble.of(model), frame, region, None)
+            for label, model in models.items()
+        }
         missed = [box for label in found for box in self._unboxed(found[label], label, work)]
         edges = edges_of(boxes + missed)
         if not len(edges):
             return
-        features = classifier.describer.describe(self._predictor.pixels(frame), edges, ONE_VIEW, progress)
-        with single_threaded_blas:
-            vectors = _with_sizes(classifier.projection(features), edges)
-            by_crop = gaussian_kernel(vectors, classifier.examples) @ classifier.duals
+        picture = self._predictor.picture(classifier.model, frame)
+        features = describe_together(classifier.recipe, [(picture, edges)], progress)
+        vectors = _with_sizes(classifier.projection(features), edges)
+        by_crop = np.column_stack([log_odds_under(each, vectors) for each in classifier.coefficients])
         by_detector = np.column_stack([_best_scores(edges, found.get(label)) for label in self._labels])
         supports = support(by_crop, by_detector)
 
@@ -219,8 +223,8 @@ class MistakeFinder:
 
 
 def support(by_crop: np.ndarray, by_detector: np.ndarray) -> np.ndarray:
-    """Roughly the log odds of being an object, from the regression's and the detector's scores."""
-    return _CROP_WEIGHT * (by_crop - 0.5) + _DETECTOR_WEIGHT * logit(by_detector.clip(0.002, 0.998))
+    """Roughly the log odds of being an object, from the regression's log odds and the detector's scores."""
+    return by_crop + _DETECTOR_WEIGHT * logit(by_detector.clip(0.002, 0.998))
 
 
 def _with_sizes(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:

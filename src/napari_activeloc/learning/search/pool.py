@@ -14,9 +14,8 @@ from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.core.working_area import has_area
 from napari_activeloc.inference.model import Model
-from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.predictor import Predictor, tile_of
 from napari_activeloc.inference.proposals import ClassPairs, unanswered
-from napari_activeloc.inference.slides import is_glass, is_slide
 from napari_activeloc.learning.search.ranking import Status
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -97,10 +96,9 @@ class Sectors:
         if frame not in self._of_frames:
             regions = []
             with self._store.skipping_unreadable(frame):
-                zoom = self._predictor.pixels(frame).zoom(self._model.preparation)
-                regions = [np.divide(tile.core, zoom) for tile in self._predictor.tiles(self._model, frame)]
+                regions = self._predictor.cores(self._model, frame)
             order = np.random.default_rng([self._seed, frame]).permutation(len(regions))
-            self._of_frames[frame] = [Sector(frame, tuple(regions[n].tolist())) for n in order]
+            self._of_frames[frame] = [Sector(frame, regions[n]) for n in order]
         return self._of_frames[frame]
 
     def in_order(self, frames: np.ndarray) -> Iterator[Sector]:
@@ -126,10 +124,10 @@ class Sectors:
         frame, region = sector
         if not has_area(work.area.within(region)):
             return Detections.none()
-        if is_slide(self._store.frames, frame) and is_glass(self._predictor, model, frame, region):
+        if self._predictor.is_glass(model, frame, region):
             return Detections.none()
         pixels = self._predictor.pixels(frame)
-        window = self._predictor.tile_around(model, frame, region).window
+        window = tile_of(model, pixels, region).window
         with single_threaded_blas:
             found = model.detector.weak_candidates(pixels.prepared(model.preparation, window))
         edges = found.shifted(*window[:2]).edges / pixels.zoom(model.preparation)

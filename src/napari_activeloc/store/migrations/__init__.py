@@ -1,14 +1,14 @@
 """Converting older formats of the project file.
 
-Old model files are converted in `inference/model_file.py`, and old detector arrays in each detector's
-`upgrade_state`. The images of a format 1 project are still read as they were then (`format_1` in `images`).
+Old model files are converted in `inference/model_upgrades.py`, and old detector arrays in each detector's
+`upgrade_state`. The images of a format 1 project are still read as they were then (`images/format_1.py`).
 """
 
 import sqlite3
 
-from napari_activeloc.store.migrations import format_1
+from napari_activeloc.store.migrations import format_1, format_2
 
-_MIGRATIONS = {1: format_1.migrate}
+_MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate}
 """By format, what turns a file into the next one."""
 FORMAT_VERSION = max(_MIGRATIONS) + 1
 

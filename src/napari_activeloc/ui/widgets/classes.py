@@ -37,6 +37,7 @@ class ClassList(QWidget):
         self._menu.addAction("Colour…", self._recolour)
         self._menu.addAction("Key…", self._rekey)
         self._menu.addAction("Merge into…", self._merge)
+        self._menu.addAction("Overlap with…", self._set_nesting)
         layout = row(self.rows, self._menu_button)
         layout.setAlignment(self._menu_button, Qt.AlignmentFlag.AlignTop)
         layout.setStretch(0, 1)
@@ -110,6 +111,18 @@ class ClassList(QWidget):
         key, is_given = QInputDialog.getItem(self, "The class's key", "Key", KEYS, editable=False)
         if is_given:
             self._commands.edit(lambda: self._classes.restyle(self._state.label, key=key))
+
+    def _set_nesting(self) -> None:
+        label = self._state.label
+        choices = {}
+        for other in (name for name in self._classes.names if name != label):
+            nest = not self._classes.nest(label, other)
+            choices[f"{'can be' if nest else 'is never'} boxed as “{other}” too"] = other, nest
+        choice, is_given = QInputDialog.getItem(
+            self, "Overlap", f"An object of “{label}”", choices, editable=False
+        )
+        if is_given and choices:
+            self._commands.edit(lambda: self._classes.set_nesting(label, *choices[choice]))
 
     def _merge(self) -> None:
         label = self._state.label

@@ -14,6 +14,7 @@ from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.charts import FrameChart, Series
 from napari_activeloc.ui.widgets.conditions import ConditionsDialog
+from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     NO_FOCUS,
@@ -48,6 +49,7 @@ class CountsPage(ProjectPage):
         self.conditions = ConditionsDialog(self, controller)
 
         self.headline = paragraph()
+        self.outdated = OutdatedNotice(controller)
         self.unfamiliar = button(
             "",
             self.counting.go_to_unfamiliar,
@@ -64,7 +66,7 @@ class CountsPage(ProjectPage):
         self.table = Table(130)
         self.table.cellClicked.connect(self._go_to_row)
         self.chart = FrameChart(
-            "Objects by frame", "", "Bars are checked frames, and dots are estimates. Click to go there."
+            "Objects by frame", "", "Bars are checked frames, and dots are the detector's. Click to go there."
         )
         self.chart.picked.connect(self._state.go_to)
         self.save_report = button("Save report…", self._save_report, "One page: answer, figures and methods.")
@@ -81,11 +83,6 @@ class CountsPage(ProjectPage):
             lambda value: controller.configure(border=value),
             "Leaving out two sides avoids counting too many per area.",
         )
-        self._edit_regions = button(
-            "Edit the counting regions",
-            view.overlays.draw_regions,
-            "Only objects whose centres are inside these shapes count.",
-        )
         self._blind = checkbox(
             "Hide file and condition names",
             lambda on: controller.configure(hide_names=on),
@@ -93,6 +90,7 @@ class CountsPage(ProjectPage):
         )
         self.lay_out(
             self.headline,
+            self.outdated,
             self.unfamiliar,
             form({"How exact do you need it?": self.within}),
             self.audit_text,
@@ -103,7 +101,6 @@ class CountsPage(ProjectPage):
             folded(
                 "What is counted",
                 form({"Index: class": self._part, "out of": self._whole, "On the border": self._border}),
-                self._edit_regions,
                 self._blind,
             ),
             folded("More", self.chart, self._discard),
@@ -139,7 +136,7 @@ class CountsPage(ProjectPage):
     def refresh(self) -> None:
         self.counting.refresh()
         self._show_index()
-        self._edit_regions.setVisible(bool(self._counts.regions))
+        self.outdated.refresh()
         self._border.choose(self._project.settings.border)
         self._blind.setChecked(self._project.settings.hide_names)
 
@@ -161,17 +158,17 @@ class CountsPage(ProjectPage):
     def _plot(self, results: Results) -> None:
         series = []
         for each in self._project.classes:
-            for status in ("checked", "predicted"):
-                rows = (row for row in results.table if (row.label, row.status) == (each.name, status))
-                counts = {row.frame: row.count or 0 for row in rows}
-                series.append(Series(counts, each.colour, as_bars=status == "checked"))
+            rows = [row for row in results.table if row.label == each.name and row.count is not None]
+            for is_checked in (True, False):
+                counts = {row.frame: row.objects for row in rows if (row.status == "checked") == is_checked}
+                series.append(Series(counts, each.colour, as_bars=is_checked))
         self.chart.plot(len(self._project), series, self._state.frame)
 
     def _show_index(self) -> None:
         names = self._project.classes.names
         index = self._counts.index
         single: dict[tuple[str, ...], str] = {(name,): name for name in names}
-        parts = dict(single)
+        parts: dict[tuple[str, ...], str] = {(): "none", **single}
         if len(names) > 2:
             for name in names:
                 parts[tuple(other for other in names if other != name)] = f"all but {name}"
@@ -179,8 +176,9 @@ class CountsPage(ProjectPage):
             parts[tuple(index.part)] = " + ".join(index.part)
         self._part.offer(parts)
         self._whole.offer({tuple(names): "all classes", **(single if len(names) > 1 else {})})
+        self._part.choose(tuple(index.part if index else ()))
+        self._whole.setEnabled(index is not None)
         if index:
-            self._part.choose(tuple(index.part))
             self._whole.choose(tuple(index.whole))
 
     def _go_to_row(self, row: int, column: int) -> None:
@@ -188,7 +186,10 @@ class CountsPage(ProjectPage):
             self._state.go_to(self._frames_of_rows[row])
 
     def _set_index(self, _: object) -> None:
-        self._controller.commands.edit(lambda: self._counts.set_index(self._part.value, self._whole.value))
+        part = self._part.value
+        self._controller.commands.edit(
+            lambda: self._counts.set_index(part, self._whole.value if part else ())
+        )
 
     def _edit_conditions(self) -> None:
         self.counting.has_offered_conditions = True

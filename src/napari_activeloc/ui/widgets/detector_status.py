@@ -25,10 +25,6 @@ class DetectorStatusLine(QWidget):
         controller.state.boxes_changed.connect(self._show)
         self._ask_for_status()
 
-    @property
-    def is_training(self) -> bool:
-        return self._status.training
-
     def _ask_for_status(self) -> None:
         """In the background, since it may look for packages and downloaded files."""
         self._runner.run(lambda _: self._controller.project.detector_status(), self._on_status)

@@ -26,12 +26,19 @@ class ExportPage(ProjectPage):
     def __init__(self, view: ProjectView) -> None:
         super().__init__(view)
         self.save_overlay = button("Save a picture or movie…", self._save_overlay)
+        save_objects = self._controller.detecting_first(self._project.objects.export)
+        self.save_objects = button(
+            "Save the table of objects…",
+            partial(self.save_file, "Save the table of objects", "-objects.csv", save_objects),
+        )
         self.count_others = button("Count another experiment…", self._count_others)
         save_model = partial(
             self.save_file, "Save the model", "-model.safetensors", self._project.export_model
         )
         self.save_model = button("Save the model…", save_model)
         self.lay_out(
+            paragraph("For a spreadsheet, with a row for each object that is counted:"),
+            self.save_objects,
             paragraph("For a talk, with the boxes drawn on:"),
             self.save_overlay,
             paragraph("To apply what was learned here to other images:"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from qtpy.QtWidgets import QWidget
 
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.widgets.parts import button, paragraph, row
@@ -22,10 +23,22 @@ class OutdatedNotice(QWidget):
         layout.setStretch(0, 1)
         self.setLayout(layout)
         self.hide()
+        controller.events.models.connect(self._follow_models)
+
+    def _follow_models(self) -> None:
+        if (page := self.parentWidget()) is not None and page.isVisible():
+            self.refresh()
 
     def refresh(self) -> None:
-        self._runner.run(lambda _: self._project.outdated_frames(), self._show)
+        self._runner.run(self._reason, self._show)
 
-    def _show(self, frames: list[int]) -> None:
-        self.words.setText(f"The predictions in {counted(len(frames), 'frame')} are out of date.")
-        self.setVisible(bool(frames))
+    def _reason(self, _: Progress) -> str:
+        if frames := self._project.outdated_frames():
+            return f"The predictions in {counted(len(frames), 'frame')} are out of date."
+        return (
+            "A better model is ready than made these predictions." if self._project.has_better_model() else ""
+        )
+
+    def _show(self, reason: str) -> None:
+        self.words.setText(reason)
+        self.setVisible(bool(reason))

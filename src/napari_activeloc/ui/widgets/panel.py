@@ -265,9 +265,6 @@ class Panel(QWidget):
         if self.view is None:
             return "", None
         if controller.commands.runner.status is not None and self.steps.current.step == self.export.step:
-            if self.annotate.detector_status.is_training:
-                hint = "The network first finishes its training, which may make the results better."
-                return hint, NextStep("Do not wait for it", controller.rest_network)
             return "This takes a moment. You can look around meanwhile.", None
         return (controller.hint, controller.next_step) if controller.hint else self.steps.current.guidance
 
