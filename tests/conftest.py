@@ -2,7 +2,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from scenes import saved, scenes
 
-from napari_activeloc import ActiveLocError, Project
+from napari_activeloc import Project
+from napari_activeloc.core.errors import DetectorUnavailableError
 
 settings.register_profile(
     "quick",
@@ -30,7 +31,7 @@ def offline(monkeypatch):
     """The network's weights cannot be had."""
 
     def refuse(*_):
-        raise ActiveLocError("Cannot download the backbone.")
+        raise DetectorUnavailableError("Cannot download the backbone.")
 
     monkeypatch.setattr("napari_activeloc.detectors.pretrained.download.weights_file", refuse)
 

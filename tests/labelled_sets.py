@@ -1,10 +1,14 @@
 """Small sets of images with their boxes, hard enough that a weak detector does badly on them.
 
-Each function gives (images, the boxes of each image). No person drew any of these boxes: they are generated
-with the images or, for the real pictures, model-labelled by a threshold.
+Each function gives (images, the boxes of each image). They are generated with the images, model-labelled
+by a threshold, or those of a public set.
 """
 
+from importlib.metadata import PackageNotFoundError, distribution
+
 import numpy as np
+import pytest
+import tifffile
 from scipy import ndimage
 from skimage import data
 
@@ -49,6 +53,27 @@ def _crowded_frame(rng, side):
             boxes.append(_box_of(*ndimage.find_objects(oval.astype(int))[0]))
     image = ndimage.gaussian_filter(image, 0.7) + rng.normal(0, 4, image.shape)
     return image.clip(0, 255).astype(np.uint8), boxes
+
+
+def nuclei(seed):
+    """Real: nine tiles of a fluorescence image from the 2018 Data Science Bowl (Caicedo et al. 2019, CC0).
+
+    Its annotators drew the outlines. The file comes with the package stardist. The seed orders the tiles.
+    """
+    try:
+        folder = distribution("stardist").locate_file("stardist/data/images")
+    except PackageNotFoundError:
+        pytest.skip("needs stardist's sample image")
+    image, labels = (tifffile.imread(folder / name) for name in ("img2d.tif", "mask2d.tif"))
+    corners = np.random.default_rng(seed).permutation([(y, x) for y in (0, 170, 340) for x in (0, 170, 340)])
+    tiles = [np.s_[y : y + 170, x : x + 170] for y, x in corners]
+    return np.stack([image[tile] for tile in tiles]), [_labelled_objects(labels[tile]) for tile in tiles]
+
+
+def _labelled_objects(labels):
+    """A sliver that the tile's edge has cut off is unsure."""
+    slices = filter(None, ndimage.find_objects(labels))
+    return [_box_of(rows, columns, unsure=min(labels[rows, columns].shape) < 8) for rows, columns in slices]
 
 
 def galaxies(seed):

@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 
 from napari_activeloc import Project
 from napari_activeloc.detectors import ENTRY_POINTS, detector_class
+from napari_activeloc.settings import detectors_of
 
 DELETE_S = 0.78
 DRAW_S = 1.69
@@ -22,10 +23,13 @@ SEED = 0
 """Of both the images and the detector."""
 
 BOUNDS = {
-    # Beside each bound is the range measured over seeds 0 to 3, or 0 to 2 for lsvm and pretrained.
+    # Beside each bound is the range measured over seeds 0 to 3, or 0 to 2 for nuclei and the other detectors.
     ("hough", "timelapse"): 0.2,  # 0.00 to 0.10
     ("hough", "crowd"): 0.15,  # 0.00 to 0.07
     ("hough", "galaxies"): 0.4,  # 0.08 to 0.26
+    ("hough", "nuclei"): 0.27,  # 0.13 to 0.21
+    ("auto", "nuclei"): 0.18,  # 0.07 to 0.14
+    ("auto", "crowd"): 0.06,  # 0.00 to 0.02
     ("lsvm", "timelapse"): 0.55,  # 0.16 to 0.37
     ("pretrained", "crowd"): 0.35,  # 0.03 to 0.19
 }
@@ -58,7 +62,7 @@ def correction_seconds(proposals, truth):
 
 def work_left(folder, detector, images, truth, seed):
     """Check the first frames, and score the proposals for the rest."""
-    checked = 1 if detector == "pretrained" else 3  # each frame costs the network many seconds
+    checked = {"pretrained": 1, "auto": 4}.get(detector, 3)  # each frame costs the network many seconds
     options = {"detector": detector, "seed": seed, "ordered": False}
     with Project.create(folder / f"{detector}.activeloc", images, **options) as project:
         for frame in range(checked):
@@ -81,7 +85,7 @@ def install_template_matcher(folder):
 
 @pytest.mark.parametrize(("detector", "name"), BOUNDS)
 def test_the_work_left_is_within_its_bound(detector, name, tmp_path):
-    if reason := detector_class(detector).unavailable():
+    if reason := detector_class(detectors_of(detector)[-1]).unavailable():
         pytest.skip(reason)
     images, truth = getattr(labelled_sets, name)(SEED)
     assert work_left(tmp_path, detector, images, truth, SEED) <= BOUNDS[detector, name]

@@ -51,10 +51,17 @@ def test_the_logistic_threshold_recovers_a_known_calibration():
     rng = np.random.default_rng(0)
     scores = rng.uniform(0.05, 0.999, 20_000)
     right = rng.random(len(scores)) < expit(2 * logit(scores) - 1)
-    calibration = ScoreCalibration.fit(
-        [HeldOutScores(scores[right].tolist(), scores[~right].tolist(), 0)], "logistic", STUDY, 0.5
-    )
+    frames = [
+        HeldOutScores(some[are_right].tolist(), some[~are_right].tolist(), 0)
+        for some, are_right in zip(np.split(scores, 400), np.split(right, 400), strict=True)
+    ]
+    calibration = ScoreCalibration.fit(frames, "logistic", STUDY, 0.5)
     assert calibration.threshold == pytest.approx(expit((np.log(0.78 / 1.69) + 1) / 2), abs=0.01)
+
+
+def test_one_frame_of_a_young_model_hardly_lowers_the_threshold():
+    young = HeldOutScores(np.linspace(0.06, 0.3, 200).tolist(), [], 0)
+    assert 0.2 < ScoreCalibration.fit([young], "logistic", STUDY, 0.5).threshold < STUDY.break_even
 
 
 few_scores = st.lists(st.sampled_from([0.05, 0.5, 0.5, 1.0]), max_size=4)

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from scenes import scene
 from scipy import ndimage, stats
 
-from napari_activeloc.boxes import Detections, as_edges
-from napari_activeloc.core.scan import Scan
+from napari_activeloc.boxes import as_edges
+from napari_activeloc.core.scan import Outcome
 from napari_activeloc.measure import appearance, intervals
 from napari_activeloc.measure.comparison import Samples, compare_samples
-from napari_activeloc.measure.counting import once_each, share_between_classes
 from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior, draw_order, error_scale
 from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.objects.planes import link_planes
+from napari_activeloc.store.scan_store import HeldOutRecord
 
 
 def square(x):
@@ -114,24 +115,30 @@ def test_what_cannot_be_tested_says_so():
     assert (from_nothing.ratio, from_nothing.p_value < 0.05) == (None, True)
 
 
-def test_classes_share_an_object_unless_they_may_overlap():
-    def scan(probability):
-        scores = np.array([probability])
-        return Scan(Detections(as_edges(square(0)), scores, probabilities=scores), 0.3, 0)
-
-    def shared(scans, overlapping=()):
-        return [
-            each.probabilities[0] for each in share_between_classes(scans, frozenset(overlapping)).values()
-        ]
-
-    assert shared({"rare": scan(0.3), "common": scan(0.7)}) == pytest.approx([0.3, 0.7])
-    assert shared({"a": scan(0.6), "b": scan(0.9)}) == pytest.approx([0.4, 0.6])
-    assert shared({"a": scan(0.6), "b": scan(0.9)}, [("a", "b"), ("b", "a")]) == [0.6, 0.9]
-
-
-def test_a_cell_in_several_planes_counts_once():
+@pytest.mark.parametrize(("is_checked", "objects"), [(False, [0, 0, 2, 0, 4]), (True, [0, 0, 2, 3, 4])])
+def test_a_cell_may_be_missed_in_one_plane_unless_that_was_checked(is_checked, objects):
     planes = [[square(0)], [square(2), square(50)], [], [square(3)], [], [], [square(50)]]
-    assert once_each([Detections.certain(as_edges(plane)) for plane in planes]).tolist() == [0, 2, 4]
+    assert link_planes([as_edges(plane) for plane in planes], [is_checked] * 7).tolist() == objects
+
+
+def frame_interval(shown, outcomes, checked_counts):
+    prior = ErrorPrior.fit(HeldOutRecord(outcomes, len(outcomes)), has_checked=bool(checked_counts))
+    estimator = unaudited(np.array([float(shown)]))
+    return replace(
+        estimator, prior=prior.knowing(np.array(checked_counts)), doubt=np.ones(1), novelty=np.zeros(1)
+    ).total()
+
+
+def test_a_frames_interval_fits_it_however_badly_the_detector_did():
+    good = frame_interval(40, [Outcome(40, 1, 1)] * 8, [41] * 9)
+    assert 32 < good.low < good.value == 40 < good.high < 48
+    poor = frame_interval(4, [Outcome(9, 0, 34)], [16, 43])
+    assert (poor.low, poor.value) == (0, 4)
+    assert 20 < poor.high < 50
+
+
+def test_with_no_checked_frame_the_count_has_no_upper_bound():
+    assert frame_interval(634, [], []) == (634, 0, np.inf)
 
 
 def test_blank_blurred_and_stained_frames_are_unfamiliar():

@@ -6,9 +6,9 @@ from scenes import mistakes, scene, scenes
 from scipy import ndimage
 
 from napari_activeloc import Box, Project
-from napari_activeloc.boxes import as_edges, centres, edges_of, iou, match
-from napari_activeloc.core.compute import THREADS_VARIABLE
+from napari_activeloc.boxes import as_edges, centres, edges_of, iou
 from napari_activeloc.core.progress import silent
+from napari_activeloc.crops.texture import texture_features
 from napari_activeloc.detectors import Lesson
 from napari_activeloc.detectors.common.cell_hog import (
     BLOCK,
@@ -30,7 +30,6 @@ from napari_activeloc.detectors.hough import HoughForest, HoughSettings
 from napari_activeloc.detectors.hough.augmentation import rotate_examples
 from napari_activeloc.detectors.hough.examples import CropExamples
 from napari_activeloc.detectors.hough.splitting import entropy, grow_tree
-from napari_activeloc.detectors.hough.texture import texture_features
 from napari_activeloc.detectors.hough.tree import CHILD, Tree
 from napari_activeloc.inference.tiling import Tiling
 
@@ -200,57 +199,6 @@ def test_another_projects_keys_take_nothing_from_a_shared_model():
     detector = HoughForest(HoughSettings(), 0).learn([lesson("a", 0), lesson("b", 1)], [], silent)
     shared = HoughForest.restore(HoughSettings(), 0, detector.state(shareable=True))
     assert len(shared.learn([lesson("a", 5)], [], silent).state()["sizes"]) == 12
-
-
-def tissue(seed, ragged=1, smooth=40):
-    """A lesson whose objects are dark blobs with a finely ragged outline, among smooth ones."""
-    rng = np.random.default_rng(seed)
-    image = rng.normal(190, 5, (448, 448))
-    ys, xs = np.mgrid[-24:24, -24:24] + 0.5
-    objects = []
-    for n, place in enumerate(rng.permutation(49)[: ragged + smooth]):
-        left, top = 64 * np.array(divmod(place, 7)) + rng.integers(16, size=2)
-        spikes = 0.14 * (n < ragged) * np.sin(15 * np.arctan2(ys, xs) + rng.uniform(0, 7))
-        outside = np.hypot(xs, ys) - rng.uniform(8, 12) * (1 + spikes)
-        image[top : top + 48, left : left + 48] -= rng.uniform(70, 150) * (0.5 - outside).clip(0, 1)
-        objects.append([left + 2, top + 2, left + 46, top + 46])
-    pixels = image.clip(0, 255).astype(np.uint8)[..., None]
-    none = as_edges([])
-    return Lesson(str(seed), lambda: pixels, as_edges(objects[:ragged]), none, none, complete=True)
-
-
-@pytest.fixture(scope="module")
-def rare():
-    return HoughForest(HoughSettings(), 0).learn([tissue(seed) for seed in range(4)], [], silent)
-
-
-def found_and_wrong(detector, truth):
-    found = detector.detect(truth.image())
-    is_right = match(found.edges[found.scores > 0.3], truth.objects) >= 0
-    return int(is_right.sum()), int((~is_right).sum())
-
-
-@pytest.mark.parametrize(("ragged", "smooth"), [(3, 40), (0, 45), (0, 0), (45, 0)])
-def test_rare_objects_are_told_from_look_alikes_however_many_an_image_has(rare, ragged, smooth):
-    found, wrong = found_and_wrong(rare, tissue(9, ragged, smooth))
-    assert found >= 0.85 * ragged
-    assert wrong == 0
-
-
-def test_the_reranker_is_stored_shared_and_corrected(rare, monkeypatch):
-    def scores(detector):
-        return detector.detect(tissue(9).image()).scores.tolist()
-
-    assert source_of("0") in rare.state()["reranker.sources"]
-    correction = replace(tissue(0), objects=as_edges([]), complete=False)
-    corrected = rare.learn([correction, tissue(5)], [], silent)
-    assert source_of("0") not in corrected.state()["reranker.sources"]
-    monkeypatch.setenv(THREADS_VARIABLE, "1")
-    restored = HoughForest.restore(HoughSettings(), 0, rare.state())
-    assert scores(restored.learn([correction, tissue(5)], [], silent)) == scores(corrected)
-    shared = rare.state(shareable=True)
-    assert not len(shared["reranker.features"])
-    assert scores(HoughForest.restore(HoughSettings(), 0, shared)) == scores(rare)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])

@@ -83,13 +83,16 @@ def test_a_backbone_can_come_from_a_folder(tmp_path, folder, truth):
 
 
 @needs_torch
-@pytest.mark.parametrize(
-    ("file", "cause"), [("pytorch_model.bin", "neither a folder with"), (download.WEIGHTS, "damaged")]
-)
-def test_only_whole_safetensors_are_loaded(trained, tmp_path, file, cause):
-    (tmp_path / file).write_bytes(b"\x80\x04not tensors")
+def test_only_whole_safetensors_are_loaded(trained, tmp_path):
+    (tmp_path / "pytorch_model.bin").write_bytes(b"\x80\x04not tensors")
     trained.configure(detector="pretrained", parameters={"backbone": str(tmp_path)})
-    with pytest.raises(ActiveLocError, match=cause):
+    trained.learn()
+    assert trained.detector_status().proposing == {"object": ("hough",)}
+    assert "neither a folder with" in trained.detector_status().notice
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / download.WEIGHTS).write_bytes(b"\x80\x04not tensors")
+    trained.configure(parameters={"backbone": str(tmp_path / "other")})
+    with pytest.raises(ActiveLocError, match="damaged"):
         trained.propose(2)
 
 
@@ -101,7 +104,7 @@ def test_the_download_is_announced_and_fails_clearly_offline(tmp_path):
     )
     result = python(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert "15 MB" in result.stdout
-    assert "ActiveLocError: Cannot download the backbone" in result.stderr
+    assert "Error: Cannot download the backbone" in result.stderr
 
 
 @needs_torch
@@ -123,7 +126,7 @@ def test_work_that_fails_on_the_gpu_is_done_on_the_cpu(monkeypatch):
     monkeypatch.setattr(runtime, "_gpu_failed", threading.Event())
     tried = []
 
-    def work(device):
+    def work(device, progress):
         tried.append(device.type)
         if device.type == "cuda":
             raise torch.OutOfMemoryError
@@ -264,27 +267,21 @@ def test_only_objects_with_a_direction_stay_upright_even_among_fibres():
 
 
 @needs_torch
-def test_rare_objects_get_a_reranker_that_is_stored_and_shared_without_its_examples():
-    assert "reranker.coefficients" not in learned().state()
-    settings = PretrainedSettings(effort=0.3)
-    lessons = [discs(seed, count=2, shape=(300, 300)) for seed in range(2)]
-    detector = Pretrained(settings, 0).learn(lessons, [], silent)
-    image, truth = scene(9, count=2, shape=(300, 300))
-    assert mistakes(sure(detector, image), truth) == 0
-    assert detector.state()["reranker.is_object"].any()
-    shared = detector.state(shareable=True)
-    assert not len(shared["reranker.features"])
-    assert sure(Pretrained.restore(settings, 0, shared), image) == sure(detector, image)
+def test_threads_take_turns_on_the_gpu_and_one_that_pauses_lets_the_other_in(monkeypatch):
+    import torch
 
+    from napari_activeloc.detectors.pretrained import runtime
 
-@needs_torch
-def test_objects_of_another_size_get_a_second_look_at_their_own_scale(monkeypatch):
-    image, truth = scene(9, count=24, shape=(160, 200))
-    larger = np.asarray(Image.fromarray(image).resize((300, 240), Image.Resampling.BICUBIC))
+    monkeypatch.setattr(runtime, "_best_device", lambda: torch.device("cuda"))
+    other = threading.Thread(target=runtime.on_best_device, args=[lambda *_: order.append("other")])
+    order = []
 
-    def fit():
-        return iou(1.5 * edges_of(truth), edges_of(sure(learned(), larger))).max(1).mean()
+    def work(device, progress):
+        other.start()
+        other.join(0.2)
+        order.append("before the pause")
+        progress(0)
+        order.append("after it")
 
-    with_second_look = fit()
-    monkeypatch.setattr("napari_activeloc.detectors.pretrained.rescaling._USUAL_OCTAVES", np.inf)
-    assert with_second_look > fit() + 0.05
+    runtime.on_best_device(work, lambda _: other.join(60))
+    assert order == ["before the pause", "other", "after it"]

@@ -77,7 +77,7 @@ def test_what_was_never_looked_at_is_not_checked_once_its_area_goes(movie):
     movie.commit(2, [], region=(0, 0, 100, 160))
     assert movie.state(2) == "checked"
     movie.areas.add(2, (80, 0, 120, 160))
-    assert (movie.state(2), movie.checked_regions(2)) == ("draft", [(0, 0, 80, 160)])
+    assert (movie.state(2), movie.checked_regions(2)) == ("draft", [(0, 0, 60, 160)])
 
 
 def test_confirming_keeps_the_boxes_outside_the_area(movie):

@@ -1,7 +1,10 @@
 """The detector `auto`: when the network trains, who proposes, and what happens without it."""
 
+import subprocess
+import sys
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from scenes import mistakes, scenes
@@ -9,6 +12,7 @@ from scenes import mistakes, scenes
 from napari_activeloc import ActiveLocError, Project
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.detectors.hough import HoughForest
+from napari_activeloc.inference.model_file import say_forest_goes_on
 
 IMAGES, TRUTH = scenes(7, count=5, shape=(64, 96))
 HUNG_S = 300
@@ -93,7 +97,7 @@ def test_in_the_background_it_holds_up_neither_proposals_nor_closing(auto, monke
 
 @needs_network
 @pytest.mark.usefixtures("poor_forest")
-def test_stored_results_wait_for_the_background_without_hanging(auto, monkeypatch):
+def test_an_audit_starts_while_the_network_trains(auto, monkeypatch):
     training = threading.Event()
 
     def learn_slowly(self, lessons, earlier, progress):
@@ -152,22 +156,81 @@ def test_only_two_classes_get_a_network(tmp_path, monkeypatch):
 
 
 @needs_network
-@pytest.mark.parametrize("is_poor", [False, True])
-def test_results_do_not_wait_for_the_network_if_they_are_good_or_the_user_says_so(
-    auto, monkeypatch, request, is_poor
-):
-    if is_poor:
-        request.getfixturevalue("poor_forest")
+@pytest.mark.usefixtures("poor_forest")
+def test_results_never_wait_for_the_network_and_say_which_detector_gave_them(auto, monkeypatch, tmp_path):
     training = train_for_ever(monkeypatch)
-    monkeypatch.setattr("napari_activeloc.learning.class_trainer.network_may_help", lambda forest: True)
     auto.learn_in_background()
     check(auto, range(3))
     assert training.wait(HUNG_S)
-    if is_poor:
-        threading.Timer(0.5, auto.rest_network).start()
     total = auto.counts.total()
-    assert (auto.outdated_frames(), auto.detector_status().training) == ([], False)
+    auto.export_model(tmp_path / "model.safetensors")
+    assert (auto.outdated_frames(), auto.counts.results().detectors) == ([], ("hough",))
     auto.close()
     replace_learning(monkeypatch, lambda *_: pytest.fail("the network was trained"))
     with Project.open(auto.path, IMAGES) as reopened:
         assert reopened.counts.total() == total
+
+
+@needs_network
+@pytest.mark.usefixtures("poor_forest")
+def test_predictions_stay_until_they_are_renewed_with_a_better_model(auto):
+    for frame in range(6):
+        auto.commit(frame, TRUTH[frame])
+    auto.rest_network()
+    auto.predict()
+    assert (auto.counts.table()[6].objects, auto.has_better_model()) == (2, False)
+    auto.counts.set_index([], [])  # any edit lets the network go on
+    auto.learn()
+    assert (auto.counts.table()[6].objects, len(auto.propose(6)), auto.has_better_model()) == (2, 2, True)
+    auto.predict()
+    assert (auto.counts.table()[6].objects > 2, auto.has_better_model()) == (True, False)
+    assert "pretrained" in auto.counts.results().detectors
+
+
+@needs_network
+@pytest.mark.usefixtures("poor_forest")
+def test_the_forest_never_learns_at_the_lowest_priority(auto, monkeypatch):
+    threads = set()
+    learn = HoughForest.learn
+    monkeypatch.setattr(
+        HoughForest, "learn", lambda *given: threads.add(threading.current_thread().name) or learn(*given)
+    )
+    training = train_for_ever(monkeypatch)
+    auto.learn_in_background()
+    check(auto, range(4))
+    assert training.wait(HUNG_S)
+    assert threads == {threading.current_thread().name}
+
+
+@needs_network
+def test_a_model_of_the_network_alone_goes_on_with_its_forest_elsewhere(tmp_path, request, caplog):
+    options = {"ordered": False, "detector": "pretrained", "parameters": {"effort": 0.1}}
+    with Project.create(tmp_path / "p", IMAGES, **options) as project:
+        check(project, range(2))
+        project.export_model(model := tmp_path / "model.safetensors")
+    request.getfixturevalue("offline")
+    say_forest_goes_on.cache_clear()
+    with Project.create(tmp_path / "started", IMAGES, ordered=False, start_from=model) as started:
+        assert mistakes(started.propose(6), TRUTH[6]) == 0
+    with Project.open(tmp_path / "p", IMAGES) as reopened:
+        assert mistakes(reopened.propose(6), TRUTH[6]) == 0
+        assert reopened.detector_status().notice == "Cannot download the backbone."
+    assert caplog.text.count("The forest goes on alone") == 1
+
+
+@needs_network
+def test_the_forest_goes_on_when_torch_is_installed_but_will_not_load(tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch" / "__init__.py").write_text("raise OSError('a library failed to start')")
+    script = f"""
+import sys; sys.path[:0] = [{str(tmp_path)!r}, {str(Path(__file__).parents[1])!r}]
+from scenes import scenes
+from napari_activeloc import Project
+images, truth = scenes(3)
+with Project.create({str(tmp_path / "p")!r}, images, ordered=False, detector="pretrained") as project:
+    project.commit(0, truth[0])
+    print(len(project.propose(1)), len(project.propose(2)), project.detector_status().notice)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("4 4 The network cannot run, because torch does not load")
+    assert done.stderr.count("The forest goes on alone") == 1

@@ -75,7 +75,7 @@ class DerivedResults(RuleBasedStateMachine):
             assert project.predicted(frame) == current
         assert project.outdated_frames() == []
         for before, now in zip(table, project.counts.table(), strict=True):
-            assert before == now or (before.status, before.count) == ("outdated", None)
+            assert before == now or before.status == "outdated"
         boxed = {box.label for frame in range(4) for box in project.boxes(frame)}
         assert (set(project.models().models) if project.has_model() else set()) == boxed
 
@@ -94,7 +94,7 @@ def test_counts_follow_a_class_merge(tmp_path):
             project.commit(frame, TRUTH[frame])
         project.predict()
         project.classes.merge("ring", "object")
-        assert predicted_counts(project, wait=False) == [None]
+        assert project.counts.table(wait=False)[3].status == "outdated"
         assert predicted_counts(project) == [pytest.approx(4, abs=0.5)]
 
 
@@ -125,7 +125,6 @@ def test_predictions_are_current_again_after_an_undo_and_outdated_by_a_time_seri
     assert trained.outdated_frames() == []
     trained.images.set_layout(ordered=not trained.frames.layout.ordered)
     assert trained.outdated_frames() == [2, 3, 4, 5]
-    assert trained.predicted(3, wait=False) == []
 
 
 def test_correcting_an_old_box_is_one_step_however_often_and_after_reopening(tmp_path, monkeypatch):

@@ -89,7 +89,7 @@ def test_work_notes_and_links_are_kept(old_file):
         )
         for frame, predicted in enumerate(expected["predicted"]):
             assert mistakes(project.predicted(frame), [Box(*row[:4]) for row in predicted]) == 0
-    assert format_of(project.path) == 2
+    assert format_of(project.path) == 3
 
 
 def test_the_whole_history_can_be_redone_and_undone(old_file):

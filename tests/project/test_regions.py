@@ -7,12 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import mistakes, scene
-from scipy.ndimage import gaussian_filter
 
 from napari_activeloc import ActiveLocError, Box, Project
 from napari_activeloc.boxes import as_edges
 from napari_activeloc.core.regions import covered_share
-from napari_activeloc.inference.montage import find_seams
 from napari_activeloc.settings import QueryMode
 
 IMAGE, TRUTH = scene(0, count=60, shape=(256, 384))
@@ -113,16 +111,6 @@ def test_the_very_first_click_finds_the_size_of_its_object(field):
         x, y = box.centre
         assert mistakes(field.boxes_at(0, x + 2, y - 1)[:1], [box]) == 0
     assert field.boxes_at(0, -5, 10) == []
-
-
-def test_a_montage_has_seams_but_a_stitched_scan_has_none():
-    fields = [
-        gaussian_filter(scene(seed, count=60, shape=(256, 384))[0].astype(float), 2) for seed in range(4)
-    ]
-    montage = np.block([[field[10:210, 12:330] for field in pair] for pair in (fields[:2], fields[2:])])
-    assert find_seams(montage[..., None]) == ([318], [200])
-    stitched = fields[0] + 30 * (np.arange(384) >= 200)
-    assert find_seams(stitched[..., None]) == ([], [])
 
 
 @given(st.lists(st.tuples(*[st.integers(-2, 8)] * 2, *[st.integers(1, 8)] * 2), max_size=5))

@@ -34,7 +34,7 @@ def test_each_object_gets_one_class_and_each_class_its_threshold(tmp_path):
 def test_a_cell_that_rounds_up_is_not_also_counted_as_flat():
     def scan(edges, probability):
         scores = np.array([probability])
-        return Scan(Detections(as_edges(edges), scores, probabilities=scores), 0.3, 0)
+        return Scan(Detections(as_edges(edges), scores, probabilities=scores), 0.3)
 
     scans = {
         "flat": scan([0, 0, 50, 50], 0.7),
@@ -57,9 +57,10 @@ def test_checked_and_predicted_counts_are_kept_apart(trained, truth):
     trained.commit(1, [*truth[1], Box(0, 0, 9, 9, unsure=True)])
     trained.add(2, truth[2][0])
     assert counts(trained)[:4] == [(4, "checked"), (4, "checked"), (None, "draft"), (None, "unseen")]
-    trained.set_threshold(1)  # the estimate does not depend on what is shown
     trained.predict()
-    assert counts(trained)[2:] == [(pytest.approx(4, abs=0.4), "predicted")] * 4
+    assert counts(trained)[2:] == [(4, "predicted")] * 4
+    trained.set_threshold(1)
+    assert [(row.objects, row.count) for row in trained.counts.table()[2:4]] == [(1, 1), (0, 0)]
 
 
 def test_regions_borders_and_areas(tmp_path):

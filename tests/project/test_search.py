@@ -2,14 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scenes import scene, scenes
 
 from napari_activeloc import ActiveLocError, Box, Project
 from napari_activeloc.boxes import edges_of, iou
 from napari_activeloc.detectors.pretrained import Pretrained
-from napari_activeloc.learning.search.ranking import Status, kernel_ridge_scores
 
 
 @pytest.fixture
@@ -45,8 +42,7 @@ def test_one_example_finds_the_others_each_once(request, rare, with_network):
 
     progress = project.questions.search.progress()
     assert (len(progress.finds), progress.finds[-1], progress.scanned) == (20, 13, 1)
-    assert progress.hidden.low <= 1
-    assert progress.hidden.value < 5
+    assert progress.hidden is None
 
 
 def test_a_page_is_one_step_of_undo_and_then_comes_back(offline, rare):
@@ -110,13 +106,15 @@ def test_checked_frames_tell_whether_objects_are_rare(tmp_path, count, shape, ex
         assert project.questions.search.objects_are_rare() == expected
 
 
-@given(st.integers(0, 1000))
-def test_an_examples_own_answer_does_not_count_in_its_score(seed):
-    vectors = np.random.default_rng(seed).normal(size=(12, 4)).astype(np.float32)
-    status = np.resize([Status.OBJECT, Status.REJECTED], 12)
-    without_first = np.r_[Status.SETTLED, status[1:]]
-    score = kernel_ridge_scores(vectors, status)[0]
-    assert score == pytest.approx(kernel_ridge_scores(vectors, without_first)[0], abs=1e-4)
+def test_what_is_hidden_is_estimated_only_from_an_audit(offline, rare):
+    project, truth = rare
+    answer_page(project, truth, 4)
+    project.audit.start(0)
+    for _ in range(5):
+        frame = project.audit.next_frame()
+        project.commit(frame, truth[frame][:1])
+    hidden = project.questions.search.progress().hidden
+    assert hidden.low <= 14 - sum(len(project.boxes(frame)) for frame in range(14)) <= hidden.high < np.inf
 
 
 def test_wrong_boxes_wrong_classes_and_missed_objects_head_the_mistakes(offline, tmp_path):

@@ -26,7 +26,7 @@ TAUGHT = (0, 0, 200, 200)
 @pytest.fixture
 def detected(monkeypatch):
     """The cores of the tiles that a detector has looked at."""
-    monkeypatch.setattr("napari_activeloc.inference.slides._SLIDE_PIXELS", 500_000)
+    monkeypatch.setattr("napari_activeloc.inference.predictor._SLIDE_PIXELS", 500_000)
     monkeypatch.setattr("napari_activeloc.inference.tiling.TILE", 512)
     cores = []
     detect_tile = Tiling.detect_tile

@@ -25,15 +25,16 @@ def walker(time, lane, track=None):
     return Box(x, 60 + 60 * lane, x + 20, 100 + 60 * lane, track=track)
 
 
-def filled(keyframes, detections=lambda time: [], colours=None):
+def filled(keyframes, detections=lambda time: []):
     parts = []
     for time in range(LENGTH):
         own = [replace(box, id=n, origin="drawn") for n, box in enumerate(keyframes.get(time, []))]
         found = [] if time in keyframes else detections(time)
         scores = np.array([box.score or 0.9 for box in found])
-        shades = colours and np.repeat(np.uint8(colours)[: len(found), None], 6, axis=1)
-        candidates = Detections(edges_of(found), scores, probabilities=scores, colours=shades)
-        scans = {"object": Scan(candidates, 0.4, 0)}
+        candidates = Detections(
+            edges_of(found), scores, probabilities=scores, ids=100 + 10 * time + np.arange(len(found))
+        )
+        scans = {"object": Scan(candidates, 0.4)}
         parts.append(frame_sightings(time, NO_WORK._replace(boxes=own), scans, ["object"], frozenset()))
     rows = np.concatenate(parts)
     timeline = Timeline(LENGTH, np.array(sorted(keyframes), int), (600, 600), 1)
@@ -135,15 +136,14 @@ def test_the_smoother_agrees_with_conditioning_a_gaussian():
     assert states[:, kalman.PLACE_VARIANCE] == pytest.approx(np.diag(prior - gain @ prior), abs=1e-5)
 
 
-@pytest.mark.parametrize(("colours", "turns_back"), [([40, 200], True), ([120, 120], False)])
-def test_colour_tells_two_objects_apart_that_meet_and_turn_back(colours, turns_back):
-    def pair(time):
-        apart = 2 * abs(time - 45) + 1
-        return [
-            Box(300 + side * apart, 100, 340 + side * apart, 180, score=0.9 + side / 100) for side in (-1, 1)
-        ]
+def test_no_box_is_made_up_beyond_a_tracks_last_sighting():
+    keyframes = {t: boxes for t, boxes in four_walkers().items() if 20 <= t <= 40}
+    assert np.unique(filled(keyframes).rows["time"]).tolist() == list(range(20, 41))
 
-    keyframes = {t: [replace(box, track=n) for n, box in enumerate(pair(t))] for t in (0, 10, 20, 30)}
-    last = np.sort(filled(keyframes, pair, colours).at(LENGTH - 1), order="track")
-    assert last["track"].tolist() == [0, 1]
-    assert (last["edges"][0, 0] < last["edges"][1, 0]) == turns_back
+
+def test_boxes_that_link_by_chance_between_distant_frames_fill_nothing():
+    rng = np.random.default_rng(0)
+    keyframes = {
+        t: [Box(x, y, x + 40, y + 40) for x, y in rng.uniform(0, 560, (14, 2))] for t in (0, 27, 40, 50)
+    }
+    assert np.unique(filled(keyframes).rows["time"]).tolist() == [0, 27, 40, 50]

@@ -1,10 +1,9 @@
 """Neighbouring frames as evidence about one frame."""
 
 import numpy as np
-import pytest
 
 from napari_activeloc.boxes import Detections, as_edges, iou
-from napari_activeloc.inference.neighbours import NOTHING_CHECKED, CheckedFrames, with_neighbours
+from napari_activeloc.inference.neighbours import nothing_checked, with_neighbours
 
 
 def square(x, y=0, side=20):
@@ -27,7 +26,7 @@ def test_neighbours_stand_in_for_a_hidden_object_and_doubt_a_flicker():
         seen = walkers(frame, hidden=[0])
         return Detections(np.vstack([seen.edges, square(300)]), np.r_[seen.scores, 0.6])
 
-    found = with_neighbours(10, range(21), each(detections), NOTHING_CHECKED)
+    found = with_neighbours(10, range(21), each(detections), nothing_checked)
     shown = found.edges[found.scores > 0.4]
     assert len(shown) == 12
     assert (iou(walkers(10).edges, shown).max(1) > 0.95).all()
@@ -37,7 +36,7 @@ def test_neighbours_are_ignored_for_objects_that_do_not_last():
     def scattered(frame):
         return Detections(as_edges(square(100 * frame)), np.array([0.6]))
 
-    assert with_neighbours(10, range(21), each(scattered), NOTHING_CHECKED).scores == [0.6]
+    assert with_neighbours(10, range(21), each(scattered), nothing_checked).scores == [0.6]
 
 
 def test_debris_that_the_user_passed_over_is_doubted_next_door():
@@ -50,16 +49,6 @@ def test_debris_that_the_user_passed_over_is_doubted_next_door():
         10,
         range(21),
         each(detections),
-        CheckedFrames(lambda f: detections(f).edges[1:] if f == 9 else None, []),
+        lambda f: detections(f).edges[1:] if f == 9 else None,
     )
     assert (found.scores > 0.5).tolist() == (found.edges[:, 0] > 0).tolist() == [True] * 4 + [False]
-
-
-@pytest.mark.parametrize("boxed", [12, 13])
-def test_a_fixture_that_the_user_passed_over_is_doubted_in_far_frames(boxed):
-    def detections(frame):
-        seen = walkers(frame)
-        return Detections(np.vstack([seen.edges, square(900)]), np.r_[seen.scores, 0.5])
-
-    checked = CheckedFrames(lambda f: detections(f).edges[:boxed] if f == 90 else None, [90])
-    assert (with_neighbours(10, range(99), each(detections), checked).scores > 0.3).sum() == boxed

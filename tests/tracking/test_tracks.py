@@ -67,7 +67,6 @@ def test_a_detected_video_keeps_its_numbers_and_fills_the_gap_behind_an_obstacle
         assert len(found) == 3
         assert [mistakes([b for b in found if b.track == box.track], [box]) for box in boxes] == [0] * 3
     project.tracks.swap(13, 11, 12)
-    assert project.outdated_frames()
     for wait in (False, True):
         top = min(project.predicted(16, wait), key=lambda box: box.y_min)
         assert top.track == 12

@@ -46,12 +46,14 @@ def test_the_pages_fill_the_panel_however_many_docks_were_opened_before(working)
     assert working.panel.steps.height() > 0.7 * working.panel.height()
 
 
-def test_counts_regions_audit_and_report(working, save_as, tmp_path):
+def test_counts_areas_audit_and_report(working, save_as, tmp_path):
     user, page = working, working.panel.counts
     user.open_tab(page)
     assert "object: 8 (8 or more)" in page.headline.text()
     user.project.predict()
-    user.project.add(5, user.state.proposals[0])
+    user.project.commit(0, user.project.boxes(0)[:3])
+    user.project.predict()
+    user.project.undo()
     user.settle()
     user.wait(lambda: "has learned more since" in user.panel.hint.text())
     user.take_next_step("Count the other frames")
@@ -64,20 +66,18 @@ def test_counts_regions_audit_and_report(working, save_as, tmp_path):
         user.confirm()
         user.settle()
     assert "object: 24\nEvery frame was checked" in page.headline.text()
-    user.view.overlays.draw_regions()
-    user.press("R")
-    user.drag(1, 1, 80, 95)
+    user.project.counts.set_regions([[(0, 0), (80, 0), (80, 96), (0, 96)]])
     user.settle()
     inside = sum(box.centre[0] < 80 for frame in range(6) for box in user.project.boxes(frame))
     assert f"object: {inside}\n" in page.headline.text()
     report = save_as("report.html")
     user.push(page.save_report)
     user.settle()
-    assert "1 drawn region" in report.read_text(encoding="utf-8")
+    assert "1 drawn area" in report.read_text(encoding="utf-8")
     results = save_as("results")
     user.take_next_step("Save the results")
     user.settle()
-    assert {"report.html", "frames.csv"} <= {path.name for path in results.iterdir()}
+    assert {"report.html", "frames.csv", "objects.csv"} <= {path.name for path in results.iterdir()}
 
 
 def test_a_picture_and_another_experiment_from_the_export_page(working, save_as, tmp_path, monkeypatch):

@@ -49,7 +49,7 @@ def test_a_slide_is_checked_a_screenful_at_a_time(user, tmp_path):
 
     user.view.adapter.fit((0, 0, *SIZE))
     user.settle()
-    assert len(user.view.overlays.shown(DOTS).data) == len(user.project.boxes(0))
+    assert len(user.view.overlays.shown(DOTS).data) == len(user.project.objects.table())
 
 
 def test_an_area_to_ignore_is_drawn_with_clicks_and_can_be_undone(working):

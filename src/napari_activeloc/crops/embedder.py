@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from pydantic import Field
 
 from napari_activeloc.boxes import as_edges, boxes_around, centres, sizes_of
-from napari_activeloc.core.errors import DetectorUnavailableError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.core.regions import Window, whole_pixels
 from napari_activeloc.crops.texture import texture_features, texture_length
@@ -122,7 +122,7 @@ def network_problem(progress: Progress) -> str | None:
     try:
         Pretrained.load_torch()
         download.weights_file(download.CONVNEXT_ATTO, progress)
-    except DetectorUnavailableError as error:
+    except ActiveLocError as error:
         logger.info("Crops are described by their texture alone: %s", error)
         return str(error)
     return None

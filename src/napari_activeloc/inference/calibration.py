@@ -22,7 +22,7 @@ OLDEST = 40
 _ANSWERS_PER_FRAME = 10
 """A detector changes about as much with this many answered drafts as with one checked frame. A guess."""
 _PRIOR = np.array([1.0, 0.0])
-_PRIOR_SPREAD = np.array([0.2, 1.0])
+_PRIOR_SPREAD = np.array([0.2, 1.5])
 """Of the slope and the offset. With little evidence, a score is taken for a probability already."""
 _RAISING_SPREAD = np.array([0.1, 0.15])
 """Where the evidence would raise the probabilities. It comes from younger models, which scored objects lower

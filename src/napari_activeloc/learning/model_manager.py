@@ -88,8 +88,8 @@ class ModelManager:
         self._starts = 0
         self._rests_at: int | None = None
         """The revision of the work at which the networks stay as they are."""
-        self._problem: str | None = None
-        """Why the chosen detector cannot run, so that the forest stands in for it."""
+        self._problems: dict[str, str] = {}
+        """By the network's settings, why it cannot run. Where it was chosen alone, the forest stands in."""
         self.background = BackgroundLearning(self._train_networks_in_background)
         store.events.models.connect(self.background.wake)
 
@@ -107,7 +107,7 @@ class ModelManager:
             if self._usable_detectors()[0] != NETWORK:
                 raise
             say_forest_goes_on(str(error))
-            self._problem = str(error)
+            self._problems[self._store.settings.model_key(NETWORK)] = str(error)
             return self.update(progress, teach)
         self.background.wake()
         return self.snapshot(portion(progress, 1, 1))
@@ -257,6 +257,11 @@ class ModelManager:
         self._training = None
         if trainers:
             self._store.model_store.delete_unused_chunks()
+
+    @property
+    def _problem(self) -> str | None:
+        settings = self._store.settings
+        return self._problems.get(settings.model_key(NETWORK)) if settings.detector == NETWORK else None
 
     @property
     def _is_resting(self) -> bool:

@@ -164,9 +164,10 @@ def _standing_steps(steps: Sequence[Step], marks: MarksByPart, is_slow: bool) ->
         return standing
     # Taking a slip back leaves no trace of it. A correction on top only outweighs it.
     is_undo = not any(each.complete for each in corrections)
-    is_large = any(_is_large(taught[each.part], each) for each in corrections)
+    changed = max(_changed_share(taught[each.part], each) for each in corrections)
+    is_large = changed > _LARGE_CORRECTION
     may_restart = not is_slow and len(taught) <= (ONE_BY_ONE if is_large else _SHORT_HISTORY)
-    may_step_back = is_undo or (len(taught) <= ONE_BY_ONE and (is_large or not is_slow))
+    may_step_back = is_undo or (len(taught) <= ONE_BY_ONE and (is_large if is_slow else changed > 0))
     corrected = {each.part for each in corrections}
     earlier = next(
         n
@@ -181,10 +182,11 @@ def _still_holds(taught: Marks, marks: MarksByPart) -> bool:
     return not corrections_of({taught.part: taught}, marks)
 
 
-def _is_large(taught: Marks, now: Marks) -> bool:
+def _changed_share(taught: Marks, now: Marks) -> float:
+    """Of the objects, those that came or went. A box that was only adjusted is the same object."""
     kept = int((match(as_bounds(taught.objects), as_bounds(now.objects)) >= 0).sum())
     most = max(len(taught.objects), len(now.objects))
-    return most - kept > _LARGE_CORRECTION * most
+    return 1 - kept / most if most else 0
 
 
 def _one_by_one(additions: Sequence[Marks]) -> list[list[Marks]]:

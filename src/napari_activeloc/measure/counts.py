@@ -186,9 +186,12 @@ class Counts:
 
     def predict_rest(self, progress: Progress = silent) -> None:
         """Detect in the unchecked frames, if there are any and there is a model."""
-        if not len(self._store.open_frames()):
-            return
-        if self._model_manager.taught_classes():
+        stored = self._scanner.stored()
+        is_due = any(
+            not stored.is_predicted(each) or stored.is_outdated(each)
+            for each in self._store.open_frames().tolist()
+        )
+        if is_due and self._model_manager.taught_classes():
             self._scanner.predict(progress, takes_better=False)
 
     # For the audit

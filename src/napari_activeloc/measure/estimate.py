@@ -106,8 +106,7 @@ class Estimate:
         if is_counted.all():
             return total
         drafted = float(estimator.known[rows[~is_counted]].sum())
-        shown = float(self.tally.shown[rows[~is_counted], self.tally.labels.index(label)].sum())
-        return Interval(total.value + shown, total.value - total.below + drafted, math.inf)
+        return Interval(total.value + drafted, total.value - total.below + drafted, math.inf)
 
 
 def before_audit(

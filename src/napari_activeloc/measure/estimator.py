@@ -89,7 +89,7 @@ class ErrorPrior(NamedTuple):
         outcomes = np.reshape(record.outcomes if record else [], (-1, 3))
         if not len(outcomes):
             spread = _FRAME_SPREAD + 2 * _MISTAKE_SPREAD if has_checked else math.inf
-            return cls(overlooked=1, below=spread, above=spread)
+            return cls(overlooked=0.3, below=spread, above=spread)
         # Later frames met a model more like today's.
         weights = np.arange(1, len(outcomes) + 1) ** 2.0
         frames = float(weights.sum() ** 2 / (weights @ weights))
@@ -117,7 +117,9 @@ class ErrorPrior(NamedTuple):
         if counts.any() or self.frames:
             return known
         bound_per_unit = student_quantile(_PRIOR_UNITS + len(counts)) * self.noise * _SCALE_FLOOR
-        return known._replace(bias=RULE_OF_THREE / len(counts) / bound_per_unit, frames=len(counts))
+        return known._replace(
+            overlooked=1, bias=RULE_OF_THREE / len(counts) / bound_per_unit, frames=len(counts)
+        )
 
     def unseen(self, predicted: np.ndarray) -> np.ndarray:
         """Objects that each unit may hide. A detector that sees next to nothing has no doubt either."""

@@ -147,8 +147,7 @@ class Results:
 
 
 def write_counts(path: PathLike, table: Sequence[Count]) -> None:
-    first = ["frame", "image", "label", "objects"]
-    columns = first + [field.name for field in fields(Count) if field.name not in first]
+    columns = [field.name for field in fields(Count)]
     write_table(path, columns, map(attrgetter(*columns), table))
 
 

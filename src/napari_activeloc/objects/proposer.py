@@ -8,14 +8,17 @@ from collections.abc import Callable, Mapping
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.core.regions import boxes_centred_in
+from napari_activeloc.inference.proposals import filter_proposals
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.scan.shown import Shown
+from napari_activeloc.scan.units import scan_units, units_of
 from napari_activeloc.store.project_store import ProjectStore
 
 FIRST_BOXES = 3
 """Proposals from fewer boxes than this are more trouble than help. A guess."""
+_PATIENCE_S = 1.0
 _MOST_REGIONS = 32
 """Of a large frame, so many of the latest views are remembered."""
 
@@ -41,8 +44,12 @@ class Proposer:
         region: Edges | None,
         models: Callable[[Progress], ModelSnapshot],
         progress: Progress,
+        ahead: bool,
     ) -> list[Box]:
-        """`models` is called only if the frame needs them."""
+        """`models` is called only if the frame needs them.
+
+        Proposals that are made `ahead` are not recorded.
+        """
         view = self._view()
         head = self._store.history.head
         part = region or self._store.whole_frame(frame)
@@ -58,9 +65,13 @@ class Proposer:
         if not taught:
             return view.proposals(frame, region)
         snapshot = models(portion(progress, 0, 0.7))
+        if not self._store.database.is_free(_PATIENCE_S):
+            return self._unrecorded(snapshot, frame, region, portion(progress, 0.7, 1))
         self._scanner.scan_to_show(snapshot, frame, region, portion(progress, 0.7, 1))
         view = self._view()
-        fresh = view.fresh_proposals(frame, region)
+        imported, fresh = view.fresh_proposals(frame, region)
+        if ahead:
+            return imported + fresh
         now = Shown(
             fresh, [part], {label: marked[label] for label in snapshot.classes}, self._store.frame_size(frame)
         )
@@ -68,6 +79,17 @@ class Proposer:
             now = _added_to(shown, now, growing) if is_in_hand else _in_place_of(shown, now)
         self._record(frame, now, view, head)
         return self._view().proposals(frame, region)
+
+    def _unrecorded(
+        self, snapshot: ModelSnapshot, frame: int, region: Edges | None, progress: Progress
+    ) -> list[Box]:
+        """While another thread writes a long edit, such as an import, after which they are asked for again."""
+        units = units_of(snapshot.predictor, snapshot.models, frame, region)
+        scans = scan_units(snapshot.predictor, snapshot.models, units, snapshot.checked, progress)
+        boxes = filter_proposals(
+            scans, self._store.work_around(frame, region), snapshot.models.overlapping_classes
+        )
+        return boxes_centred_in(boxes, region, self._store.frame_size(frame))
 
     def _marked(self, frame: int, labels: set[str]) -> Counter[str]:
         """The user's boxes, of the classes whose models change with each."""

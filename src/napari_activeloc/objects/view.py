@@ -93,8 +93,8 @@ class ObjectView:
             boxes = self._as_shown(shown, boxes, work)
         return self._in_region(frame, boxes, region)
 
-    def fresh_proposals(self, frame: int, region: Edges | None) -> list[Box]:
-        """What the frame's stored scans give, whether or not it is predicted and whatever it was shown with."""
+    def fresh_proposals(self, frame: int, region: Edges | None) -> tuple[list[Box], list[Box]]:
+        """The imported predictions, and what the stored scans give, even if the frame is not predicted."""
         work = self._store.work_around(frame, region)
         if self._tracker.is_tracked(frame):
             view = self._tracker.view_with(frame, self.scans.scans(frame), self.scans)
@@ -102,7 +102,8 @@ class ObjectView:
         else:
             boxes = filter_proposals(self._scans_near(frame, region), work, self.overlapping_classes)
         imported = {box.id for box in work.imported_predictions}
-        return self._in_region(frame, [box for box in boxes if box.id not in imported], region)
+        boxes = self._in_region(frame, boxes, region)
+        return [box for box in boxes if box.id in imported], [box for box in boxes if box.id not in imported]
 
     def counted(self, frame: int, region: Edges | None = None) -> np.ndarray:
         """The `ROW` of each object that counts. Unsure boxes do not, and the rule for borders holds.

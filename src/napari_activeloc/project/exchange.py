@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
 
-from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, bounds_of, overlapping_pairs
+from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, as_edges, bounds_of, edges_of, overlapping_pairs
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.core.regions import boxes_centred_in
+from napari_activeloc.core.regions import boxes_centred_in, centred_in
 from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
 from napari_activeloc.measure.lineage import Families
@@ -110,12 +111,15 @@ def import_boxes(
             frame_id = store.frame_index.register(frame)
             if treat_as == "predictions":
                 boxes = [replace(box, origin="predicted") for box in boxes]
+            listed = boxes
             if treat_as == "complete" and frame not in found.drafts:
                 _replace_boxes(store, frame, boxes, labels, None)
             else:
                 for region in found.regions.get(frame, []) if treat_as == "complete" else []:
-                    inside = boxes_centred_in(boxes, region, store.frame_size(frame))
+                    size = store.frame_size(frame)
+                    inside = boxes_centred_in(listed, region, size)
                     _replace_boxes(store, frame, inside, labels, region)
+                    boxes = list(compress(boxes, ~centred_in(edges_of(boxes), as_edges(region), size)))
                 _add_boxes(store, frame_id, boxes)
             if store.frames.layout.z == "volume":
                 _find_extents(store, extents, frame, frame_id)

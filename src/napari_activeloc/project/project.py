@@ -327,18 +327,25 @@ class Project:
         return object_side(self._store)
 
     def propose(
-        self, frame: int, wait: bool = True, progress: Progress = silent, *, region: Edges | None = None
+        self,
+        frame: int,
+        wait: bool = True,
+        progress: Progress = silent,
+        *,
+        region: Edges | None = None,
+        ahead: bool = False,
     ) -> list[Box]:
         """Boxes worth showing that the user has not dealt with, in the frame or centred in the region.
 
         There are none before the first box. While the user corrects this frame, the others stay as they are.
+        They count as shown, unless they are only prepared `ahead` of time.
         """
         region = self._region(frame, region)
         if self.state(frame) == "checked":
             return []
         with self._foreground():
             return self._proposer.propose(
-                int(frame), region, partial(self._model_manager.to_use, wait), progress
+                int(frame), region, partial(self._model_manager.to_use, wait), progress, ahead
             )
 
     def unanswered(self, frame: int, proposals: Iterable[Box]) -> list[Box]:

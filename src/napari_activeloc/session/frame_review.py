@@ -354,7 +354,8 @@ class FrameReview(Review):
             self._upcoming = None
             if upcoming.proposals is not None and not self._is_first_model():
                 # Asking again records what is shown. In a sequence, the frame just confirmed has a say too.
-                self._state.offer(upcoming.proposals, provisional=True)
+                is_in_sequence = len(self._project.frames.sequence(frame)) > 1
+                self._state.offer(upcoming.proposals, provisional=is_in_sequence)
                 self._propose_soon.start(0)
                 return
         stored = self._project.predicted(frame, wait=False)

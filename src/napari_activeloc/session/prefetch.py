@@ -40,9 +40,9 @@ def prefetch(
         # The canvas will show more than the region. Its proposals come at once from the tiles searched here.
         if region is not None:
             around = padded(region, _AROUND_REGION * max(region[2] - region[0], region[3] - region[1]))
-            project.propose(frame, wait=False, progress=progress, region=around)
+            project.propose(frame, wait=False, progress=progress, region=around, ahead=True)
         return Upcoming(frame, region, None, after)
-    proposals = project.propose(frame, wait=False, progress=progress)
+    proposals = project.propose(frame, wait=False, progress=progress, ahead=True)
     has_model = any(project.judge(name, wait=False, progress=progress) for name in project.classes.names)
     return Upcoming(frame, None, proposals if has_model else None, after)
 

@@ -99,6 +99,13 @@ class Database:
         """Whether a transaction is open, in this thread or another."""
         return self._writing_thread is not None
 
+    def is_free(self, patience_s: float) -> bool:
+        """Whether this thread could write now, after waiting up to so long for another."""
+        is_free = self._write_lock.acquire(timeout=patience_s)
+        if is_free:
+            self._write_lock.release()
+        return is_free
+
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """All reads inside see one state. Keep it short, since a commit waits for it, and write nothing."""

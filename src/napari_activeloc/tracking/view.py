@@ -64,7 +64,8 @@ class TrackView:
         rows = self.filled.at(self.sequence.index(frame))
         imported = {box.id: box for box in work.imported_predictions}
         rows = rows[~is_users(rows)]
-        rows = rows[np.lexsort((-rows["score"], rows["kind"], rows["source"] != Source.IMPORTED))]
+        is_imported = rows["source"] == Source.IMPORTED
+        rows = rows[np.lexsort((-rows["score"], rows["kind"], np.where(is_imported, rows["id"], np.inf)))]
         boxes = [
             replace(imported[box.id], track=box.track) if box.id in imported else box
             for box in self.boxes_of(rows)

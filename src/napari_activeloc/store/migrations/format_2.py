@@ -10,11 +10,13 @@ import hashlib
 import json
 import logging
 import sqlite3
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 import shapely
+
+from napari_activeloc.core.working_area import Outline, WorkingArea, polygon_of
 
 logger = logging.getLogger(__name__)
 
@@ -59,9 +61,8 @@ def migrate(connection: sqlite3.Connection) -> None:
     for statement in _STATEMENTS.split(";"):  # `executescript` would end the transaction
         connection.execute(statement)
     _join_scans(connection)
-    _convert_steps(connection)
     old_area_ids = {edit: _area_ids(connection, edit) for _, edit, _ in _notes(connection, "audit")}
-    _regions_to_areas(connection)
+    _convert_steps(connection, _regions_to_areas(connection))
     _convert_audits(connection, old_area_ids)
 
 
@@ -91,16 +92,38 @@ def _join_scans(connection: sqlite3.Connection) -> None:
     connection.execute("DROP TABLE frame_scans")
 
 
-def _convert_steps(connection: sqlite3.Connection) -> None:
+def _convert_steps(connection: sqlite3.Connection, new_area: WorkingArea) -> None:
     """Held-out frames keep only their candidates, since their scores are now judged by the latest marks."""
     for rowid, text in connection.execute("SELECT rowid, record FROM steps").fetchall():
         try:
             marks, held_out = _fields(json.loads(text), "marks", "held_out")
+            marks = [_within(each, new_area) for each in marks] if new_area.is_limited else marks
             trials = [_fields(each, "scores", "part", "candidates")[1:] for each in held_out]
         except _MALFORMED:  # opening reports it, and learns afresh
             continue
         record = marks, [trial for trial in trials if trial[0] is not None]
         connection.execute("UPDATE steps SET record = ? WHERE rowid = ?", [json.dumps(record), rowid])
+
+
+def _within(marks: Any, new_area: WorkingArea) -> dict[str, Any]:
+    """As they would have been with the new areas, so that the model need not learn them again."""
+    names = "frame_id", "objects", "unsure", "rejected", "complete", "region", "answered", "area"
+    marks = marks if isinstance(marks, dict) else dict(zip(names, marks, strict=True))
+    included, ignored = marks.get("area", ((), ()))
+
+    def split(rows: list[list[float]]) -> tuple[list[list[float]], list[list[float]]]:
+        is_inside = new_area.holds(np.reshape([row[:4] for row in rows], (-1, 4)))
+        return list(compress(rows, is_inside)), list(compress(rows, ~is_inside))
+
+    if marks.get("region") and not (included or ignored) and new_area.fills(marks["region"]):
+        return marks
+    objects, outside = split(marks["objects"])
+    return marks | {
+        "objects": objects,
+        "unsure": sorted(marks["unsure"] + outside),
+        "rejected": split(marks["rejected"])[0],
+        "area": ([*included, *new_area.included], [*ignored, *new_area.ignored]),
+    }
 
 
 def _fields(record: Any, *names: str) -> list[Any]:
@@ -126,13 +149,15 @@ def _area_ids(connection: sqlite3.Connection, edit: int) -> list[int]:
     return [id for (id,) in connection.execute(sql, [edit])]
 
 
-def _regions_to_areas(connection: sqlite3.Connection) -> None:
+def _regions_to_areas(connection: sqlite3.Connection) -> WorkingArea:
     """Areas to work in add up, while regions narrowed them.
 
     So beside such areas, the rest is ignored instead.
     """
     has_others = bool(connection.execute("SELECT 1 FROM areas WHERE NOT ignored").fetchall())
     (frame,) = connection.execute("SELECT ifnull(min(id), 0) FROM frames").fetchone()
+    (head,) = connection.execute("SELECT edit FROM head").fetchone()
+    in_force = []
     for rowid, added, outlines in _notes(connection, "regions"):
         (removed,) = connection.execute("SELECT removed FROM notes WHERE rowid = ?", [rowid]).fetchone()
         sql = (
@@ -140,15 +165,18 @@ def _regions_to_areas(connection: sqlite3.Connection) -> None:
         )
         for outline in _all_but(outlines) if has_others else outlines:
             connection.execute(sql, [frame, has_others, json.dumps(outline), added, removed])
+            if added <= head and (removed is None or removed > head):
+                in_force.append(_corners(outline))
+    return WorkingArea(ignored=tuple(in_force)) if has_others else WorkingArea(tuple(in_force))
+
+
+def _corners(outline: list[list[float]]) -> Outline:
+    return tuple((x, y) for x, y in outline)
 
 
 def _all_but(outlines: list[list[list[float]]]) -> list[list[list[float]]]:
     """Polygons without holes that cover everything else. Cutting through each region opens its hole."""
-    regions = [
-        shapely.make_valid(shapely.Polygon(each), method="structure", keep_collapsed=False)
-        for each in outlines
-    ]
-    inside = shapely.union_all(regions)
+    inside = shapely.union_all([polygon_of(_corners(each)) for each in outlines])
     cuts = sorted({-_FAR, _FAR, *(part.representative_point().x for part in shapely.get_parts(inside))})
     strips = (
         shapely.difference(shapely.box(left, -_FAR, right, _FAR), inside) for left, right in pairwise(cuts)
