@@ -7,8 +7,8 @@ import pytest
 from napari_activeloc import Project
 from napari_activeloc.boxes import edges_of, match, overlaps_any
 
-MOST_ERRORS = {"nuclei": 0.5, "crowd": 0.5}
-"""Wrong and missed boxes for each object, after two frames."""
+MOST_ERRORS = {"nuclei": 0.36, "crowd": 0.12}
+"""Wrong and missed boxes for each object, after two frames. It was measured at 0.29 and 0.06."""
 
 
 def errors(boxes, truth):
@@ -56,6 +56,5 @@ def test_each_correction_helps_and_the_count_is_what_is_shown(name, tmp_path):
             assert all(row.count == row.objects == len(shown[row.frame]) for row in rest)
             mistaken = sum(len(each) for frame in shown for each in errors(shown[frame], truth[frame]))
             shares.append(mistaken / sum(len(truth[frame]) for frame in shown))
-    print("SHARES", name, shares)
     assert shares[0] <= MOST_ERRORS[name]
     assert shares[1] <= shares[0] + 0.05

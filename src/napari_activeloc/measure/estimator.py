@@ -89,7 +89,7 @@ class ErrorPrior(NamedTuple):
         outcomes = np.reshape(record.outcomes if record else [], (-1, 3))
         if not len(outcomes):
             spread = _FRAME_SPREAD + 2 * _MISTAKE_SPREAD if has_checked else math.inf
-            return cls(overlooked=0.3, below=spread, above=spread)
+            return cls(below=spread, above=spread)
         # Later frames met a model more like today's.
         weights = np.arange(1, len(outcomes) + 1) ** 2.0
         frames = float(weights.sum() ** 2 / (weights @ weights))
@@ -197,8 +197,10 @@ class ClassEstimator:
             float(np.linalg.norm(1 + 2 * np.sqrt(doubt) + doubt)),
             2 * prior.unknown(shown, self.novelty[unchecked]).sum(),
         ]
+        # A detector that has never been tried may see nothing of what the checked units suggest.
+        at_stake = proposed if prior.frames else max(proposed, prior.usual_count * len(unchecked) / 2)
         below = math.hypot(*errors, proposed * -math.expm1(-prior.below))
-        above = math.hypot(*errors, proposed * math.expm1(prior.above), prior.unseen(shown).sum())
+        above = math.hypot(*errors, at_stake * math.expm1(prior.above), prior.unseen(shown).sum())
         return Interval(value, max(value - below, known), value + above)
 
     def relative_bias(self, rows: np.ndarray, other_rows: np.ndarray) -> float:
