@@ -15,20 +15,21 @@ from common import DataSet, row, spread
 from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.core.progress import silent
-from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.inference.calibration import WEAK, HeldOutScores
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.measure import appearance
 from napari_activeloc.measure.audit_plan import AuditPlan
 from napari_activeloc.measure.audit_result import units_needed
 from napari_activeloc.measure.comparison import Samples, compare_samples
 from napari_activeloc.measure.estimate import Estimate, before_audit, under_audit
-from napari_activeloc.measure.estimator import ErrorPrior, draw_order, expected_and_doubt
+from napari_activeloc.measure.estimator import ErrorPrior, draw_order
 from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.measure.intervals import student_quantile
 from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, Unit
 from napari_activeloc.measure.wells import Well
 from napari_activeloc.settings import Settings
 from napari_activeloc.simulate import correct
+from napari_activeloc.store.scan_store import HeldOutRecord
 
 STOPS = (4, 16)
 MOST_FRAMES = 120
@@ -72,17 +73,18 @@ class Recording:
         calibration = ScoreCalibration.fit(held_out, settings.threshold, STUDY, settings.fixed_threshold)
         self.true = np.array([len(boxes) for boxes in recorded["truth"]], float)
         self.is_checked = np.isin(np.arange(len(self.true)), state["checked"])
-        self.prior = ErrorPrior.fit(calibration).knowing(self.true[self.is_checked])
+        record = HeldOutRecord(calibration.outcomes, len(calibration.outcomes))
+        self.prior = ErrorPrior.fit(record, has_checked=True).knowing(self.true[self.is_checked])
         looks = np.array(recorded["looks"])
         self.novelty = appearance.novelty(looks, looks[self.is_checked])
         rows = []
         for candidates, boxes in zip(state["candidates"], recorded["truth"], strict=True):
             table = np.reshape(candidates, (-1, 5))
             scan = calibration.calibrate(Detections(table[:, :4], table[:, 4]))
-            expected, doubt = expected_and_doubt(scan.probabilities, scan.missed)
+            doubt = (scan.probabilities * (1 - scan.probabilities))[scan.found.scores >= WEAK]
             shown = scan.found.edges[scan.found.scores >= scan.threshold]
             corrections = Corrections.of(shown, Truth(as_edges(boxes), as_edges([])))
-            rows.append((expected.sum(), doubt.sum(), STUDY.look_s + corrections.seconds(*STUDY[:2])))
+            rows.append((len(shown), doubt.sum(), STUDY.look_s + corrections.seconds(*STUDY[:2])))
         self.predicted, self.doubt, self.seconds = np.array(rows).T
         self.wells = [Well("", "")] * len(self.true)
         self.is_readable = np.ones(len(self.true), bool)
