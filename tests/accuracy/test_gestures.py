@@ -1,4 +1,4 @@
-"""Work as people do it in the window: a few frames, one correction at a time, and then a look at the count."""
+"""Work as people do it: a few frames, one correction at a time, and then a look at the count."""
 
 import labelled_sets
 import numpy as np

@@ -11,8 +11,8 @@ from napari_activeloc.detectors.common.logistic import fit_logistic
 
 _COMPONENTS = 160
 _PROJECTION_ROWS = 2000
-_SPREAD = 0.15
-"""The prior, in log odds for each standard deviation of a feature. From 0.08 to 0.3 it did about as well."""
+_SPREAD = 0.11
+"""The prior, in log odds for each standard deviation of a feature. From 0.08 to 0.15 it did about as well."""
 _INTERCEPT_SPREAD = 3.0
 OBJECT_WEIGHT = 2.0
 """Of an object among the examples, beside a look-alike."""

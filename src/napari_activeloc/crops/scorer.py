@@ -18,14 +18,14 @@ from napari_activeloc.crops.embedder import Recipe
 from napari_activeloc.crops.linear import Projection, fit_objects, log_odds_under
 from napari_activeloc.detectors.common.fusion import FAINTEST
 
-LOOK_ALIKES = 60
-"""So many candidates after the likely ones are described. Half as many did worse, and twice as many alike."""
+LOOK_ALIKES = 40
+"""So many candidates after the likely ones are described. From 30 to 60 it did about as well."""
 _LIKELY = 0.8
 """Candidates above this score are no look-alikes. In a crowded image they would cancel themselves."""
 _USUAL_WEIGHT = 5
 """The other images' look-alikes count as so many of this one's, which steadies an image that has few."""
-_DETECTOR_WEIGHT = 0.5
-_CROP_WEIGHT = 0.75
+_DETECTOR_WEIGHT = 0.6
+_CROP_WEIGHT = 1.2
 """Of the two log odds in a score."""
 _MOST_BOOST = 2.0
 """In log odds. Without a limit, any speck on an empty slide would stand out enough to be proposed."""

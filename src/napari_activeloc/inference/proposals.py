@@ -62,7 +62,7 @@ def unanswered_boxes(boxes: Sequence[Box], work: FrameWork, overlapping: ClassPa
 def open_candidates(
     scans: Mapping[str, Scan], work: FrameWork, overlapping: ClassPairs
 ) -> tuple[list[Box], dict[str, Detections]]:
-    """The imported predictions, and the candidates over their thresholds, that the user has not dealt with."""
+    """The imported predictions and the candidates over their thresholds that still await the user."""
     imported = unanswered_boxes(work.imported_predictions, work, overlapping)
     work = work._replace(boxes=work.boxes + imported)
     accepted = np.array([box.id for box in work.boxes if box.id is not None], np.int64)

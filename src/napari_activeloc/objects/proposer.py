@@ -83,7 +83,7 @@ class Proposer:
     def _unrecorded(
         self, snapshot: ModelSnapshot, frame: int, region: Edges | None, progress: Progress
     ) -> list[Box]:
-        """While another thread writes a long edit, such as an import, after which they are asked for again."""
+        """While another thread writes a long edit, such as an import. They are asked for again after it."""
         units = units_of(snapshot.predictor, snapshot.models, frame, region)
         scans = scan_units(snapshot.predictor, snapshot.models, units, snapshot.checked, progress)
         boxes = filter_proposals(

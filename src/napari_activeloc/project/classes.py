@@ -161,7 +161,7 @@ class Classes:
 
 
 def _doubles(boxes: list[Box], name: str, into: str) -> list[Box]:
-    """Of each object that is boxed in both classes, one box: the unsure one, or else that of the first class."""
+    """One box of each object that both classes hold: the unsure one, or else the first class's."""
     moving = [box for box in boxes if box.label == name]
     staying = [box for box in boxes if box.label == into]
     rows, columns = same_objects(bounds_of(moving), bounds_of(staying))

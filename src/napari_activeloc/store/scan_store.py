@@ -102,7 +102,7 @@ class ScanStore:
         return dict(scans)
 
     def ids(self, frame: int, region: Edges) -> set[int]:
-        """Of the candidates in and around a region, and of the proposals that the frame was last shown with."""
+        """Of the candidates in and around a region, and of the proposals last shown on the frame."""
         scans = (each.scan.found for units in self.scans(frame, region).values() for each in units)
         ids = {id for found in scans if found.ids is not None for id in found.ids.tolist()}
         record = self.shown(frame, 0, sys.maxsize)
