@@ -35,6 +35,7 @@ nav:
       - z-stacks.md
       - tracks.md
       - counting.md
+      - comparing.md
       - formats.md
       - detectors.md
       - projects.md

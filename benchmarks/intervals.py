@@ -15,21 +15,19 @@ from common import DataSet, row, spread
 from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.core.progress import silent
+from napari_activeloc.core.scan import Outcome
 from napari_activeloc.inference.calibration import WEAK, HeldOutScores
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.measure import appearance
-from napari_activeloc.measure.audit_plan import AuditPlan
 from napari_activeloc.measure.audit_result import units_needed
-from napari_activeloc.measure.comparison import Samples, compare_samples
-from napari_activeloc.measure.estimate import Estimate, before_audit, under_audit
-from napari_activeloc.measure.estimator import ErrorPrior, draw_order
+from napari_activeloc.measure.estimate import Estimate, HeldOut, before_audit, planned_audit, under_audit
 from napari_activeloc.measure.evaluation import Corrections, Truth
 from napari_activeloc.measure.intervals import student_quantile
 from napari_activeloc.measure.tally import CHECKED, PREDICTED, Tally, Unit
+from napari_activeloc.measure.two_samples import Arm, compare_arms
 from napari_activeloc.measure.wells import Well
 from napari_activeloc.settings import Settings
 from napari_activeloc.simulate import correct
-from napari_activeloc.store.scan_store import HeldOutRecord
 
 STOPS = (4, 16)
 MOST_FRAMES = 120
@@ -73,8 +71,7 @@ class Recording:
         calibration = ScoreCalibration.fit(held_out, settings.threshold, STUDY, settings.fixed_threshold)
         self.true = np.array([len(boxes) for boxes in recorded["truth"]], float)
         self.is_checked = np.isin(np.arange(len(self.true)), state["checked"])
-        record = HeldOutRecord(calibration.outcomes, len(calibration.outcomes))
-        self.prior = ErrorPrior.fit(record, has_checked=True).knowing(self.true[self.is_checked])
+        self.held_out = HeldOut(calibration.outcomes, [0] * len(calibration.outcomes))
         looks = np.array(recorded["looks"])
         self.novelty = appearance.novelty(looks, looks[self.is_checked])
         rows = []
@@ -104,26 +101,34 @@ class Recording:
         units = [Unit(frame) for frame in range(len(known))]
         return Tally(units, ["object"], *(each[:, None] for each in columns), status, {})
 
-    def estimator(self):
-        return before_audit(self.tally(self.is_checked), self.wells, [self.prior], self.novelty)["object"]
+    def estimate(self, tally, estimators, order=None):
+        return Estimate(tally, self.wells, estimators, None, False, self.is_readable, order)
 
-    def audit(self, rng):
+    def first_estimate(self):
+        tally = self.tally(self.is_checked)
+        strata = np.zeros(len(self.true), int)
+        return self.estimate(tally, before_audit(tally, strata, [self.held_out], self.novelty))
+
+    def estimator(self):
+        return self.first_estimate().estimators["object"]
+
+    def audit(self, rng, within=WITHIN):
         """The interval when the audit asks for no more, the frames that it took, and its first forecast."""
-        first = self.estimator()
-        order = draw_order([first], rng)
-        columns = first.predicted[order, None], first.scales[order, None], first.is_unfamiliar[order]
-        plan = AuditPlan([Unit(frame) for frame in order.tolist()], *columns, [self.prior], None, True)
+        plan = planned_audit(self.first_estimate(), None, rng)
+        order = np.array([unit.frame for unit in plan.units])
+        strata = np.zeros(len(self.true), int)
         is_checked = self.is_checked.copy()
         forecast = None
-        for done in range(len(order) + 1):
+        done = 0
+        while True:
             is_checked[order[:done]] = True
-            tally, estimators, _ = under_audit(self.tally(is_checked), self.wells, plan, self.is_readable)
-            estimate = Estimate(tally, self.wells, estimators, None, False, self.is_readable, order)
-            total = estimate.total(["object"], estimate.all_rows)
-            if forecast is None:
-                forecast = units_needed(estimate, order, WITHIN)
-            if total.is_within(WITHIN) and not units_needed(estimate, order, WITHIN):
+            estimate = self.estimate(*under_audit(self.tally(is_checked), strata, plan, self.is_readable))
+            needed = units_needed(estimate, within)
+            forecast = forecast or needed
+            if not needed:
                 break
+            done += (needed + 2) // 3  # to save time, the count is looked at more often near the end
+        total = estimate.total(["object"], estimate.all_rows)
         return total, order[:done], forecast
 
     def by_hand_s(self, rng):
@@ -148,6 +153,39 @@ def before_any_audit(runs):
             error = np.median([total.value / true - 1 for total in totals])
             half_width = np.median([total.above / total.value for total in totals])
             row(name, stop, f"{covering} of {len(totals)}", f"{error:+.1%}", f"{half_width:.1%}")
+
+
+class RareClass(Recording):
+    """300 frames with 0.15 objects each. The detector finds 85% of them, and some look-alikes."""
+
+    def __init__(self, look_alikes, rng):
+        self.true = np.r_[[2] * 4, rng.poisson(0.15, 300)].astype(float)
+        self.is_checked = np.arange(len(self.true)) < 4
+        self.predicted = rng.binomial(self.true.astype(int), 0.85) + rng.poisson(look_alikes, len(self.true))
+        self.doubt = 0.05 * self.predicted
+        self.held_out = HeldOut([Outcome(2, 0, 0)] * 3, [0] * 3)
+        self.novelty = np.zeros(len(self.true))
+        self.wells = [Well("", "")] * len(self.true)
+        self.is_readable = np.ones(len(self.true), bool)
+
+
+def rare_audits():
+    row("look-alikes a frame", "within", "bias", "cover", "frames")
+    rng = np.random.default_rng(0)
+    for look_alikes in (0.03, 0.4):
+        recording = RareClass(look_alikes, rng)
+        true = recording.true.sum()
+        for within in (0.1, 0.2, 0.3):
+            totals, audited, _ = zip(*(recording.audit(rng, within) for _ in range(AUDITS)), strict=True)
+            bias = np.mean([total.value for total in totals]) / true - 1
+            cover = np.mean([total.low - 1e-6 <= true <= total.high + 1e-6 for total in totals])
+            row(
+                look_alikes,
+                f"{within:.0%}",
+                f"{bias:+.1%}",
+                f"{cover:.1%}",
+                round(np.median(list(map(len, audited)))),
+            )
 
 
 def audits(recordings):
@@ -175,13 +213,11 @@ def plates(runs=2000):
 
     def indices(mean, wells):
         cells = rng.poisson(400, wells)
-        return rng.binomial(cells, rng.gamma(16, mean / 16, wells)) / cells
+        return Arm.exact(rng.binomial(cells, rng.gamma(16, mean / 16, wells)) / cells)
 
     for wells, mean in [(3, 0.03), (6, 0.03), (12, 0.03), (6, 0.005)]:
-        alike = [compare_samples(Samples(indices(mean, wells), indices(mean, wells))) for _ in range(runs)]
-        risen = [
-            compare_samples(Samples(indices(5 * mean, wells), indices(mean, wells))) for _ in range(runs)
-        ]
+        alike = [compare_arms(indices(mean, wells), indices(mean, wells)) for _ in range(runs)]
+        risen = [compare_arms(indices(5 * mean, wells), indices(mean, wells)) for _ in range(runs)]
         significant = np.mean([each.p_value is not None and each.p_value < 0.05 for each in alike])
         covered = np.mean([bool(each.ratio) and each.ratio.low <= 5 <= each.ratio.high for each in risen])
         row(wells, f"{mean:.1%}", f"{significant:.1%}", f"{covered:.1%}")
@@ -200,4 +236,5 @@ if __name__ == "__main__":
             runs[path.name.split(".")[0]].append(json.loads(path.read_text()))
         before_any_audit(runs)
         audits({name: recordings[0] for name, recordings in runs.items()})
+        rare_audits()
         plates()

@@ -1,6 +1,7 @@
 """The statistics behind counts, on numbers alone."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ from scipy import ndimage, stats
 from napari_activeloc.boxes import as_edges
 from napari_activeloc.core.scan import Outcome
 from napari_activeloc.measure import appearance, intervals
-from napari_activeloc.measure.comparison import Samples, compare_samples
-from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior, draw_order, error_scale
+from napari_activeloc.measure.audit_estimator import AuditEstimator, draw_order
+from napari_activeloc.measure.counting_error import CountingError
+from napari_activeloc.measure.error_prior import ErrorPrior, error_scale
+from napari_activeloc.measure.estimator import HeldOutEstimator
+from napari_activeloc.measure.event_rates import restricted_mean
 from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.two_samples import Arm, compare_arms
 from napari_activeloc.objects.planes import link_planes
-from napari_activeloc.store.scan_store import HeldOutRecord
 
 
 def square(x):
@@ -28,17 +32,21 @@ def unaudited(predicted, conditions=None):
     conditions = nothing.astype(int) if conditions is None else conditions
     scales = error_scale(predicted, predicted / 10)
     prior = ErrorPrior(0.4, 0.4, 8)
-    return ClassEstimator(nothing, nothing > 0, predicted, scales, conditions, nothing > 0, prior)
+    common = nothing, nothing > 0, predicted, scales, conditions, nothing > 0, prior
+    return HeldOutEstimator("cell", *common, nothing, nothing, {})
 
 
-def audited(first, true, rows):
-    is_checked = np.isin(np.arange(len(true)), rows)
-    return replace(first, known=true * is_checked, is_checked=is_checked, audited=rows)
+def audited(first, true, order, weights, count):
+    is_checked = np.isin(np.arange(len(true)), order[:count])
+    common = first.predicted, first.scales, first.strata, first.is_unfamiliar, first.prior
+    return AuditEstimator(
+        "cell", true * is_checked, is_checked, *common, weights[np.argsort(order)], order[:count]
+    )
 
 
 def until_within(first, true, rng):
-    order = draw_order([first], rng)
-    totals = (audited(first, true, order[:count]).total() for count in range(5, len(order) + 1))
+    drawn = draw_order([first], (), rng)
+    totals = (audited(first, true, *drawn, count).total() for count in range(5, len(true) + 1))
     return next(total for total in totals if total.is_within(0.1))
 
 
@@ -69,13 +77,43 @@ def test_an_audit_draws_from_each_condition_and_corrects_each():
     conditions = np.repeat([0, 1], 100)
     first = unaudited(np.full(200, 50.0), conditions)
     true = rng.normal(np.where(conditions, 35, 50), 2)
-    order = draw_order([first], rng)
+    order, weights = draw_order([first], (0, 1), rng)
     assert conditions[order[:10]].sum() == 5
-    estimator = audited(first, true, order[:60])
+    estimator = audited(first, true, order, weights, 10)
     for rows in np.split(np.arange(200), 2):
         total = estimator.total(rows)
         assert total.low < true[rows].sum() < total.high
-    assert estimator.values[:100].mean() - estimator.values[100:].mean() > 10
+    assert estimator.values[:100].mean() - estimator.values[100:].mean() == pytest.approx(15, abs=2)
+
+
+def test_an_audit_is_unbiased_over_all_the_orders_that_it_can_draw():
+    first = unaudited(np.array([9.0, 12, 7, 10, 14]))
+    true = np.array([6.0, 13, 5, 9, 20])
+    weights = np.array([1, 2, 0.5, 1, 3])
+    mean = 0
+    for order in map(np.array, permutations(range(5))):
+        chance = np.prod(weights[order] / weights[order][::-1].cumsum()[::-1])
+        mean += chance * audited(first, true, order, weights[order], 3).total().value
+    assert mean == pytest.approx(true.sum())
+
+
+def test_an_audit_of_a_rare_class_is_not_drawn_toward_its_look_alikes():
+    rng = np.random.default_rng(0)
+    true = rng.poisson(0.15, 300)
+    first = unaudited(true + rng.poisson(0.4, 300) + 0.0)
+    totals = [audited(first, true, *draw_order([first], (), rng), 30).total() for _ in range(400)]
+    assert np.mean([total.value for total in totals]) == pytest.approx(true.sum(), rel=0.06)
+    assert np.mean([total.low <= true.sum() <= total.high for total in totals]) > 0.92
+
+
+def test_the_restricted_mean_is_the_area_under_kaplan_meier():
+    lengths = np.array([20.0, 30, 30, 45, 60, 100])
+    has_ended = np.array([1, 1, 0, 1, 0, 0], bool)
+    survival = stats.ecdf(stats.CensoredData.right_censored(lengths, ~has_ended)).sf
+    assert restricted_mean(lengths, has_ended, 80) == pytest.approx(
+        survival.evaluate(np.arange(0.5, 80)).sum()
+    )
+    assert restricted_mean(lengths, lengths > 0, 200) == lengths.mean()
 
 
 @given(*[st.floats(0, 1e4)] * 4)
@@ -99,19 +137,25 @@ def test_the_interval_across_wells_is_students():
 def test_the_tests_are_welchs_and_the_paired_one_and_agree_with_the_ratio():
     treated = np.array([5.1, 7.3, 6.2, 9.0])
     control = np.array([2.0, 3.1, 2.2, 4.5])
-    welch = compare_samples(Samples(treated, control))
+    welch = compare_arms(Arm.exact(treated), Arm.exact(control))
     assert welch.p_value == pytest.approx(stats.ttest_ind(treated, control, equal_var=False).pvalue)
     for bound in welch.ratio[1:]:
         assert stats.ttest_ind(treated, bound * control, equal_var=False).pvalue == pytest.approx(0.05)
-    paired = compare_samples(Samples(treated, control, is_paired=True))
+    paired = compare_arms(Arm.exact(treated, np.arange(4)), Arm.exact(control, np.arange(4)))
     assert paired.p_value == pytest.approx(stats.ttest_rel(treated, control).pvalue)
-    assert compare_samples(Samples(treated, control, relative_bias=0.3)).p_value > welch.p_value
+    shared = [CountingError({"one detector": np.array([2.0])})] * 4
+    miscounted = Arm.exact(treated)._replace(errors=shared)
+    assert compare_arms(miscounted, Arm.exact(control)).p_value > 0.05 > welch.p_value
+    assert compare_arms(miscounted, Arm.exact(control)._replace(errors=shared)).p_value == welch.p_value
 
 
 def test_what_cannot_be_tested_says_so():
-    assert "too few" in compare_samples(Samples(np.array([3.0]), np.array([1.0, 2]))).note
-    assert compare_samples(Samples(np.full(3, 0.3), np.full(3, 0.1))).p_value is None
-    from_nothing = compare_samples(Samples(np.array([4.0, 5, 6]), np.zeros(3)))
+    def compared(treated, control):
+        return compare_arms(Arm.exact(np.array(treated, float)), Arm.exact(np.array(control, float)))
+
+    assert "too few" in compared([3], [1, 2]).note
+    assert compared([0.3] * 3, [0.1] * 3).p_value is None
+    from_nothing = compared([4, 5, 6], [0] * 3)
     assert (from_nothing.ratio, from_nothing.p_value < 0.05) == (None, True)
 
 
@@ -122,7 +166,7 @@ def test_a_cell_may_be_missed_in_one_plane_unless_that_was_checked(is_checked, o
 
 
 def frame_interval(shown, outcomes, checked_counts):
-    prior = ErrorPrior.fit(HeldOutRecord(outcomes, len(outcomes)), has_checked=bool(checked_counts))
+    prior = ErrorPrior.fit(outcomes, len(outcomes), has_checked=bool(checked_counts))
     estimator = unaudited(np.array([float(shown)]))
     return replace(
         estimator, prior=prior.knowing(np.array(checked_counts)), doubt=np.ones(1), novelty=np.zeros(1)

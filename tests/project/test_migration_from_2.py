@@ -102,8 +102,9 @@ def test_the_audit_the_conditions_and_the_counts_are_kept(old):
         assert [project.audit.result().audited, project.audit.next_frame()] == expected["audit"]
         table = project.counts.table()
         assert [[row.status, row.condition] for row in table] == [row[:2] for row in expected["counts"]]
-        assert [row.count for row in table] == pytest.approx([row[2] for row in expected["counts"]], abs=0.02)
-        assert project.counts.results().index == pytest.approx(expected["index"], abs=0.01)
+        for row, (*_, count) in zip(table, expected["counts"], strict=True):
+            assert row.count == count if row.status == "checked" else row.low <= count <= row.high
+        assert project.counts.results().index.value == pytest.approx(expected["index"][0], abs=0.01)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -8,7 +8,8 @@ from scenes import mistakes, saved, scenes
 
 from napari_activeloc import ActiveLocError, Box, Layout, Project
 from napari_activeloc.boxes import Detections, as_edges
-from napari_activeloc.core.scan import Scan
+from napari_activeloc.core.scan import Outcome, Scan
+from napari_activeloc.inference.class_shares import with_own_shares
 from napari_activeloc.inference.proposals import one_class_each
 from napari_activeloc.report import write_report
 
@@ -161,3 +162,19 @@ def test_review_puts_the_least_certain_first(trained):
     first, *scored = (box for _, box in trained.review())
     assert first == unsure
     assert [box.score for box in scored] == [*sorted(box.score for box in scored[:16]), *[None] * 8]
+
+
+def test_doubtful_objects_go_to_the_class_that_is_common_in_their_frame():
+    def shown_as_rare(clearly_rare):
+        rare = np.array([0.9] * clearly_rare + [0.02] * (20 - clearly_rare) + [0.15] * 4)
+        edges = as_edges([(30 * n, 0, 30 * n + 20, 20) for n in range(24)])
+        scans = {
+            label: Scan(Detections(edges, each, probabilities=each), 0.32)
+            for label, each in (("rare", rare), ("common", 0.95 - rare))
+        }
+        outcomes = {"rare": [Outcome(2, 0, 0)], "common": [Outcome(28, 0, 0)]}
+        settled = one_class_each(with_own_shares(scans, outcomes, frozenset()), frozenset())
+        assert sum(scan.is_shown.sum() for scan in settled.values()) == 24
+        return settled["rare"].is_shown.sum()
+
+    assert (shown_as_rare(1), shown_as_rare(8)) == (1, 12)

@@ -162,7 +162,7 @@ def test_plates_as_repeats_are_paired(tmp_path):
     with checked_plate(tmp_path, wells) as project:
         project.counts.wells.read_conditions(table, "windows-1252")
         project.counts.set_control("contrôle")
-        assert project.counts.compare()[0].p_value > 0.5
+        assert project.counts.compare()[0].p_value == pytest.approx(0.0572, abs=1e-3)
         project.counts.set_control("contrôle", "plates")
         assert project.counts.compare()[0].p_value == pytest.approx(0.0572, abs=1e-3)
 
@@ -176,7 +176,8 @@ def test_a_movie_is_one_well_with_its_divisions_and_can_be_saved_with_its_boxes(
             project.commit(frame, boxes + [Box(100, 50, 120, 70, "mitotic")] * (frame >= 9))
         (summary,) = project.counts.summary()
         assert (summary.wells, summary.per_frame["mitotic"].low) == (1, None)
-        assert summary.values["divisions per hour"].value == 1
+        assert summary.values["divisions per hour"].value == 0.5
+        assert summary.events == (1, 1, 0)
         assert summary.values["minutes in mitosis"].value == 40
 
         save_overlay(project, tmp_path / "movie.mp4")
@@ -194,7 +195,7 @@ def test_detect_gives_a_new_experiment_the_same_tables(trained, tmp_path):
         saved(tmp_path / "new" / well, scenes(1, count=count)[0])
     arguments = ["detect", str(trained.path), str(tmp_path / "new"), "--results", str(tmp_path / "out")]
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert "times as much" in result.output
+    assert "no test until frames of drug and of control have been checked" in result.output
     counts = [float(row["object per frame"]) for row in read(tmp_path / "out/wells.csv")]
     assert counts == pytest.approx([2, 3, 7, 8], abs=0.7)
     arguments[2] = str(tmp_path / "images")

@@ -73,7 +73,7 @@ def test_counts_areas_audit_and_report(working, save_as, tmp_path):
     report = save_as("report.html")
     user.push(page.save_report)
     user.settle()
-    assert "1 drawn area" in report.read_text(encoding="utf-8")
+    assert "areas to work in (1 drawn)" in report.read_text(encoding="utf-8")
     results = save_as("results")
     user.take_next_step("Save the results")
     user.settle()
@@ -89,10 +89,17 @@ def test_a_picture_and_another_experiment_from_the_export_page(working, save_as,
     assert picture.stat().st_size > 1000
     others = saved(tmp_path / "others", scenes(3)[0])
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(others))
+    user.project.areas.add(0, (0, 0, 80, 96), scope="all")
     user.push(page.count_others)
+    start = user.panel.start_page
+    user.wait(lambda: start.isVisible() and start.picture.isVisible())
     user.settle()
-    assert "The count in 3 frames is 12" in user.panel.message.text()
-    assert (tmp_path / "others-results" / "report.html").exists()
+    assert (start.takes_areas.isChecked(), start.model.currentText()[:12]) == (True, "the model of")
+    user.take_next_step("Start")
+    user.wait(lambda: user.panel.view is not None)
+    user.settle()
+    assert (len(user.project), len(user.project.areas.of(0))) == (3, 1)
+    assert user.project.propose(0)
 
 
 def test_comparing_switching_and_picturing_detectors(working, monkeypatch):

@@ -61,6 +61,10 @@ def local_client(workers: int) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        # Now and then a worker loses its connection just after joining, and Dask does not replace it.
+        if missing := workers - len(client.nthreads()):
+            cluster.scale(workers + missing)
+            client.wait_for_workers(workers, _REPLY_TIMEOUT_S)
         logger.info("Started %d workers.", workers)
         yield client
 

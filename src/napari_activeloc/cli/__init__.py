@@ -21,6 +21,7 @@ COMMANDS = {
     "scan": "scan:command",
     "count": "results:count_command",
     "report": "results:report_command",
+    "join": "results:join_command",
     "detect": "detect:command",
     "evaluate": "measure:evaluate_command",
     "simulate": "measure:simulate_command",

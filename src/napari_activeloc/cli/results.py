@@ -1,21 +1,21 @@
-"""`activeloc count` and `report`, and the options that `detect` shares with them."""
+"""`activeloc count`, `report` and `join`, and the options that `detect` shares with them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from napari_activeloc.cli.terminal import EXISTING, NEW, echo_list, exit_if_unreadable, progress_bar
 from napari_activeloc.measure import wording
-from napari_activeloc.measure.comparison import Repeats
+from napari_activeloc.measure.comparisons import Comparisons
 from napari_activeloc.measure.results import Results, write_counts
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import unused_path
-from napari_activeloc.report import save_overlay, save_results, write_report
+from napari_activeloc.report import join_experiments, save_overlay, save_results, write_report
 
 results_option = click.option(
     "--results",
@@ -29,14 +29,14 @@ _predict_option = click.option(
 )
 _DESIGN_OPTIONS = [
     click.option(
-        "--conditions", type=EXISTING, help="A table of `well` and `condition`. It is kept in the project."
+        "--conditions",
+        type=EXISTING,
+        help="A table of wells and their factors, as CSV or .xlsx. It is kept in the project.",
     ),
     click.option("--encoding", help="Of that table, if it is not UTF-8: such as windows-1252."),
     click.option("--control", help="The condition to compare the others with. It is kept in the project."),
     click.option(
-        "--repeats",
-        type=click.Choice(get_args(Repeats)),
-        help="What the tests take as repeats. Default: wells.",
+        "--repeats", help="What the tests take as repeats: wells, plates, or a column such as experiment."
     ),
 ]
 
@@ -53,7 +53,7 @@ def set_design(
     conditions: Path | None,
     encoding: str | None,
     control: str | None,
-    repeats: Repeats | None,
+    repeats: str | None,
 ) -> None:
     if conditions:
         echo_list("well(s) have no image", project.counts.wells.read_conditions(conditions, encoding))
@@ -61,10 +61,18 @@ def set_design(
         project.counts.set_control(control or project.counts.control, repeats)
 
 
-def echo_results(results: Results) -> None:
+def _echo_conditions(results: Comparisons) -> None:
+    if len(results.conditions) > 1:
+        click.echo(results.design.sentence)
     for summary in results.conditions:
         values = ", ".join(f"{title} {wording.shown(value)}" for title, value in summary.values.items())
         click.echo(f"{summary.condition}: {values}")
+    if cut_off := wording.cut_off(results):
+        click.echo(cut_off)
+
+
+def echo_results(results: Results) -> None:
+    _echo_conditions(results)
     click.echo("\n".join([*wording.answer(results), wording.basis(results)]))
     unfamiliar = dict.fromkeys(row.image for row in results.table if row.unfamiliar)
     echo_list("frame(s) look unlike the rest, and should be checked", list(unfamiliar))
@@ -121,3 +129,15 @@ def report_command(
         if overlay:
             save_overlay(opened, overlay, frame)
             click.echo(f"Wrote {overlay}.")
+
+
+@click.command()
+@click.argument("projects", type=EXISTING, nargs=-1, required=True)
+@results_option
+@click.option("--control", help="The condition to compare the others with. Default: the first project's.")
+def join_command(projects: tuple[Path, ...], results: Path | None, control: str | None) -> None:
+    """Compare the conditions over several projects, with each experiment as one repeat."""
+    with progress_bar("Counting") as progress:
+        joined = join_experiments(projects, results, control, progress)
+    _echo_conditions(joined)
+    click.echo("\n".join(wording.compared(joined)))

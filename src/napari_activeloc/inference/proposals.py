@@ -88,18 +88,23 @@ def one_class_each(scans: Mapping[str, Scan], overlapping: ClassPairs) -> dict[s
     if len(scans) < 2:
         return dict(scans)
     classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
-    bounds = Detections.concatenate([scan.found for scan in scans.values()]).bounds
     # A candidate that is not shown must not hide one that is.
     probabilities = np.concatenate([scan.probabilities + scan.is_shown for scan in scans.values()])
-    excludes = np.array([[a != b and (a, b) not in overlapping for b in scans] for a in scans])
-    ours, theirs = same_objects(bounds, bounds)
-    are_rivals = excludes[classes[ours], classes[theirs]]
-    ours = ours[are_rivals]
-    theirs = theirs[are_rivals]
+    ours, theirs = rival_pairs(scans, overlapping)
     lead = probabilities[theirs] - probabilities[ours]
     stays = np.ones(len(classes), bool)
     stays[ours[(lead > 0) | ((lead == 0) & (theirs < ours))]] = False
     return {label: scan.take(stays[classes == n]) for n, (label, scan) in enumerate(scans.items())}
+
+
+def rival_pairs(scans: Mapping[str, Scan], overlapping: ClassPairs) -> tuple[np.ndarray, np.ndarray]:
+    """Candidates of classes that exclude each other, on one object. Rows run on from scan to scan."""
+    classes = np.repeat(np.arange(len(scans)), [len(scan.found) for scan in scans.values()])
+    bounds = Detections.concatenate([scan.found for scan in scans.values()]).bounds
+    excludes = np.array([[a != b and (a, b) not in overlapping for b in scans] for a in scans])
+    ours, theirs = same_objects(bounds, bounds)
+    are_rivals = excludes[classes[ours], classes[theirs]]
+    return ours[are_rivals], theirs[are_rivals]
 
 
 def same_objects(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

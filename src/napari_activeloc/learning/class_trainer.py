@@ -44,8 +44,8 @@ class ClassModel(NamedTuple):
     checked: CheckedFrames
     lessons: str
     finder: str
-    own_trials: int
-    """How many of the ensemble's held-out frames are checked ones of this project."""
+    tried_frames: list[int]
+    """The ids of those of the ensemble's held-out frames that are checked ones of this project."""
 
 
 class _Lessons(NamedTuple):
@@ -231,8 +231,8 @@ class ClassTrainer:
             tried = self._tried(ensemble, lessons.first, network)
             if lessons.scored is not None:
                 ensemble = self._with_scorer(ensemble, lessons, tried, checked, progress)
-            own_trials = sum(taught[part].complete for part in tried)
-            model = ClassModel(ensemble, checked, lessons.name, finder, own_trials)
+            tried_frames = [taught[part].frame_id for part in tried if taught[part].complete]
+            model = ClassModel(ensemble, checked, lessons.name, finder, tried_frames)
         with self._lock:
             return self._composed.setdefault(key, model)
 

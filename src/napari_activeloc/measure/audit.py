@@ -14,9 +14,8 @@ from napari_activeloc.core.regions import NOWHERE, covers
 from napari_activeloc.measure.audit_plan import NOTE, AuditPlan
 from napari_activeloc.measure.audit_result import USUAL_PRECISION, AuditResult, audit_result, units_needed
 from napari_activeloc.measure.counts import Counts
-from napari_activeloc.measure.estimate import Estimate
-from napari_activeloc.measure.estimator import draw_order
-from napari_activeloc.measure.tally import PREDICTED, Unit, open_cells
+from napari_activeloc.measure.estimate import Estimate, planned_audit
+from napari_activeloc.measure.tally import Unit, open_cells
 from napari_activeloc.store.project_store import ProjectStore
 
 logger = logging.getLogger(__name__)
@@ -34,20 +33,10 @@ class Audit:
         self._store.database.require_writable()
         self._counts.predict_rest(portion(progress, 0, 0.8))
         estimate = self._counts.estimate_for_audit(portion(progress, 0.8, 1))
-        order = self._draw(estimate, seed)
-        estimators = list(estimate.estimators.values())
-        plan = AuditPlan(
-            [estimate.tally.units[row] for row in order.tolist()],
-            np.column_stack([each.predicted[order] for each in estimators]),
-            np.column_stack([each.scales[order] for each in estimators]),
-            estimators[0].is_unfamiliar[order],
-            [each.prior for each in estimators],
-            self._counts.object_side(),
-            bool((estimate.tally.status[order] >= PREDICTED).all()),
-        )
+        plan = self._plan(estimate, seed)
         with self._store.history.edit("start an audit"):
             plan.save(self._store)
-        logger.info("Started an audit of %d frames or regions.", len(order))
+        logger.info("Started an audit of %d frames or regions.", len(plan.units))
 
     def discard(self) -> None:
         """Let the counts follow the latest model again. What was checked stays checked."""
@@ -59,7 +48,9 @@ class Audit:
     ) -> int:
         """About how many frames or regions a new audit would take, going by the stored predictions."""
         estimate = self._counts.estimate_for_audit(progress, wait)
-        return units_needed(estimate, self._draw(estimate, None), within)
+        audited = self._counts.under_plan(self._plan(estimate, None), estimate.tally)
+        assert audited is not None
+        return units_needed(audited, within)
 
     def next_frame(self, skip: Collection[int] = ()) -> int | None:
         """The frame to check next. Only an unbroken run from the start of the order counts."""
@@ -79,11 +70,10 @@ class Audit:
         estimate = self._counts.audited_estimate(progress)
         return None if estimate is None else audit_result(estimate, within)
 
-    def _draw(self, estimate: Estimate, seed: int | None) -> np.ndarray:
+    def _plan(self, estimate: Estimate, seed: int | None) -> AuditPlan:
         usual_seed = [self._store.settings.seed, len(self._store.open_frames())]
         rng = np.random.default_rng(usual_seed if seed is None else seed)
-        order = draw_order(list(estimate.estimators.values()), rng)
-        return order[estimate.is_readable[order]]
+        return planned_audit(estimate, self._counts.object_side(), rng)
 
     def _waiting(self) -> Iterator[Unit]:
         """The unchecked units in order, with a z stack plane by plane."""

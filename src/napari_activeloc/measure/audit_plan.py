@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_activeloc.images import FrameKey
-from napari_activeloc.measure.estimator import ErrorPrior
+from napari_activeloc.measure.error_prior import ErrorPrior
 from napari_activeloc.measure.tally import Unit
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -24,6 +24,8 @@ class AuditPlan:
     units: list[Unit]
     predicted: np.ndarray
     scales: np.ndarray
+    weights: np.ndarray
+    """(unit,), by which they were drawn."""
     is_unfamiliar: np.ndarray
     """(unit,)"""
     priors: list[ErrorPrior]
@@ -39,6 +41,7 @@ class AuditPlan:
             "frame_ids": [store.frame_index.id(unit.frame) for unit in self.units],
             "regions": [unit.region for unit in self.units],
             "scales": self.scales.round(3).tolist(),
+            "weights": self.weights.tolist(),
             "unfamiliar": np.flatnonzero(self.is_unfamiliar).tolist(),
             "priors": [prior[:_STORED_FIELDS] for prior in self.priors],
             "object_side": self.object_side,
@@ -69,9 +72,10 @@ class AuditPlan:
         shape = len(note["drawn"]), len(note["classes"])
         predicted = np.array([counts for *_, counts in note["drawn"]], float).reshape(shape)
         scales = np.array(note["scales"], float).reshape(shape)
+        weights = np.array(note["weights"], float).reshape(shape[0])
         is_unfamiliar = np.isin(np.arange(len(predicted)), note["unfamiliar"])
         priors = [ErrorPrior(*map(float, each)) for each in note["priors"]]
-        if len(priors) != shape[1] or not (scales > 0).all():
+        if len(priors) != shape[1] or not ((scales > 0).all() and (weights > 0).all()):
             raise ValueError("its numbers do not fit")
         rows = []
         units = []
@@ -86,6 +90,7 @@ class AuditPlan:
             units,
             predicted[rows],
             scales[rows],
+            weights[rows],
             is_unfamiliar[rows],
             priors,
             note["object_side"],

@@ -24,7 +24,8 @@ class AuditResult:
     totals: dict[str, Interval]
     index: Interval | None
     frames_needed: int
-    """About how many more, for the index or else every total to be within the wanted share."""
+    """About how many more, for the index or else every total to be within the wanted share, and for
+    each condition that is compared to have frames of its own."""
 
 
 def audit_result(estimate: Estimate, within: float) -> AuditResult | None:
@@ -37,20 +38,29 @@ def audit_result(estimate: Estimate, within: float) -> AuditResult | None:
         return None
     totals = {label: estimate.total([label], estimate.all_rows) for label in estimate.tally.labels}
     index = estimate.index_of(estimate.all_rows)
-    return AuditResult(estimate.audited, totals, index, units_needed(estimate, estimate.order, within))
+    return AuditResult(estimate.audited, totals, index, units_needed(estimate, within))
 
 
-def units_needed(estimate: Estimate, order: np.ndarray, within: float) -> int:
-    """How many more units of this order must be checked, if they come out as expected."""
-    coming = order[estimate.audited :]
+def units_needed(estimate: Estimate, within: float) -> int:
+    """How many more units of the audit's order must be checked, if they come out as expected."""
+    assert estimate.order is not None
+    coming = estimate.order[estimate.audited :]
     is_open = (estimate.tally.status[coming] != CHECKED).any(1)
 
     def is_enough(count: int) -> bool:
         return _is_exact_enough(estimate.after_auditing(coming[:count]), within)
 
-    fewest = min(max(FEWEST_AUDITED - estimate.audited, 0), len(coming))
+    fewest = _fewest_to_come(estimate, estimate.order)
     count = fewest if is_enough(fewest) else bisect_left(range(len(coming)), True, fewest, key=is_enough)
     return int(is_open[:count].sum())
+
+
+def _fewest_to_come(estimate: Estimate, order: np.ndarray) -> int:
+    """Until the whole, and each stratum that is compared, has had its fewest draws."""
+    strata = next(iter(estimate.estimators.values())).strata[order]
+    runs = [np.arange(len(order)), *(np.flatnonzero(strata == each) for each in estimate.compared)]
+    last = max((int(places[:FEWEST_AUDITED][-1]) for places in runs if len(places)), default=-1)
+    return max(last + 1 - estimate.audited, 0)
 
 
 def _is_exact_enough(estimate: Estimate, within: float) -> bool:

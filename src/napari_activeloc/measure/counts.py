@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Protocol, get_args
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,16 +15,19 @@ from napari_activeloc.learning.model_manager import ModelManager
 from napari_activeloc.measure.appearance import Appearances
 from napari_activeloc.measure.audit_plan import AuditPlan
 from napari_activeloc.measure.audit_result import USUAL_PRECISION, audit_result
-from napari_activeloc.measure.comparison import Contrast, Repeats, compare_conditions
-from napari_activeloc.measure.estimate import Estimate, Index, before_audit, under_audit
-from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior
-from napari_activeloc.measure.event_rates import event_rates, filmed_hours, is_division
+from napari_activeloc.measure.comparisons import Comparisons
+from napari_activeloc.measure.contrasts import Contrast
+from napari_activeloc.measure.design.design import Design
+from napari_activeloc.measure.estimate import Estimate, HeldOut, Index, before_audit, under_audit
+from napari_activeloc.measure.estimator import ClassEstimator
+from napari_activeloc.measure.event_rates import filmed_hours, is_division, with_event_values
 from napari_activeloc.measure.events import Event
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Count, Results, count_table, write_counts
-from napari_activeloc.measure.summary import Summary, summarise_conditions, summarise_wells
+from napari_activeloc.measure.summary import Summary
 from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, TallyReader
 from napari_activeloc.measure.validation import Validation, validate
+from napari_activeloc.measure.well_results import WellResult, summarise_wells
 from napari_activeloc.measure.wells import Well, Wells
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.scan.scanner import Scanner
@@ -42,9 +44,6 @@ class AreasOfAllFrames(Protocol):
     def of_all_frames(self) -> list[Area]: ...
 
     def work_only_in(self, outlines: Sequence[ArrayLike]) -> None: ...
-
-
-_USUAL_CONTROL = re.compile(r"(?i)control|ctrl|dmso|vehicle|untreated|mock")
 
 
 class Counts:
@@ -106,28 +105,26 @@ class Counts:
         self._set_note("index", ids, "set the index")
 
     @property
-    def control(self) -> str | None:
-        """Unless set: the one condition with a name such as "control" or "DMSO"."""
-        conditions = self.wells.conditions()
-        chosen = self._store.annotations.note("control")
-        if chosen in conditions:
-            return chosen
-        usual = [name for name in conditions if _USUAL_CONTROL.fullmatch(name)]
-        return usual[0] if len(usual) == 1 else None
+    def design(self) -> Design:
+        """The factors, the control and the repeats. Its `sentence` says how they were understood."""
+        return self.wells.design
 
     @property
-    def repeats(self) -> Repeats:
-        """What the tests take as independent repeats."""
-        return "plates" if self._store.annotations.note("repeats") == "plates" else "wells"
+    def control(self) -> str | None:
+        """Unless set: the one treatment with a name such as "control" or "DMSO", or with a dose of 0."""
+        return self.design.control
 
-    def set_control(self, condition: str | None, repeats: Repeats | None = None) -> None:
-        """Name what the other conditions are compared with, and whether a repeat is a well or a plate."""
-        if repeats not in (None, *get_args(Repeats)):
-            raise ActiveLocError(f'The repeats are "wells" or "plates", not {repeats!r}.')
-        name = None if condition is None else self.wells.condition_named(condition)
-        with self._store.history.edit("set the control"):
-            self._store.annotations.set_note("control", name)
-            self._store.annotations.set_note("repeats", repeats or self.repeats)
+    @property
+    def repeats(self) -> str:
+        """What the means and the tests take as independent repeats, such as "wells" or "experiments"."""
+        return self.design.repeats
+
+    def set_control(self, condition: str | None, repeats: str | None = None) -> None:
+        """Name what the other conditions are compared with, each in its own group.
+
+        `repeats` is "wells", "plates", or another of `design.repeat_choices`.
+        """
+        self.wells.set_control(condition, repeats)
 
     # The counts
 
@@ -159,21 +156,17 @@ class Counts:
     ) -> Results:
         """Everything at once. `within` is how exact the audit is to be."""
         estimate = self._estimate(portion(progress, 0, 0.7), wait)
-        wells = summarise_wells(estimate, self._event_rates(estimate, portion(progress, 0.7, 1)))
-        control = self.control
-        plates = self.wells.plates() if self.repeats == "plates" else None
+        wells = self._with_events(summarise_wells(estimate), estimate, portion(progress, 0.7, 1))
+        index = estimate.index_of(estimate.all_rows)
+        comparisons = Comparisons.of(self.design, wells, 100 if estimate.is_share else np.inf, index)
         return Results(
-            count_table(estimate, self._store),
-            {label: estimate.total([label], estimate.all_rows) for label in estimate.tally.labels},
-            estimate.index_of(estimate.all_rows),
-            estimate.index,
-            wells,
-            summarise_conditions(estimate, wells),
-            control,
-            self.repeats,
-            [] if control is None else compare_conditions(estimate, wells, control, plates),
-            audit_result(estimate, within),
-            self._scanner.stored().detectors(),
+            **vars(comparisons),
+            table=count_table(estimate, self._store),
+            totals={label: estimate.total([label], estimate.all_rows) for label in estimate.tally.labels},
+            index=index,
+            index_classes=estimate.index,
+            audit=audit_result(estimate, within),
+            detectors=self._scanner.stored().detectors(),
         )
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:
@@ -202,9 +195,14 @@ class Counts:
         if plan is None:
             return None
         reader = TallyReader(self._store, self._objects())
-        tally = reader.read(plan.object_side, {unit.frame for unit in plan.units}, progress)
+        return self.under_plan(
+            plan, reader.read(plan.object_side, {unit.frame for unit in plan.units}, progress)
+        )
+
+    def under_plan(self, plan: AuditPlan, tally: Tally) -> Estimate | None:
+        """None if this audit no longer holds."""
         wells = self._wells_of(tally)
-        audited = under_audit(tally, wells, plan, self._is_readable(tally))
+        audited = under_audit(tally, self._strata(wells), plan, self._is_readable(tally))
         if audited is None:
             return None
         tally, estimators, order = audited
@@ -234,7 +232,7 @@ class Counts:
     def _unaudited_estimate(self, progress: Progress, also: Collection[int] = ()) -> Estimate:
         tally = TallyReader(self._store, self._objects()).read(self.object_side(), also, progress)
         wells = self._wells_of(tally)
-        estimators = before_audit(tally, wells, self._priors(tally), self._novelty(tally))
+        estimators = before_audit(tally, self._strata(wells), self._held_out(), self._novelty(tally))
         return self._assembled(tally, wells, estimators, None)
 
     def _assembled(
@@ -246,7 +244,16 @@ class Counts:
             overlapping = self._model_manager.overlapping_classes()
             is_share = set(index.part) <= set(index.whole)
             index = index.each_object_once(overlapping)
-        return Estimate(tally, wells, estimators, index, is_share, self._is_readable(tally), order)
+        return Estimate(
+            tally,
+            wells,
+            estimators,
+            index,
+            is_share,
+            self._is_readable(tally),
+            order,
+            self.design.compared_strata,
+        )
 
     def _wells_of(self, tally: Tally) -> list[Well]:
         wells = self.wells.of_frames()
@@ -255,15 +262,18 @@ class Counts:
     def _is_readable(self, tally: Tally) -> np.ndarray:
         return np.array([unit.frame not in self._store.unreadable for unit in tally.units], bool)
 
-    def _priors(self, tally: Tally) -> list[ErrorPrior]:
-        priors = []
-        for column, class_id in enumerate(self._store.class_names()):
-            counts = tally.known[tally.status[:, column] == CHECKED, column]
-            prior = ErrorPrior.fit(
-                self._store.scan_store.held_out_record(class_id), has_checked=bool(len(counts))
-            )
-            priors.append(prior.knowing(counts))
-        return priors
+    def _strata(self, wells: Iterable[Well]) -> np.ndarray:
+        strata = self.design.strata
+        return np.array([strata[well.name] for well in wells])
+
+    def _held_out(self) -> list[HeldOut]:
+        strata = self._strata(self.wells.of_frames()).tolist()
+        records = []
+        for class_id in self._store.class_names():
+            outcomes, ids = self._store.scan_store.held_out_record(class_id) or ([], [])
+            frames = map(self._store.frame_index.number, ids)
+            records.append(HeldOut(outcomes, [None if frame is None else strata[frame] for frame in frames]))
+        return records
 
     def _novelty(self, tally: Tally) -> np.ndarray:
         """Of each unit: that of its frame."""
@@ -273,14 +283,16 @@ class Counts:
         novelty = self._appearances.novelty(predicted, checked)
         return np.array([novelty.get(frame, 0.0) for frame in frames.tolist()])
 
-    def _event_rates(self, estimate: Estimate, progress: Progress) -> dict[Well, dict[str, Interval]]:
+    def _with_events(
+        self, wells: list[WellResult], estimate: Estimate, progress: Progress
+    ) -> list[WellResult]:
         """Of the class that the index is about, or of a lone class of dividing cells."""
         labels = estimate.index.part if estimate.index else list(filter(is_division, estimate.tally.labels))
         hours = filmed_hours(estimate, self._store.frames, labels[0]) if len(labels) == 1 else {}
         if not hours:
-            return {}
+            return wells
         events = self._find_events(labels[0], progress)
-        return event_rates(events, labels[0], hours, self._store.frames, self.wells.of_frames())
+        return with_event_values(wells, events, labels[0], hours, self._store.frames, self.wells.of_frames())
 
     def _set_note(self, name: str, value: object, description: str) -> None:
         with self._store.history.edit(description):

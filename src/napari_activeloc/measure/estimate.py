@@ -6,24 +6,45 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_activeloc.core.scan import Outcome
 from napari_activeloc.inference.proposals import ClassPairs
 from napari_activeloc.measure import intervals
 from napari_activeloc.measure.appearance import UNFAMILIAR
+from napari_activeloc.measure.audit_estimator import AuditEstimator, draw_order
 from napari_activeloc.measure.audit_plan import AuditPlan
-from napari_activeloc.measure.estimator import ClassEstimator, ErrorPrior
+from napari_activeloc.measure.error_prior import ErrorPrior
+from napari_activeloc.measure.estimator import ClassEstimator, HeldOutEstimator
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, rows_by
 from napari_activeloc.measure.wells import Well
 
+_NO_STRATUM = -1
 _MOST_STRAYS = 10
 """An audit lapses once the user has checked more units beside its order than this, and than in it. The
 model has then learned so much that its present predictions serve better than the audit's. A guess."""
 _LOOK_AHEAD = 5
 """A unit this far past the checked ones in the order is no stray: the user has passed over a few."""
+
+
+class HeldOut(NamedTuple):
+    """How one class's models did on frames that they had not learned from."""
+
+    outcomes: Sequence[Outcome]
+    """Oldest first."""
+    strata: Sequence[int | None]
+    """Of the last ones. The others came with a borrowed model."""
+
+    def prior(self, checked_counts: np.ndarray, stratum: int | None) -> ErrorPrior:
+        """For one stratum, whose own frames count most, or for all."""
+        strata = [None] * len(self.outcomes) + list(self.strata)
+        is_own = [each is not None and stratum in (None, each) for each in strata[len(self.strata) :]]
+        outcomes = [each for _, each in sorted(zip(is_own, self.outcomes, strict=True), key=itemgetter(0))]
+        return ErrorPrior.fit(outcomes, sum(is_own), bool(len(checked_counts))).knowing(checked_counts)
 
 
 class Index(NamedTuple):
@@ -50,13 +71,15 @@ class Estimate:
     tally: Tally
     wells: list[Well]
     """Of each unit."""
-    estimators: dict[str, ClassEstimator]
+    estimators: Mapping[str, ClassEstimator]
     index: Index | None
     is_share: bool
     """Whether each object of the index's part is in its whole."""
     is_readable: np.ndarray
     order: np.ndarray | None = None
     """The rows in the audit's order. None without an audit."""
+    compared: frozenset[int] = frozenset()
+    """The strata that are compared with one another."""
 
     @cached_property
     def all_rows(self) -> np.ndarray:
@@ -68,8 +91,8 @@ class Estimate:
 
     @property
     def audited(self) -> int:
-        audited = next(iter(self.estimators.values())).audited
-        return 0 if audited is None else len(audited)
+        first = next(iter(self.estimators.values()))
+        return len(first.audited) if isinstance(first, AuditEstimator) else 0
 
     def is_counted(self, label: str, rows: np.ndarray) -> np.ndarray:
         return self.tally.status[rows, self.tally.labels.index(label)] >= OUTDATED
@@ -95,8 +118,11 @@ class Estimate:
         return intervals.ratio(part, whole).clipped(1 if self.is_share else math.inf)
 
     def after_auditing(self, rows: np.ndarray) -> Estimate:
-        """A forecast. See `ClassEstimator.after_auditing`."""
-        estimators = {label: each.after_auditing(rows) for label, each in self.estimators.items()}
+        """A forecast. See `AuditEstimator.after_auditing`."""
+        estimators = {
+            label: each.after_auditing(rows) if isinstance(each, AuditEstimator) else each
+            for label, each in self.estimators.items()
+        }
         return replace(self, estimators=estimators, tally=_as_predicted(self.tally, self.all_rows))
 
     def _class_total(self, label: str, rows: np.ndarray) -> Interval:
@@ -110,32 +136,58 @@ class Estimate:
 
 
 def before_audit(
-    tally: Tally, wells: Sequence[Well], priors: Sequence[ErrorPrior], novelty: np.ndarray
+    tally: Tally, strata: np.ndarray, records: Sequence[HeldOut], novelty: np.ndarray
 ) -> dict[str, ClassEstimator]:
-    """From the stored predictions. `novelty` is of each unit."""
-    estimators = {}
-    for column, (label, prior) in enumerate(zip(tally.labels, priors, strict=True)):
+    """From the stored predictions. `strata` and `novelty` are of each unit, and `records` of each class."""
+    estimators: dict[str, ClassEstimator] = {}
+    for column, (label, record) in enumerate(zip(tally.labels, records, strict=True)):
         status = tally.status[:, column]
-        is_predicted = status >= OUTDATED
+        known = tally.known[:, column]
+        is_checked = status == CHECKED
+        prior = record.prior(known[is_checked], None)
+        own_priors = {
+            stratum: record.prior(known[is_checked], stratum)
+            for stratum in np.unique(strata[is_checked]).tolist()
+        }
+        unchecked_prior = record.prior(known[is_checked], _NO_STRATUM)
         predicted = tally.shown[:, column]
         doubt = tally.doubt[:, column]
-        scales = prior.scales(predicted, doubt, np.where(is_predicted, novelty, 1))
-        estimators[label] = ClassEstimator(
-            tally.known[:, column],
-            status == CHECKED,
+        estimators[label] = HeldOutEstimator(
+            label,
+            known,
+            is_checked,
             predicted,
-            scales,
-            _condition_numbers(wells),
+            prior.scales(predicted, doubt, np.where(status >= OUTDATED, novelty, 1)),
+            strata,
             novelty >= UNFAMILIAR,
             prior,
-            doubt=doubt,
-            novelty=novelty,
+            doubt,
+            novelty,
+            dict.fromkeys(np.unique(strata).tolist(), unchecked_prior) | own_priors,
         )
     return estimators
 
 
+def planned_audit(estimate: Estimate, object_side: float | None, rng: np.random.Generator) -> AuditPlan:
+    """An order for all readable units that are still to be checked."""
+    estimators = list(estimate.estimators.values())
+    order, weights = draw_order(estimators, estimate.compared, rng)
+    weights = weights[estimate.is_readable[order]]
+    order = order[estimate.is_readable[order]]
+    return AuditPlan(
+        [estimate.tally.units[row] for row in order.tolist()],
+        np.column_stack([each.predicted[order] for each in estimators]),
+        np.column_stack([each.scales[order] for each in estimators]),
+        weights,
+        estimators[0].is_unfamiliar[order],
+        [each.prior for each in estimators],
+        object_side,
+        bool((estimate.tally.status[order] >= PREDICTED).all()),
+    )
+
+
 def under_audit(
-    tally: Tally, wells: Sequence[Well], plan: AuditPlan, is_readable: np.ndarray
+    tally: Tally, strata: np.ndarray, plan: AuditPlan, is_readable: np.ndarray
 ) -> tuple[Tally, dict[str, ClassEstimator], np.ndarray] | None:
     """With the audit's predictions, and its order as rows. None if the audit no longer holds."""
     row_of = {unit: row for row, unit in enumerate(tally.units)}
@@ -154,15 +206,17 @@ def under_audit(
         values[order] = planned[kept]
         return values
 
-    estimators = {
-        label: ClassEstimator(
+    estimators: dict[str, ClassEstimator] = {
+        label: AuditEstimator(
+            label,
             tally.known[:, column],
             tally.status[:, column] == CHECKED,
             at_rows(plan.predicted[:, column], 0),
             at_rows(plan.scales[:, column], 1),
-            _condition_numbers(wells),
+            strata,
             at_rows(plan.is_unfamiliar, False),
             plan.priors[column],
+            at_rows(plan.weights, 0),
             audited,
         )
         for column, label in enumerate(tally.labels)
@@ -176,8 +230,3 @@ def _as_predicted(tally: Tally, rows: np.ndarray) -> Tally:
     status = tally.status.copy()
     status[rows] = status[rows].clip(min=PREDICTED)
     return replace(tally, status=status)
-
-
-def _condition_numbers(wells: Sequence[Well]) -> np.ndarray:
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(well.condition, len(numbers)) for well in wells])

@@ -4,15 +4,28 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from napari_activeloc.images import Frames
 from napari_activeloc.measure import intervals
 from napari_activeloc.measure.estimate import Estimate
 from napari_activeloc.measure.events import Event
 from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.well_results import EventTally, Evidence, WellResult, per_frame_title
 from napari_activeloc.measure.wells import Well
 
 _DIVISION_NAMES = ("mito", "divi")
+
+
+class _Stay(NamedTuple):
+    """How long one event was seen, and whether its start and its end were."""
+
+    minutes: float
+    has_started: bool
+    has_ended: bool
 
 
 def is_division(label: str) -> bool:
@@ -32,33 +45,84 @@ def filmed_hours(estimate: Estimate, frames: Frames, label: str) -> dict[range, 
     return hours
 
 
-def event_rates(
-    events: Iterable[Event], label: str, hours: dict[range, float], frames: Frames, wells: Sequence[Well]
-) -> dict[Well, dict[str, Interval]]:
-    """By well and title. `wells` are of each frame, and a rate is for one field of view.
+def with_event_values(
+    results: Sequence[WellResult],
+    events: Iterable[Event],
+    label: str,
+    hours: dict[range, float],
+    frames: Frames,
+    wells: Sequence[Well],
+) -> list[WellResult]:
+    """The results with the rate of events in one field of view, and their length. `wells` are of each frame.
 
-    An event counts if it starts while the camera runs, and its length if it also ends then. That length is
-    halfway between the shortest and the longest that the frames allow.
+    A division counts when it ends, so an arrest is none. Any other event counts when it starts.
     """
-    rate_title = "divisions per hour" if is_division(label) else f"{label} events per hour"
-    length_title = "minutes in mitosis" if is_division(label) else f"minutes as {label}"
-    well_hours: dict[Well, float] = defaultdict(float)
+    well_hours: dict[str, float] = defaultdict(float)
+    longest_movies: dict[str, float] = defaultdict(float)
     for sequence, length in hours.items():
-        well_hours[wells[sequence[0]]] += length
-    counts: dict[Well, int] = defaultdict(int)
-    minutes = defaultdict(list)
+        well = wells[sequence[0]]
+        well_hours[well.name] += length
+        longest_movies[well.condition] = max(longest_movies[well.condition], 60 * length)
+    stays = defaultdict(list)
     for event in events:
         sequence = frames.sequence(frames.planes(event.first_frame).start)
-        if sequence not in hours or event.first_frame in frames.planes(sequence[0]):
-            continue
-        well = wells[sequence[0]]
-        counts[well] += 1
-        if event.duration_s is not None and event.longest_s is not None:
-            minutes[well].append((event.duration_s + event.longest_s) / 2 / 60)
+        if sequence in hours:
+            stays[wells[sequence[0]].name].append(_stay(event, sequence, 60 * hours[sequence], frames))
+    horizon = min(longest_movies.values())
+    return [
+        _with_stays(each, stays[each.well], label, well_hours[each.well], horizon)
+        if each.well in well_hours
+        else each
+        for each in results
+    ]
 
-    rates = {}
-    for well, length in well_hours.items():
-        rates[well] = {rate_title: intervals.poisson(counts[well]).scaled(1 / length)}
-        if minutes[well]:
-            rates[well][length_title] = intervals.across(minutes[well])
-    return rates
+
+def restricted_mean(lengths: np.ndarray, has_ended: np.ndarray, horizon: float) -> float:
+    """The area under the Kaplan-Meier curve, up to the horizon or the longest stay that was seen."""
+    if has_ended.all() or not has_ended.any():
+        return float(np.minimum(lengths if has_ended.all() else lengths.max(), horizon).mean())
+    from statsmodels.duration.survfunc import SurvfuncRight
+
+    curve = SurvfuncRight(lengths, has_ended)
+    steps = np.minimum([0, *curve.surv_times, lengths.max()], horizon)
+    return float(np.diff(steps) @ [1, *curve.surv_prob])
+
+
+def _stay(event: Event, sequence: range, movie_minutes: float, frames: Frames) -> _Stay:
+    """It starts and ends halfway between two frames."""
+    has_started = event.first_frame not in frames.planes(sequence[0])
+    has_ended = event.last_frame not in frames.planes(sequence[-1])
+    shortest = (event.duration_s or 0) / 60
+    if event.longest_s is None:
+        return _Stay(shortest + movie_minutes / (len(sequence) - 1) / 2, has_started, has_ended)
+    return _Stay((shortest + event.longest_s / 60) / 2, has_started, has_ended)
+
+
+def _with_stays(
+    result: WellResult, stays: Sequence[_Stay], label: str, hours: float, horizon: float
+) -> WellResult:
+    rate_title = "divisions per hour" if is_division(label) else f"{label} events per hour"
+    length_title = "minutes in mitosis" if is_division(label) else f"minutes as {label}"
+    number = sum(stay.has_ended if is_division(label) else stay.has_started for stay in stays)
+    values = {rate_title: intervals.poisson(number).scaled(1 / hours)}
+    if timed := [stay for stay in stays if stay.has_started]:
+        lengths, _, has_ended = map(np.array, zip(*timed, strict=True))
+        mean = restricted_mean(lengths, has_ended, horizon)
+        values[length_title] = (
+            intervals.across(lengths.clip(max=horizon)) if has_ended.all() else Interval(mean)
+        )
+    # Events are linked from the same boxes, so they may be off by the same share as their count.
+    count = result.values[per_frame_title(label)].value
+    of_count = result.evidence[per_frame_title(label)]
+    evidence = {
+        title: Evidence(
+            of_count.error.scaled(each.value / count if count else 0),
+            of_count.is_verified,
+            hours if title == rate_title else None,
+        )
+        for title, each in values.items()
+    }
+    unfinished = sum(not stay.has_ended for stay in stays)
+    whole = sum(stay.has_started and stay.has_ended for stay in stays)
+    tally = EventTally(whole, unfinished, len(stays) - whole - unfinished)
+    return replace(result, values=result.values | values, evidence=result.evidence | evidence, events=tally)

@@ -43,8 +43,11 @@ class Interval(NamedTuple):
         return not (self.below or self.above)
 
     def is_within(self, share: float) -> bool:
-        """Whether both bounds are within this share of the value."""
-        return max(self.below, self.above) <= share * self.value
+        """Whether the value is within this share of the lower bound, and the upper bound of the value.
+
+        An audit that stopped as soon as its margins were a share of the value would favour high values.
+        """
+        return self.below <= share * (self.value - self.below) and self.above <= share * self.value
 
     def scaled(self, factor: float) -> Interval:
         return Interval(*(None if each is None else each * factor for each in self))  # type: ignore[arg-type]
@@ -57,21 +60,13 @@ def student_quantile(degrees_of_freedom: float) -> float:
     return float(stdtrit(degrees_of_freedom, 0.975))
 
 
-def across(values: Sequence[float]) -> Interval:
+def across(values: Sequence[float] | np.ndarray) -> Interval:
     """Student's interval for the mean of repeats. One repeat gives none."""
     mean = float(np.mean(values))
     if len(values) < 2:
         return Interval(mean)
     half = float(student_quantile(len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values)))
     return Interval(mean, max(mean - half, 0), mean + half)
-
-
-def widened(interval: Interval, other: Interval) -> Interval:
-    """The first, with the independent uncertainty of the second added."""
-    if other.is_exact:
-        return interval
-    low = interval.value - math.hypot(interval.below, other.below)
-    return Interval(interval.value, max(low, 0), interval.value + math.hypot(interval.above, other.above))
 
 
 def poisson(count: int) -> Interval:

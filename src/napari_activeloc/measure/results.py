@@ -11,13 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import write_table
 from napari_activeloc.measure.audit_result import AuditResult
-from napari_activeloc.measure.comparison import Contrast, Repeats
+from napari_activeloc.measure.comparisons import Comparisons
 from napari_activeloc.measure.estimate import Estimate, Index
 from napari_activeloc.measure.intervals import Interval
-from napari_activeloc.measure.summary import Summary, WellResult, by_condition
 from napari_activeloc.measure.tally import CHECKED, OUTDATED, WEAKEST_FIRST, Status
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -54,7 +52,7 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Results:
+class Results(Comparisons):
     """What the window, the command line and the report all show."""
 
     table: list[Count]
@@ -62,20 +60,9 @@ class Results:
     index: Interval | None
     """Of all frames together, as a share."""
     index_classes: Index | None
-    wells: list[WellResult]
-    conditions: list[Summary]
-    control: str | None
-    repeats: Repeats
-    contrasts: list[Contrast]
     audit: AuditResult | None
     detectors: tuple[str, ...] = ()
     """Those that gave the predictions."""
-
-    @property
-    def titles(self) -> list[str]:
-        """Of the values that wells have. The first is the main one: the index, if there is one."""
-        ordered = sorted(self.wells, key=lambda well: -len(well.values))
-        return list(dict.fromkeys(title for well in ordered for title in well.values))
 
     @property
     def unfamiliar_frames(self) -> list[int]:
@@ -86,64 +73,11 @@ class Results:
         return sorted({row.frame for row in self.table if row.count is None})
 
     def save_tables(self, folder: PathLike) -> list[Path]:
-        """By frame, well and condition, the comparisons, and the wells in columns for Prism."""
-        folder = Path(folder).expanduser()
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ActiveLocError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-        writers = {
-            "frames.csv": lambda path: write_counts(path, self.table),
-            "wells.csv": self._write_wells,
-            "conditions.csv": self._write_conditions,
-            "comparisons.csv": self._write_contrasts,
-            "wells-in-columns.csv": self._write_columns,
-        }
-        for name, write in writers.items():
-            write(folder / name)
-        return [folder / name for name in writers]
-
-    def _write_wells(self, path: Path) -> None:
-        names = ["well", "condition", "checked_frames", "predicted_frames"]
-        totals = [f"{label} total" for label in self.totals]
-        rows = (
-            [
-                *attrgetter(*names)(well),
-                *_cells(map(well.values.get, self.titles)),
-                *_cells(map(well.totals.get, self.totals)),
-            ]
-            for well in self.wells
-        )
-        write_table(path, [*names, *_bounded(self.titles + totals)], rows)
-
-    def _write_conditions(self, path: Path) -> None:
-        names = ["condition", "wells", "checked_frames", "predicted_frames"]
-        rows = (
-            [*attrgetter(*names)(each), *_cells(map(each.values.get, self.titles))]
-            for each in self.conditions
-        )
-        write_table(path, [*names, *_bounded(self.titles)], rows)
-
-    def _write_contrasts(self, path: Path) -> None:
-        before = ["title", "condition", "control", "repeats", "control_repeats"]
-        after = ["p_value", "adjusted_p_value", "note"]
-        rows = (
-            [*attrgetter(*before)(each), *_cells([each.ratio, each.difference]), *attrgetter(*after)(each)]
-            for each in self.contrasts
-        )
-        write_table(path, ["value", *before[1:], *_bounded(["ratio", "difference"]), *after], rows)
-
-    def _write_columns(self, path: Path) -> None:
-        conditions = dict(sorted(by_condition(self.wells).items()))
-        rows = []
-        for title in self.titles:
-            columns = [
-                [round(well.values[title].value, 4) for well in wells if title in well.values]
-                for wells in conditions.values()
-            ]
-            for place in range(max(map(len, columns))):
-                rows.append([title, *(column[place] if place < len(column) else None for column in columns)])
-        write_table(path, ["value", *conditions], rows)
+        """By frame, well and condition, the comparisons, and the repeats in columns for Prism."""
+        written = super().save_tables(folder)
+        frames = Path(folder).expanduser() / "frames.csv"
+        write_counts(frames, self.table)
+        return [frames, *written]
 
 
 def write_counts(path: PathLike, table: Sequence[Count]) -> None:
@@ -200,13 +134,3 @@ def _frame_counts(estimate: Estimate, store: ProjectStore, frame: int) -> Iterat
             unfamiliar=status != CHECKED and bool(estimate.estimators[label].is_unfamiliar[rows].any()),
             objects=objects,
         )
-
-
-def _bounded(titles: Iterable[str]) -> list[str]:
-    return [f"{title}{ending}" for title in titles for ending in ("", " low", " high")]
-
-
-def _cells(values: Iterable[Interval | None]) -> list[float | None]:
-    """A bound that does not exist, or is infinite, is an empty cell."""
-    numbers = [number for value in values for number in value or (None,) * 3]
-    return [round(number, 4) if number is not None and np.isfinite(number) else None for number in numbers]

@@ -4,32 +4,52 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from pydantic import TypeAdapter, ValidationError
+
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats import read_table
-from napari_activeloc.images import FramePlace, Frames, GridIndex, parse_well
+from napari_activeloc.images import Frames, parse_well
+from napari_activeloc.measure.design.design import PLATES, WELLS, Design
+from napari_activeloc.measure.design.matching import (
+    FieldOfView,
+    fields_of,
+    first_frame,
+    match_rows,
+    well_words,
+)
+from napari_activeloc.measure.design.roles import EXPERIMENT, PLATE, ROLES, Role, guess_roles, plural
+from napari_activeloc.measure.design.samples import (
+    ALL,
+    FOLDER,
+    NO_CONDITION,
+    Condition,
+    Sample,
+    samples_by_path,
+    samples_by_table,
+    with_nesting,
+    with_typed,
+    without_false_plates,
+)
+from napari_activeloc.measure.design.table import NO_TABLE, ConditionTable, read_condition_table, tidy_text
 from napari_activeloc.store.annotations import CONDITION
 from napari_activeloc.store.project_store import ProjectStore
 
-NO_CONDITION = "(no condition)"
-_NOTE = "conditions"
-_TYPED_NOTE = "typed conditions"
+_TABLE = "conditions"
+_TYPED = "typed conditions"
 """Conditions by the names of wells. Those of wells that hold a single field go with its picture instead."""
+_ROLES = "roles"
+_CONTROL = "control"
+_REPEATS = "repeats"
+_NOTES = (_TABLE, _TYPED, _ROLES, _CONTROL, _REPEATS)
+_STORED_TABLE = TypeAdapter(ConditionTable)
 _PLATE_SHAPES = [(2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48)]
-_TITLES = {
-    "well": ("well_id", "well_name", "folder", "file", "image", "sample"),
-    "condition": ("treatment", "group", "compound"),
-    "plate": ("plate_id", "plate_name", "barcode"),
-}
 
 
 class Well(NamedTuple):
-    """One repeat of a condition: a plate's well, a folder, a movie or an image."""
+    """One sample of a condition: a plate's well, a folder, a movie or an image."""
 
     name: str
     condition: str
@@ -55,23 +75,12 @@ def row_name(row: int) -> str:
     return "A" * (row // 26) + chr(ord("A") + row % 26)
 
 
-class _ListedWell(NamedTuple):
-    """A row of the user's table."""
+class _Understood(NamedTuple):
+    """The design under one state of the user's notes."""
 
-    name: str
-    condition: str
-    plate: str = ""
-
-
-class _FieldOfView(NamedTuple):
-    """A field of view, all of whose frames are in one well."""
-
-    place: FramePlace
-    path: str
-    plate: str
-    """A name that tells its plate from the others. Empty if there is only one."""
-    words: str
-    """What a row of the table is looked for in."""
+    state: tuple
+    of_fields: list[Sample]
+    design: Design
 
 
 class Wells:
@@ -83,68 +92,140 @@ class Wells:
 
     def __init__(self, store: ProjectStore) -> None:
         self._store = store
-        self._known: tuple[Frames, list[_FieldOfView]] | None = None
+        self._known: tuple[Frames, list[FieldOfView], list[Sample]] | None = None
+        self._understood: _Understood | None = None
+
+    @property
+    def design(self) -> Design:
+        """The factors, the control and the repeats. Its `sentence` says how they were understood."""
+        return self._current().design
 
     def read_conditions(self, path: str | os.PathLike[str] | None, encoding: str | None = None) -> list[str]:
-        """Use a table with the columns `well`, `condition` and perhaps `plate`. None drops the table.
+        """Use a CSV file or an Excel workbook, which holds a list or the grid of a plate. None drops it.
 
-        A well is a plate's well, or whole words in the images' paths. Returns the wells that have no image.
+        A list has a column such as `well`, `file` or `mouse`, and every other column is a factor. A well is a
+        plate's well, or whole words in the images' paths. Returns the wells that have no image.
         """
-        listed = [] if path is None else _read_listed_wells(path, encoding)
-        found = set(_match_rows(self._fields(), listed))
+        table = NO_TABLE if path is None else read_condition_table(path, encoding)
+        found = set(match_rows(self._fields(), table.listed))
         if path is not None and found <= {None}:
             example = self._store.frames.name(0)
             raise ActiveLocError(f"No well in {path} is part of an image's name, such as {example}.")
         with self._store.history.edit("set the conditions"):
-            self._store.annotations.set_note(_NOTE, listed)
-            self._store.annotations.set_note(_TYPED_NOTE, None)
+            for name, value in {_TABLE: table, _TYPED: None, _ROLES: None}.items():
+                self._store.annotations.set_note(name, value)
             self._store.annotations.set_factor(CONDITION, {})
-        return [f"{row.plate} {row.name}".strip() for row in listed if row not in found]
+        return [f"{row.scope} {row.name}".strip() for n, row in enumerate(table.listed) if n not in found]
 
     def set_conditions(self, conditions: Mapping[str, str]) -> None:
         """Give some wells, by name, their conditions. The others keep theirs, and an empty one means none."""
-        if self._store.settings.hide_names:
-            raise ActiveLocError("Conditions cannot be changed while their names are hidden.")
-        wells = self._of_fields()
-        names = {_well_words(well.name): well.name for well in wells} | {w.name: w.name for w in wells}
+        self._require_names()
+        samples = self._current().of_fields
+        names = {well_words(each.name): each.name for each in samples} | {
+            each.name: each.name for each in samples
+        }
         typed = {}
         # Wells that are each their own condition must not fix the spelling of what is typed.
-        spellings = {well.condition.lower(): well.condition for well in wells if well.condition != well.name}
+        named = [each.condition for each in samples if each.condition.name != each.name]
+        spellings = {name.lower(): each.treatment for each in named for name in (each.name, each.treatment)}
         for well, condition in conditions.items():
-            name = names.get(str(well)) or names.get(_well_words(str(well)))
+            name = names.get(str(well)) or names.get(well_words(str(well)))
             if name is None:
-                raise ActiveLocError(f"There is no well {well!r}. One of the wells is {wells[0].name}.")
-            tidy = _tidy_condition(str(condition))
+                raise ActiveLocError(f"There is no well {well!r}. One of the wells is {samples[0].name}.")
+            tidy = tidy_text(str(condition)) or NO_CONDITION
             typed[name] = spellings.setdefault(tidy.lower(), tidy)
         with self._store.history.edit("set the conditions"):
-            self._store_typed(typed, wells)
+            self._store_typed(typed, samples)
+
+    @property
+    def columns(self) -> dict[str, Role]:
+        """What each column of the table is taken for."""
+        return {} if self._store.settings.hide_names else self._roles(self._table())
+
+    def set_role(self, column: str, role: Role) -> None:
+        """Correct what a column of the table means: one of "treatment", "dose", "group" (it has its own
+        control), "batch" (it holds several conditions), "specimen" (it is in one) and "ignored".
+        """
+        self._require_names()
+        titles = self._table().titles
+        title = next((each for each in titles if each.casefold() == str(column).casefold()), None)
+        if title is None:
+            raise ActiveLocError(f"The table has no column {column!r}. It has: {', '.join(titles):.300}.")
+        if role not in ROLES:
+            raise ActiveLocError(f"A column's role is one of {', '.join(ROLES)}, not {role!r}.")
+        with self._store.history.edit("set the meaning of a column"):
+            self._store.annotations.set_note(
+                _ROLES, {**(self._store.annotations.note(_ROLES) or {}), title: role}
+            )
+
+    def set_control(self, condition: str | None, repeats: str | None) -> None:
+        """See `Counts.set_control`."""
+        design = self.design
+        notes = {_CONTROL: None if condition is None else self.condition_named(condition)}
+        if repeats is not None:
+            choices = {plural(design.sample_word): WELLS, PLATES: PLATES} | {
+                n: n for n in design.repeat_choices
+            }
+            notes[_REPEATS] = choices.get(plural(str(repeats).casefold()))
+            if notes[_REPEATS] is None:
+                raise ActiveLocError(f"The repeats are one of {', '.join(choices)}, not {repeats!r}.")
+        with self._store.history.edit("set the control"):
+            for name, value in notes.items():
+                self._store.annotations.set_note(name, value)
+
+    def take_from(self, other: Wells) -> bool:
+        """Use another experiment's conditions, unless the folders here name their own or a well has no match.
+
+        Returns whether it did. The control and the repeats are taken in any case.
+        """
+        notes = {name: other._store.annotations.note(name) for name in _NOTES}
+        by_path = self._by_path()
+        table = other._table()
+        has_own = any(
+            each.condition.name not in (ALL, each.name) and PLATE not in each.condition.name.lower()
+            for each in by_path
+        )
+        listed = (
+            samples_by_table(self._fields(), by_path, table, other._roles(table)) if table.rows else by_path
+        )
+        typed = with_typed(listed, notes[_TYPED] or {})
+        is_table_used = bool(table.rows) and any(each.condition.name != NO_CONDITION for each in listed)
+        names_folders = is_table_used and not any(field.place.well for field in self._fields())
+        fits = names_folders or (not has_own and (is_table_used or typed != listed))
+        with self._store.history.edit("take the conditions"):
+            for name in _NOTES if fits else (_CONTROL, _REPEATS):
+                self._store.annotations.set_note(name, notes[name])
+        return fits
 
     def listed(self) -> list[Well]:
         """Each well once."""
-        return list(dict.fromkeys(self._shown_fields()))
+        return [Well(name, sample.condition.name) for name, sample in self.design.samples.items()]
 
     def conditions(self) -> list[str]:
-        return sorted({well.condition for well in self._shown_fields()})
+        """With doses in order."""
+        return list(self.design.conditions)
 
     def condition_named(self, name: str) -> str:
-        """As it is spelt here, whatever the letter case."""
-        conditions = self.conditions()
-        spellings = {each.casefold(): each for each in conditions} | {each: each for each in conditions}
-        tidy = _tidy_condition(str(name))
+        """A condition or a treatment as it is spelt here, whatever the letter case."""
+        names = [*self.design.conditions, *self.design.treatments]
+        spellings = {each.casefold(): each for each in names} | {each: each for each in names}
+        tidy = tidy_text(str(name)) or NO_CONDITION
         found = spellings.get(tidy) or spellings.get(tidy.casefold())
         if found is None:
-            raise ActiveLocError(f"There is no condition {name!r}. There are: {', '.join(conditions):.300}.")
+            conditions = ", ".join(self.design.conditions)
+            raise ActiveLocError(f"There is no condition {name!r}. There are: {conditions:.300}.")
         return found
 
     def plates(self) -> dict[str, str]:
         """The plate of each well, by `Well.name`."""
         return {
-            well.name: field.plate for well, field in zip(self._shown_fields(), self._fields(), strict=True)
+            each.name: field.plate
+            for field, each in zip(self._fields(), self._current().of_fields, strict=True)
         }
 
     def of_frames(self) -> list[Well]:
         frames = self._store.frames
-        wells = self._shown_fields()
+        wells = [Well(each.name, each.condition.name) for each in self._current().of_fields]
         return [wells[frames.grid_index(frame).field] for frame in range(len(frames))]
 
     def locations(self) -> dict[str, WellLocation]:
@@ -152,190 +233,125 @@ class Wells:
         if self._store.settings.hide_names:
             return {}
         return {
-            well.name: WellLocation(field.plate or field.place.plate or "", *on_plate)
-            for field, well in zip(self._fields(), self._of_fields(), strict=True)
+            sample.name: WellLocation(
+                field.plate
+                or sample.levels.get(EXPERIMENT)
+                or sample.levels.get(FOLDER)
+                or field.place.plate
+                or "",
+                *on_plate,
+            )
+            for field, sample in zip(self._fields(), self._current().of_fields, strict=True)
             if (on_plate := parse_well(field.place.well or ""))
         }
 
-    def _store_typed(self, typed: Mapping[str, str], wells: Sequence[Well]) -> None:
+    def _require_names(self) -> None:
+        if self._store.settings.hide_names:
+            raise ActiveLocError("Conditions cannot be changed while their names are hidden.")
+
+    def _store_typed(self, typed: Mapping[str, str], samples: Sequence[Sample]) -> None:
         """A well that is named after its one file must keep its condition when files are renamed."""
         store = self._store
-        by_name = dict(store.annotations.note(_TYPED_NOTE) or {})
+        by_name = dict(store.annotations.note(_TYPED) or {})
         by_frame = store.annotations.factor(CONDITION)
-        for number, (field, well) in enumerate(zip(self._fields(), wells, strict=True)):
-            if well.name not in typed:
+        for number, (field, sample) in enumerate(zip(self._fields(), samples, strict=True)):
+            if sample.name not in typed:
                 continue
             if field.place.well or field.place.folder:
-                by_name[well.name] = typed[well.name]
+                by_name[sample.name] = typed[sample.name]
             else:
-                by_name.pop(well.name, None)
-                by_frame[store.frame_index.register(_first_frame(store.frames, number))] = typed[well.name]
-        store.annotations.set_note(_TYPED_NOTE, by_name)
+                by_name.pop(sample.name, None)
+                by_frame[store.frame_index.register(first_frame(store.frames, number))] = typed[sample.name]
+        store.annotations.set_note(_TYPED, by_name)
         store.annotations.set_factor(CONDITION, by_frame)
 
-    def _fields(self) -> list[_FieldOfView]:
+    def _fields(self) -> list[FieldOfView]:
+        return self._of_paths()[1]
+
+    def _by_path(self) -> list[Sample]:
+        return self._of_paths()[2]
+
+    def _of_paths(self) -> tuple[Frames, list[FieldOfView], list[Sample]]:
         frames = self._store.frames
         if self._known is None or self._known[0] is not frames:
-            self._known = frames, _fields_of(frames)
-        return self._known[1]
+            fields = fields_of(frames)
+            self._known = frames, fields, samples_by_path(fields, is_lone=frames.shape is not None)
+        return self._known
 
-    def _shown_fields(self) -> list[Well]:
-        """With `hide_names`, under numbers that do not follow the names' order."""
-        wells = self._of_fields()
-        if not self._store.settings.hide_names:
-            return wells
-        names = _shuffled_numbers({well.name for well in wells})
-        conditions = _shuffled_numbers({well.condition for well in wells})
-        return [Well(f"well {names[w.name]}", f"condition {conditions[w.condition]}") for w in wells]
+    def _table(self) -> ConditionTable:
+        try:
+            table = _STORED_TABLE.validate_python(self._store.annotations.note(_TABLE) or NO_TABLE)
+        except ValidationError as error:
+            raise self._store.database.damaged("its table of conditions cannot be read") from error
+        if any(len(row) != 2 + len(table.titles) for row in table.rows):
+            raise self._store.database.damaged("its table of conditions has rows of other lengths")
+        return table
 
-    def _of_fields(self) -> list[Well]:
+    def _roles(self, table: ConditionTable) -> dict[str, Role]:
+        return guess_roles(table.titles, table.cells) | (self._store.annotations.note(_ROLES) or {})
+
+    def _current(self) -> _Understood:
+        store = self._store
+        notes = {name: store.annotations.note(name) for name in _NOTES}
+        by_frame = {
+            store.frame_index.number(id): each for id, each in store.annotations.factor(CONDITION).items()
+        }
+        state = store.frames, store.settings.hide_names, notes, by_frame
+        understood = self._understood
+        if understood is not None and understood.state == state:
+            return understood
         fields = self._fields()
-        listed = [_ListedWell(*row) for row in self._store.annotations.note(_NOTE) or []]
-        is_lone = self._store.frames.shape is not None
-        wells = [_well_without_table(field, is_lone) for field in fields]
-        if listed:
-            rows = _match_rows(fields, listed)
-            wells = [_well_with_table(*each) for each in zip(fields, wells, rows, strict=True)]
-        typed = self._store.annotations.note(_TYPED_NOTE) or {}
-        for id, condition in self._store.annotations.factor(CONDITION).items():
-            if (frame := self._store.frame_index.number(id)) is not None:
-                typed[wells[self._store.frames.grid_index(frame).field].name] = condition
-        return [Well(well.name, typed.get(well.name, well.condition)) for well in wells]
-
-
-def _tidy_condition(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split()) or NO_CONDITION
-
-
-def _words(name: str) -> str:
-    """`B-03`, `b03` and `B3` are one well. Spaces at the ends make a match cover whole words."""
-    name = unicodedata.normalize("NFKC", name)
-    words = " ".join(re.sub(r"(?<!\d)0+(?=\d)", "", word) for word in re.findall(r"[^\W_]+", name.casefold()))
-    return " " + re.sub(r"\b([a-z]) (?=\d+\b)", r"\1", words) + " "
-
-
-def _well_words(name: str) -> str:
-    """As `_words`, and `r02c03` is `B3` too."""
-    well = parse_well(name)
-    return _words(well.name if well else name)
-
-
-def _read_listed_wells(path: str | os.PathLike[str], encoding: str | None) -> list[_ListedWell]:
-    table = read_table(path, ["well", "condition"], _TITLES, encoding=encoding)
-    listed: dict[tuple[str, str], _ListedWell] = {}
-    spellings: dict[str, str] = {}
-    for row in table:
-        if not _words(row["well"]).strip():
-            raise table.error("the row names no well")
-        condition = _tidy_condition(row["condition"])
-        well = _ListedWell(
-            row["well"], spellings.setdefault(condition.lower(), condition), row.get("plate", "")
+        table = self._table()
+        roles = self._roles(table)
+        samples = samples_by_table(fields, self._by_path(), table, roles) if table.rows else self._by_path()
+        typed = dict(notes[_TYPED] or {})
+        for frame, condition in by_frame.items():
+            if frame is not None:
+                typed[samples[store.frames.grid_index(frame).field].name] = condition
+        samples = with_nesting(fields, without_false_plates(with_typed(samples, typed)))
+        if store.settings.hide_names:
+            samples = _hidden(samples)
+        of_paths: dict[str, Role] = {
+            table.sample_word: "specimen",
+            EXPERIMENT: "batch",
+            FOLDER: "batch",
+            PLATE: "batch",
+        }
+        design = Design(
+            {sample.name: sample for sample in samples},
+            self._sample_word(table),
+            of_paths | roles,
+            notes[_CONTROL],
+            notes[_REPEATS],
         )
-        if listed.setdefault((_words(well.plate), _well_words(well.name)), well).condition != well.condition:
-            raise table.error(f"the well {well.name} has two conditions")
-    return list(listed.values())
+        understood = self._understood = _Understood(state, samples, design)
+        return understood
 
-
-def _first_frame(frames: Frames, field: int) -> int:
-    return frames.frame_in_grid(GridIndex(field, 0, 0)) or 0
-
-
-def _fields_of(frames: Frames) -> list[_FieldOfView]:
-    starts = [_first_frame(frames, field) for field in range(frames.grid_shape.field)]
-    places = [frames.place(frame) for frame in starts]
-    paths = [frames.key(frame).file or (frames.root.name if frames.root else "image") for frame in starts]
-
-    # Two files that each hold a position in B3 are two plates, unless the plates' names already differ.
-    holders = defaultdict(set)
-    position_names = defaultdict(set)
-    for place, path in zip(places, paths, strict=True):
+    def _sample_word(self, table: ConditionTable) -> str:
+        place = self._fields()[0].place
+        if place.well:
+            return "well"
+        if table.sample_word != "well":
+            return table.sample_word
         if place.position is not None:
-            holders[place.plate, place.well].add(path)
-            position_names[path].add(_words(place.position_name))
-    files_are_plates = any(well and len(files) > 1 for (_, well), files in holders.items())
-    plates = [
-        path if files_are_plates and place.position is not None else place.plate or ""
-        for place, path in zip(places, paths, strict=True)
+            return "position"
+        if place.folder:
+            return "folder"
+        return "movie" if len(self._store.frames.sequence(0)) > 1 else "image"
+
+
+def _hidden(samples: Sequence[Sample]) -> list[Sample]:
+    """Under numbers that do not follow the names' order."""
+    names = _shuffled_numbers({each.name for each in samples})
+    conditions = _shuffled_numbers({each.condition.name for each in samples})
+    return [
+        replace(
+            each,
+            name=f"well {names[each.name]}",
+            condition=Condition.of(f"condition {conditions[each.condition.name]}"),
+        )
+        for each in samples
     ]
-    has_several_plates = len({plate for plate, place in zip(plates, places, strict=True) if place.well}) > 1
-
-    fields = []
-    for place, path, plate in zip(places, paths, plates, strict=True):
-        words = _words(path)
-        if place.position is not None:
-            # A set of files is read through the first, which is named after only one of its positions.
-            for name in position_names[path] - {_words("")}:
-                words = words.replace(name, " ")
-            words += _words(f"position {place.position + 1} {place.position_name}")
-        words += _words(f"{place.plate or ''} {place.well or ''}")
-        fields.append(_FieldOfView(place, path, plate if has_several_plates else "", words))
-    return fields
-
-
-def _match_rows(fields: Sequence[_FieldOfView], listed: Sequence[_ListedWell]) -> list[_ListedWell | None]:
-    """For each field the row whose well is the longest run of its words."""
-    rows_by_words = defaultdict(list)
-    for row in listed:
-        rows_by_words[_well_words(row.name)].append(row)
-    longest = max((len(words.split()) for words in rows_by_words), default=0)
-    # A table of one plate need not spell it as the files do.
-    plates_matter = len({_words(row.plate) for row in listed}) > 1 or any(field.plate for field in fields)
-
-    def fits(row: _ListedWell, field: _FieldOfView) -> bool:
-        # A name may hold other parts that look like wells, such as the channel C01.
-        on_plate = parse_well(row.name)
-        if on_plate and field.place.well and on_plate.name != field.place.well:
-            return False
-        return not (row.plate and plates_matter) or _is_on_plate(field, row.plate)
-
-    def row_of(field: _FieldOfView) -> _ListedWell | None:
-        words = field.words.split()
-        for length in range(longest, 0, -1):
-            runs = (f" {' '.join(words[at : at + length])} " for at in range(len(words)))
-            rows = {row for run in runs for row in rows_by_words.get(run, ()) if fits(row, field)}
-            if len(rows) > 1:
-                names = ", ".join(sorted(f"{row.plate} {row.name}".strip() for row in rows))
-                raise ActiveLocError(f"{field.path} fits several wells: {names}.")
-            if rows:
-                return rows.pop()
-        return None
-
-    return [row_of(field) for field in fields]
-
-
-def _is_on_plate(field: _FieldOfView, plate: str) -> bool:
-    """`2`, `Plate 2` and `plate_02` all name the plate in `plate2/B03`."""
-
-    def spelling(text: str) -> str:
-        return _words(re.sub(r"(?<=[^\W\d])(?=\d)", " _ ", text.casefold().replace("plate", " ")))
-
-    own = field.plate or field.place.plate or field.place.folder
-    return spelling(plate) in spelling(own) or (plate.isdigit() and spelling(f"p{plate}") == spelling(own))
-
-
-def _well_without_table(field: _FieldOfView, is_lone: bool) -> Well:
-    place = field.place
-    folders = place.folder.split("/") if place.folder else []
-    if place.well:
-        name = f"{field.plate}/{place.well}" if field.plate else place.well
-        own = next(
-            (at for at, folder in enumerate(folders) if _words(place.well) in _well_words(folder)), None
-        )
-        if own is None:
-            return Well(name, place.folder or (name if is_lone else "all"))
-        return Well("/".join(folders[: own + 1]) if not field.plate else name, "/".join(folders[: own or 1]))
-    position = "" if place.position is None else f" position {place.position + 1}"
-    if not folders:
-        name = place.sample + position
-        return Well(name, name if is_lone else "all")
-    return Well(place.folder + position, "/".join(folders[:-1] or folders))
-
-
-def _well_with_table(field: _FieldOfView, own: Well, row: _ListedWell | None) -> Well:
-    """The row is the well, except that one row for `B3` serves that well of every plate."""
-    if row is None:
-        return Well(own.name, NO_CONDITION)
-    return Well(f"{field.plate}/{row.name}" if field.plate else row.name, row.condition)
 
 
 def _shuffled_numbers(names: set[str]) -> dict[str, int]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 
-from napari_activeloc.measure.comparison import Contrast
+from napari_activeloc.measure.comparisons import Comparisons
+from napari_activeloc.measure.contrasts import Contrast
+from napari_activeloc.measure.design.roles import plural
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Results
-from napari_activeloc.measure.summary import INDEX
+from napari_activeloc.measure.well_results import INDEX
 
 _MOST_CONTRASTS = 3
 """More conditions than this are left to the table."""
@@ -52,34 +54,59 @@ def basis(results: Results) -> str:
     return "Brackets hold 95% intervals, from how the detector did on frames that it had not learned from."
 
 
-def answer(results: Results) -> list[str]:
+def answer(results: Results, most: int = _MOST_CONTRASTS) -> list[str]:
     """The main value against the control or, without one, over all frames."""
-    contrasts = [each for each in results.contrasts if each.title == results.titles[0]]
-    if not contrasts:
-        frames = len({row.frame for row in results.table})
-        counts = " and ".join(f"{shown(total, 0)} {label}" for label, total in results.totals.items())
-        sentence = f"The count in {frames:,} frame{'s' * (frames != 1)} is {counts}."
-        if results.index is not None:
-            sentence += f" {_index_name(results)} is {shown(results.index.scaled(100))}."
-        return [sentence]
+    index_name = INDEX
+    if results.index_classes is not None:
+        index_name = f"The {' + '.join(results.index_classes.part)} index, in percent,"
+    if sentences := compared(results, most, index_name):
+        return sentences
+    frames = len({row.frame for row in results.table})
+    counts = " and ".join(f"{shown(total, 0)} {label}" for label, total in results.totals.items())
+    sentence = f"The count in {frames:,} frame{'s' * (frames != 1)} is {counts}."
+    if results.index is not None:
+        sentence += f" {index_name} is {shown(results.index.scaled(100))}."
+    return [sentence]
+
+
+def compared(
+    results: Comparisons, most: int = _MOST_CONTRASTS, index_name: str = "The index, in percent,"
+) -> list[str]:
+    """The main value against the control, and its half-way doses."""
+    title = next(iter(results.titles), "")
+    contrasts = [each for each in results.contrasts if each.title == title]
     contrasts.sort(key=lambda each: 2 if each.p_value is None else each.p_value)
-    sentences = [_contrast(each, results) for each in contrasts[:_MOST_CONTRASTS]]
-    if len(contrasts) > _MOST_CONTRASTS:
-        sentences.append(f"These are the clearest of {len(contrasts)} comparisons.")
-    return sentences
+    subject = index_name if title == INDEX else f"The count of {title}"
+    repeats = plural(results.design.repeat_word)
+    sentences = [_contrast(each, subject, repeats) for each in contrasts[:most]]
+    if len(contrasts) > most:
+        sentences.append(
+            f"{'This is' if most == 1 else 'These are'} the clearest of {len(contrasts)} comparisons."
+        )
+    curves = [each for each in results.curves if each.title == title and each.half_way]
+    halves = [
+        f"The half-way dose of {each.name} is {shown(each.half_way)} {each.unit}".rstrip() + "."
+        for each in curves
+    ]
+    return halves[:most] + sentences
 
 
-def _index_name(results: Results) -> str:
-    assert results.index_classes is not None
-    return f"The {' + '.join(results.index_classes.part)} index, in percent,"
+def cut_off(results: Comparisons) -> str:
+    """How many events the movies' ends cut off. Empty if they cut off none."""
+    parts = [
+        f"{each.events.unfinished} of {sum(each.events)} in {each.condition}"
+        for each in results.conditions
+        if each.events and each.events.unfinished
+    ]
+    if not parts:
+        return ""
+    return f"Events cut off by the movie's end: {', '.join(parts)}. The true mean length may be longer."
 
 
-def _contrast(contrast: Contrast, results: Results) -> str:
-    means = {each.condition: each.values.get(contrast.title) for each in results.conditions}
-    subject = _index_name(results) if contrast.title == INDEX else f"The count of {contrast.title}"
-    sentence = f"{subject} is {shown(means[contrast.condition])} in {contrast.condition}"
-    sentence += f", against {shown(means[contrast.control])} in {contrast.control}"
-    repeats = f"{contrast.repeats} and {contrast.control_repeats} {results.repeats}"
+def _contrast(contrast: Contrast, subject: str, repeat_words: str) -> str:
+    sentence = f"{subject} is {shown(contrast.mean)} in {contrast.condition}"
+    sentence += f", against {shown(contrast.control_mean)} in {contrast.control}"
+    repeats = f"{contrast.repeats} and {contrast.control_repeats} {repeat_words}"
     if contrast.p_value is None:
         return f"{sentence} ({repeats}: {contrast.note})."
     if contrast.ratio is None:

@@ -48,6 +48,10 @@ class Areas:
             frame_id = self._store.frame_index.register(frame)
             return self._store.area_table.add(frame_id, corners, bool(ignore), scope)
 
+    def all(self) -> list[Area]:
+        """Whatever their scope, oldest first."""
+        return self._store.area_table.all()
+
     def of_all_frames(self) -> list[Area]:
         """Those whose scope is "all", oldest first."""
         return self._store.area_table.of_all_frames()

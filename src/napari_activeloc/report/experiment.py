@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.images import Layout
 from napari_activeloc.project import Project
+from napari_activeloc.project.setup import THRESHOLD_SETTINGS, count_alike
 from napari_activeloc.store.database import is_database
 
 PathLike = str | os.PathLike[str]
 PROJECT_NAME = "experiment.activeloc"
-_THRESHOLD_SETTINGS = {"threshold", "fixed_threshold", "cost"}
 
 
 def open_experiment(
@@ -50,9 +50,9 @@ def open_experiment(
                 layout = theirs.layout.model_copy(update=overrides)
                 project = unless_ready.enter_context(_create(path, images, layout, model))
                 if isinstance(source, Project):
-                    _count_alike(project, source)
+                    count_alike(project, source)
                 else:
-                    project.configure(**theirs.settings.model_dump(include=_THRESHOLD_SETTINGS))
+                    project.configure(**theirs.settings.model_dump(include=THRESHOLD_SETTINGS))
             unless_ready.pop_all()
     return project
 
@@ -71,15 +71,3 @@ def _require_same_images(project: Project, images: Path) -> None:
         raise ActiveLocError(
             f"{project.path.parent} holds the results of other images. Choose another folder."
         )
-
-
-def _count_alike(project: Project, original: Project) -> None:
-    project.configure(**original.settings.model_dump(include={"border", *_THRESHOLD_SETTINGS}))
-    for area in original.areas.of_all_frames():
-        with suppress(ActiveLocError):  # it lies outside these images
-            project.areas.add(0, area.outline, ignore=area.ignored, scope="all")
-    index = original.counts.index
-    if index is None:
-        project.counts.set_index([], [])
-    elif {*index.part, *index.whole} <= set(project.classes.names):
-        project.counts.set_index(*index)

@@ -1,16 +1,18 @@
-"""The figures of an experiment: a dot for each well, the plate map, and the time course."""
+"""The figures of an experiment: a dot for each repeat, the doses, the plate map, and the time course."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from napari_activeloc.measure.comparisons import Comparisons
+from napari_activeloc.measure.dose_response import DoseResponse
 from napari_activeloc.measure.intervals import across
 from napari_activeloc.measure.results import Results
-from napari_activeloc.measure.summary import INDEX, by_condition
+from napari_activeloc.measure.well_results import INDEX
 from napari_activeloc.measure.wells import WellLocation, plate_shape, row_name
 from napari_activeloc.project import Project
 from napari_activeloc.report.plots import new_axes, plain
@@ -18,8 +20,9 @@ from napari_activeloc.report.plots import new_axes, plain
 # Okabe and Ito's colours, which people with any colour vision can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
 _CONTROL_COLOUR = "#666666"
-_MOST_CONDITIONS = 24
+_MOST_CONDITIONS = 25
 _MOST_PLATES = 12
+_MOST_CURVES = 12
 _MOST_POINTS = 2000
 
 
@@ -28,7 +31,7 @@ def figures_of(project: Project, results: Results) -> dict[str, Figure]:
     if not results.wells:
         return {}
     title = results.titles[0]
-    figures = {"wells": dot_plot(results, title)}
+    figures = comparison_figures(results)
     locations = project.counts.wells.locations()
     if len(locations) > 1:
         figures["plate-map"] = plate_map(results, title, locations)
@@ -40,14 +43,60 @@ def figures_of(project: Project, results: Results) -> dict[str, Figure]:
     return figures
 
 
-def dot_plot(results: Results, title: str) -> Figure:
-    """A dot for each well, beside its condition's mean and interval."""
+def comparison_figures(results: Comparisons) -> dict[str, Figure]:
+    """Of the main value."""
+    title = results.titles[0]
+    curves = [each for each in results.curves if each.title == title]
+    return {"wells": dot_plot(results, title), **({"doses": dose_plot(curves)} if curves else {})}
+
+
+def dose_plot(curves: Sequence[DoseResponse]) -> Figure:
+    """A panel for each drug, with a dot for each repeat. The control stands left of the lowest dose."""
+    curves = curves[:_MOST_CURVES]
+    columns = min(len(curves), 3)
+    rows = -(-len(curves) // columns)
+    figure = Figure((0.8 + 3 * columns, 3 * rows), dpi=120, layout="constrained")
+    for number, each in enumerate(curves):
+        axes = figure.add_subplot(rows, columns, number + 1, xscale="log")
+        doses = np.array(each.doses)
+        given = np.unique(doses[doses > 0])
+        zero = given[0] / 10
+        axes.plot(
+            np.where(doses > 0, doses, zero),
+            each.responses,
+            "o",
+            color=_COLOURS[0],
+            alpha=0.75,
+            markeredgewidth=0,
+        )
+        if each.curve is not None:
+            fine = np.geomspace(given[0] / 3, given[-1], 100)
+            axes.plot(fine, each.curve.at(fine), color="black")
+        if each.half_way is not None:
+            axes.axvspan(
+                each.half_way.low or 0, each.half_way.high or 0, color=_COLOURS[0], alpha=0.12, linewidth=0
+            )
+        ticks = np.unique(doses)[:: len(given) // 6 + 1]
+        axes.set_xticks(np.where(ticks > 0, ticks, zero), [f"{float(f'{dose:.3g}'):g}" for dose in ticks])
+        axes.minorticks_off()
+        value = f"{each.title}, % of control" if each.is_relative else each.title
+        axes.set(
+            xlabel=plain(f"{each.name} ({each.unit})" if each.unit else each.name),
+            ylabel=plain(value),
+            ylim=(0, None),
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def dot_plot(results: Comparisons, title: str) -> Figure:
+    """A dot for each repeat, beside its condition's mean and interval."""
     colours = _condition_colours(results)
-    wells = by_condition(results.wells)
+    repeats = {each.condition: each.repeats.get(title, {}) for each in results.conditions}
     means = {each.condition: each.values.get(title) for each in results.conditions}
     figure, axes = new_axes("", plain(title), (min(2.2 + 0.9 * len(colours), 9), 3.4))
     for place, (condition, colour) in enumerate(colours.items()):
-        values = [well.values[title].value for well in wells[condition] if title in well.values]
+        values = list(repeats[condition].values())
         values = values[:: len(values) // _MOST_POINTS + 1]
         offsets = np.linspace(-0.25, 0.05, len(values) + 2)[1:-1]
         axes.plot(place + offsets, values, "o", color=colour, alpha=0.75, markeredgewidth=0, clip_on=False)
@@ -94,7 +143,7 @@ def time_course(results: Results, places: Mapping[int, int]) -> Figure:
     for row in rows:
         value = row.index_percent if has_index else row.count
         if value is not None:
-            values[row.condition][places[row.frame]][row.well].append(value)
+            values[row.condition][places[row.frame]][results.design.repeat_of(row.well)].append(value)
             times[places[row.frame]].append((row.time_s or 0) / 60 if has_times else places[row.frame])
 
     figure, axes = new_axes("minutes" if has_times else "time point", plain(INDEX if has_index else label))
@@ -129,9 +178,11 @@ def counts_over_frames(results: Results) -> Figure:
     return figure
 
 
-def _condition_colours(results: Results) -> dict[str, str]:
-    """In the order in which they are drawn: the control first."""
-    names = [each.condition for each in results.conditions]
-    others = [name for name in names if name != results.control][:_MOST_CONDITIONS]
-    colours = {name: _CONTROL_COLOUR for name in names if name == results.control}
-    return colours | {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(others)}
+def _condition_colours(results: Comparisons) -> dict[str, str]:
+    """In the order in which they are drawn: group by group, each with its control first."""
+    conditions = [results.design.conditions[each.condition] for each in results.conditions]
+    groups = list(dict.fromkeys(each.group for each in conditions))
+    conditions.sort(key=lambda each: (groups.index(each.group), each.treatment != results.control))
+    others = [name for name in results.design.treatments if name != results.control]
+    colours = {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(others)}
+    return {each.name: colours.get(each.treatment, _CONTROL_COLOUR) for each in conditions[:_MOST_CONDITIONS]}

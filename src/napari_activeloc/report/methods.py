@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 
+from napari_activeloc.measure.comparisons import Comparisons
+from napari_activeloc.measure.design.roles import plural
 from napari_activeloc.measure.results import Results
 from napari_activeloc.measure.validation import Validation
 from napari_activeloc.project import Project
@@ -14,10 +17,15 @@ _DETECTORS = {
     "lsvm": "a deformable part model",
     "pretrained": "a pretrained convolutional network",
 }
+_TESTS = {
+    "welch": "Welch's t test",
+    "paired": "a paired t test",
+    "blocks": "least squares with an effect for each plate or experiment",
+}
 
 
 def methods_paragraph(project: Project, results: Results, validations: Mapping[str, Validation]) -> str:
-    parts = (_detection(results, validations), _rules(project), _statistics(project, results))
+    parts = (_detection(results, validations), _rules(project), _index(project), statistics(results))
     return " ".join(sentence for part in parts for sentence in part)
 
 
@@ -43,7 +51,7 @@ def _detection(results: Results, validations: Mapping[str, Validation]) -> Itera
     else:
         yield f"The estimates were corrected, and given 95% intervals, by checking {results.audit.audited}"
         yield "frames or regions that were drawn at random within conditions, in proportion to their"
-        yield "expected error."
+        yield "expected error (Raj's estimator, with the predictions as a control variate)."
 
 
 def _rules(project: Project) -> Iterator[str]:
@@ -51,8 +59,11 @@ def _rules(project: Project) -> Iterator[str]:
         yield "Objects on the image's border were counted, and those marked as unsure were not."
     else:
         yield "Objects touching the right or bottom border, or marked as unsure, were not counted."
-    if project.counts.regions:
-        yield f"Only objects centred in {len(project.counts.regions)} drawn area(s) were counted."
+    ignored = Counter(area.ignored for area in project.areas.all())
+    if ignored[False]:
+        yield f"Only objects centred in the areas to work in ({ignored[False]} drawn) were counted there."
+    if ignored[True]:
+        yield f"Objects centred in ignored areas ({ignored[True]} drawn) were left out."
     if project.frames.grid_shape.z > 1:
         is_projected = project.frames.layout.z == "max"
         yield (
@@ -64,18 +75,37 @@ def _rules(project: Project) -> Iterator[str]:
         yield "File and condition names were hidden."
 
 
-def _statistics(project: Project, results: Results) -> Iterator[str]:
+def _index(project: Project) -> Iterator[str]:
     index = project.counts.index
     if index is not None:
         yield f"The index is {' + '.join(index.part)} as a percentage of {' + '.join(index.whole)},"
         yield "with each object counted once."
-    if any(each.wells > 1 for each in results.conditions):
-        yield "Conditions are given as means of their wells, with Student's 95% intervals widened by the"
-        yield "counting's own uncertainty."
-    if any(each.p_value is not None for each in results.contrasts):
-        test = "Welch's t test with wells" if results.repeats == "wells" else "a paired t test with plates"
-        yield f"They were compared with {results.control} by {test} as the repeats (two-sided, SciPy"
-        yield f"{version('scipy')}), allowing for the detector erring differently between conditions."
-        yield "Ratios have Fieller's intervals."
-    if any(each.adjusted_p_value != each.p_value for each in results.contrasts):
+
+
+def statistics(results: Comparisons) -> Iterator[str]:
+    design = results.design
+    repeats = plural(design.repeat_word)
+    if len(design.conditions) > 1:
+        yield f"The design: {design.sentence}"
+    if any(len(values) > 1 for each in results.conditions for values in each.repeats.values()):
+        yield f"Conditions are given as means of their {repeats}, with Student's 95% intervals that include"
+        yield "the error of counting."
+    tested = [each for each in results.contrasts if each.p_value is not None]
+    libraries = f"SciPy {version('scipy')}, statsmodels {version('statsmodels')}"
+    if tested:
+        tests = " or ".join(dict.fromkeys(_TESTS[each.method] for each in tested))
+        yield f"Each was compared with {results.control} of its own group, plate and experiment by {tests},"
+        yield f"with {repeats} as the repeats (two-sided; {libraries})."
+        yield "The error of counting in each condition was added to the variance, with Satterthwaite's"
+        yield "degrees of freedom. Ratios have Fieller's intervals."
+    if any(not each.mean.value or not each.control_mean.value for each in tested):
+        yield "Where one side counted nothing, the exact test of two Poisson counts held if it was less firm."
+    if any(each.adjusted_p_value != each.p_value for each in tested):
         yield "P values were adjusted across conditions by the method of Benjamini and Hochberg."
+    if any(each.curve for each in results.curves):
+        yield "Dose responses were fitted with a four-parameter logistic curve by least squares, and the"
+        yield "half-way dose (EC50) has Student's interval on a logarithmic scale."
+    if any(each.events for each in results.conditions):
+        yield "The length of events is the restricted mean of their Kaplan-Meier curve in each"
+        yield f"{design.sample_word}, in which those that the movie's end cut off are censored."
+        yield "Those under way at its start were not timed. A division was counted only if it ended."

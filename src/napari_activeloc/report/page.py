@@ -8,37 +8,31 @@ import os
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import date
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 from matplotlib.figure import Figure
 
 from napari_activeloc.boxes import Box, as_edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.core.regions import clipped_region, padded, whole_pixels
-from napari_activeloc.formats import atomic_file
 from napari_activeloc.images.crops import as_picture, crop
 from napari_activeloc.learning.query import evenly
 from napari_activeloc.measure import wording
 from napari_activeloc.measure.results import Results
 from napari_activeloc.measure.validation import Validation
 from napari_activeloc.project import Project
-from napari_activeloc.report import plots
 from napari_activeloc.report.figures import figures_of
 from napari_activeloc.report.methods import methods_paragraph
+from napari_activeloc.report.rendering import render, save_figures
 
 _EXAMPLES = 8
 _CROP_SIDE = 96
 _CROP_SURROUNDINGS = 400
 """In pixels. This much around a box is read, so that its contrast is about that of the frame."""
-_MOST_WELLS = 400
-"""A longer table is left to the file of wells."""
-_PACKAGES = ("napari-activeloc", "napari", "numpy", "scipy", "numba")
+_PACKAGES = ("napari-activeloc", "napari", "numpy", "scipy", "numba", "statsmodels")
 
 
 class Example(NamedTuple):
@@ -62,9 +56,7 @@ def save_results(project: Project, folder: str | os.PathLike[str], progress: Pro
     results.save_tables(folder)
     project.objects.export(folder / "objects.csv", portion(progress, 0.7, 0.7))
     figures = figures_of(project, results)
-    for name, figure in figures.items():
-        for suffix in ("svg", "pdf"):
-            plots.save(figure, folder / f"{name}.{suffix}")
+    save_figures(figures, folder)
     _write_page(project, results, figures, folder / "report.html", portion(progress, 0.7, 1))
     return results
 
@@ -81,14 +73,8 @@ def _write_page(
     settings = project.settings
     about: dict[str, Any] = {
         "title": "Counts" if settings.hide_names else project.path.stem,
-        "today": date.today().isoformat(),
-        "results": results,
         "answer": wording.answer(results),
         "basis": wording.basis(results),
-        "figures": {
-            name: base64.b64encode(plots.as_svg(figure)).decode() for name, figure in figures.items()
-        },
-        "wells": results.wells if 1 < len(results.wells) <= _MOST_WELLS else [],
         "unfamiliar": [project.name(frame) for frame in results.unfamiliar_frames],
         "validations": validations,
         "examples": _examples(project, validations),
@@ -98,12 +84,7 @@ def _write_page(
         "versions": {"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
         "left_out": len(project.images.lost()) + len(project.images.unreadable()),
     }
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"as": format, "shown": wording.shown, "p": wording.shown_p}
-    page = environment.from_string(template).render(about)
-    with atomic_file(path) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="replace")
+    render("page.html", path, results, figures, **about)
 
 
 def _examples(project: Project, validations: Mapping[str, Validation]) -> dict[str, list[Example]]:

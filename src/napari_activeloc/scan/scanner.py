@@ -148,5 +148,5 @@ class Scanner:
     def _note_outcomes(self, snapshot: ModelSnapshot) -> None:
         """So that the counts' intervals need no model."""
         for label, calibration in snapshot.models.calibrations.items():
-            record = HeldOutRecord(calibration.outcomes, snapshot.classes[label].own_trials)
+            record = HeldOutRecord(calibration.outcomes, snapshot.classes[label].tried_frames)
             self._store.scan_store.set_held_out_record(snapshot.class_ids[label], record)

@@ -10,8 +10,9 @@ from functools import cached_property
 
 from napari_activeloc.boxes import Edges
 from napari_activeloc.core.regions import padded
-from napari_activeloc.core.scan import Scan, ScanKey, digest
+from napari_activeloc.core.scan import Outcome, Scan, ScanKey, digest
 from napari_activeloc.detectors import detector_class
+from napari_activeloc.inference.class_shares import with_own_shares
 from napari_activeloc.inference.proposals import ClassPairs
 from napari_activeloc.inference.tiling import join_tiles
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
@@ -132,8 +133,11 @@ class StoredScans:
                 latest = next(
                     (each for each in units if self.is_current(each.key, frame, class_id)), units[0]
                 )
-                scans[label] = Scan(found.take(area.holds(found.edges)), latest.scan.threshold)
-        return scans
+                scans[label] = Scan(found, latest.scan.threshold)
+        # Which tiles are read depends on the region, and so their shares would.
+        if len(scans) > 1 and self._store.scan_store.unit_count(id) == len(stored):
+            scans = with_own_shares(scans, self._outcomes, self.overlapping_classes)
+        return {label: scan.take(area.holds(scan.found.edges)) for label, scan in scans.items()}
 
     def shown(self, frame: int) -> Shown | None:
         """The proposals that this frame was shown with, if they still hold.
@@ -159,6 +163,13 @@ class StoredScans:
     def shown_frames(self) -> list[int]:
         frames = self._store.frame_index.numbers(self._store.scan_store.shown_frames())
         return [frame for frame in frames if self.shown(frame) is not None]
+
+    @cached_property
+    def _outcomes(self) -> dict[str, list[Outcome]]:
+        records = {
+            label: self._store.scan_store.held_out_record(id) for id, label in self.class_names.items()
+        }
+        return {label: record.outcomes for label, record in records.items() if record}
 
     @cached_property
     def _head(self) -> int:

@@ -8,6 +8,7 @@ from napari_activeloc.boxes import Detections, Edges
 from napari_activeloc.core.progress import Progress, silent, step_of
 from napari_activeloc.core.scan import Scan, ScanUnit
 from napari_activeloc.crops.scorer import worth_keeping
+from napari_activeloc.inference.class_shares import with_own_shares
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.neighbours import CheckedFrames
 from napari_activeloc.inference.predictor import Predictor, require_few
@@ -66,4 +67,7 @@ def join_units(models: ModelSet, found: Iterable[tuple[ScanUnit, Detections]]) -
     for label, calibration in models.calibrations.items():
         parts = {unit.core: each for unit, each in results if unit.label == label}
         scans[label] = calibration.calibrate(join_tiles(list(parts), list(parts.values())))
-    return scans
+    if len(results) > len(scans):
+        return scans
+    outcomes = {label: each.outcomes for label, each in models.calibrations.items()}
+    return with_own_shares(scans, outcomes, models.overlapping_classes)

@@ -40,6 +40,8 @@ class ProjectController:
     review_changed = Signal()
     page_requested = Signal(str)
     """The dock is to show the page of this `PageName`."""
+    next_experiment_requested = Signal(Path)
+    """The dock is to offer a new project for this folder of images, which starts from this one."""
 
     def __init__(self, project: Project, scheduler: Scheduler, messages: Messages) -> None:
         self.project = project

@@ -12,9 +12,10 @@ from psygnal import Signal
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.measure import wording
 from napari_activeloc.measure.audit_result import USUAL_PRECISION
+from napari_activeloc.measure.design.roles import plural
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Count, Results, by_frame
-from napari_activeloc.measure.summary import INDEX
+from napari_activeloc.measure.well_results import INDEX
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted, detector_names, frame_number
 
@@ -57,12 +58,14 @@ class Counting:
         results = self.results
         if results is None:
             return "Counting…"
-        lines = wording.answer(results) if results.contrasts else wording.totals(results)
+        lines = wording.answer(results, most=1) if results.contrasts else wording.totals(results)
         source = (
             f" The detected objects come from {detector_names(results.detectors)}."
             if results.detectors
             else ""
         )
+        if len(results.conditions) > 1:
+            lines += filter(None, [wording.cut_off(results), results.design.sentence])
         return "\n".join([*lines, wording.basis(results) + source])
 
     @property
@@ -73,14 +76,23 @@ class Counting:
             return "counting"
         if self._statuses & {"unseen", "draft", "outdated"}:
             return "detection" if self._has_examples else "teaching"
-        has_wells = len(results.wells) > 1 and self._project.frames.place(0).well is not None
-        if has_wells and results.control is None and not self.has_offered_conditions:
+        is_plate = len(results.wells) > 1 and results.design.sample_word == "well"
+        if (
+            (is_plate or len(results.conditions) > 1)
+            and results.control is None
+            and not self.has_offered_conditions
+        ):
             return "conditions"
         return "saving" if self.is_finished else "audit"
 
     @property
     def is_outdated(self) -> bool:
         return "outdated" in self._statuses
+
+    @property
+    def awaits_checking(self) -> bool:
+        """Whether a comparison has no test yet because its conditions lack checked frames."""
+        return self.results is not None and any(each.awaits_checking for each in self.results.contrasts)
 
     @property
     def has_audit(self) -> bool:
@@ -143,10 +155,10 @@ class Counting:
         if grouping == "frames":
             return _frame_table(results)
         if grouping == "wells":
-            names = ["well", "condition"]
+            names = [results.design.sample_word, "condition"]
             groups = [([well.well, well.condition], well.values) for well in results.wells]
         else:
-            names = ["condition", "wells"]
+            names = ["condition", plural(results.design.sample_word)]
             groups = [([each.condition, str(each.wells)], each.values) for each in results.conditions]
         titles = results.titles
         rows = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from psygnal import Signal
@@ -12,6 +13,7 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.images import describe_missing_channels
 from napari_activeloc.project import Project
+from napari_activeloc.project.places import unused_path
 from napari_activeloc.session.closing import close_in_background
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.messages import Messages
@@ -113,8 +115,30 @@ class DockController:
 
     def _start(self, project: Project, layers: list[Any]) -> None:
         self.controller = ProjectController(project, self.scheduler, self.messages)
+        self.controller.next_experiment_requested.connect(self._open_next_experiment)
         self.started.emit(self.controller, layers)
         self.controller.begin()
+
+    def _open_next_experiment(self, images: Path) -> None:
+        project = self.project
+        assert project is not None
+        assert self.controller is not None
+        layout = project.frames.layout
+
+        def model_file(progress: Progress) -> Path:
+            """A project whose images are only in memory cannot be opened again for its model."""
+            project.models(wait=False, progress=progress)
+            if project.frames.root is not None:
+                return project.path
+            path = unused_path(project.path.with_name(f"{project.path.stem}-model.safetensors"))
+            project.export_model(path, progress)
+            return path
+
+        def offer(model: Path) -> None:
+            self.close_project()
+            self.opener.open_like(images, model, layout)
+
+        self.controller.commands.start("Preparing the next experiment", model_file, offer)
 
     def _stop(self) -> None:
         controller = self.controller

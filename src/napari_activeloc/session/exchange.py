@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 from napari_activeloc import formats
 from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.measure import wording
-from napari_activeloc.measure.results import Results
 from napari_activeloc.project.exchange import Treatment
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
@@ -104,19 +102,3 @@ def export_boxes(
 
 def _boxes_in(boxes: int, frames: int) -> str:
     return f"{counted(boxes, 'box', 'boxes')} in {counted(frames, 'frame')}"
-
-
-def count_other_images(controller: ProjectController, images: Path, folder: Path) -> None:
-    """Apply this project's model to another experiment, and save its results into the folder."""
-
-    def work(progress: Progress) -> Results:
-        from napari_activeloc.report import open_experiment, save_results  # matplotlib is slow to import
-
-        with open_experiment(controller.project, images, folder, None, portion(progress, 0, 0.1)) as other:
-            other.predict(portion(progress, 0.1, 0.9))
-            return save_results(other, folder, portion(progress, 0.9, 1))
-
-    def done(results: Results) -> None:
-        controller.messages.info(f"{wording.answer(results)[0]} The results are in {folder}.")
-
-    controller.commands.start("Counting the other images", work, done)

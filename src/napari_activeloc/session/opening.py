@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from napari_activeloc.images import (
 )
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, default_path, unused_path
+from napari_activeloc.project.setup import count_alike
 from napari_activeloc.session.closing import wait_until_closed
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.scheduler import TaskGroup
@@ -82,6 +84,12 @@ class ProjectOpener:
         self.preview = Preview(None, "", "")
         self.model: Path | None = None
         """A model file, or another project, that a new project starts from."""
+        self.takes_conditions = True
+        self.takes_areas = True
+        """Of the project that a new one starts from."""
+        self._earlier_layout: Layout | None = None
+        """That of the last experiment, until its scale has been offered."""
+        self._offers_calibration = False
         self.settings = Settings()
         self.is_opening_project = False
         self._messages = messages
@@ -115,11 +123,19 @@ class ProjectOpener:
             return "Open your images here, or drag them into napari."
         if self.path.exists():
             return "Press Start to go on where you left off."
+        if self._offers_calibration:
+            return "The last experiment's scale is filled in. Check that it still holds, and press Start."
         if self.chosen.frames.uses_playback_time:
             return "If this video is a time-lapse, type the real time between its frames. Then press Start."
         return "Check that your images were understood, and press Start."
 
+    @property
+    def starts_from_project(self) -> bool:
+        return self.model is not None and self.model.suffix == SUFFIX
+
     def forget(self) -> None:
+        self._earlier_layout = None
+        self._offers_calibration = False
         self.chosen = None
         self._finder = None
         self._new_path = None
@@ -137,6 +153,12 @@ class ProjectOpener:
             self._open_project(partial(_open_unless_images_are_missing, path), path, [])
         else:
             self.choose(partial(images_of_files, path))
+
+    def open_like(self, images: Path, model: Path, layout: Layout) -> None:
+        """A further experiment, with the model and the choices of the last one."""
+        self.model = model
+        self.choose(partial(images_of_files, images))
+        self._earlier_layout = layout
 
     def choose(self, finder: ImageFinder) -> None:
         self.forget()
@@ -174,6 +196,7 @@ class ProjectOpener:
         settings = self.settings.model_dump()
         settings["parameters"] = self.settings.parameters.get(self.settings.detectors[0], {})
         model = self.model
+        takes = (self.takes_conditions, self.takes_areas) if self.starts_from_project else None
 
         def open_or_create(progress: Progress) -> Project:
             if path.exists():
@@ -181,7 +204,7 @@ class ProjectOpener:
             if model is not None:
                 wait_until_closed(model)
             try:
-                return Project.create(
+                project = Project.create(
                     path,
                     chosen.images,
                     layout=chosen.layout,
@@ -195,6 +218,11 @@ class ProjectOpener:
                     f"The project whose model you chose cannot be opened. {error.cause} "
                     "Open it with its images, and save its model under Export."
                 ) from error
+            if model is not None and takes is not None:
+                with ExitStack() as unless_ready, Project.open(model, read_only=True) as earlier:
+                    count_alike(unless_ready.enter_context(project), earlier, *takes)
+                    unless_ready.pop_all()
+            return project
 
         self._open_project(open_or_create, path, chosen.layers)
 
@@ -216,6 +244,9 @@ class ProjectOpener:
         def done(result: tuple[ChosenImages, Preview]) -> None:
             self.chosen, self.preview = result
             self._working_corrections = corrections
+            if offered := self._choices_of_earlier(self.chosen.frames):
+                self._find_images(corrections | offered)
+                return
             class_names = self._waiting_class_names
             self._waiting_class_names = None
             self.changed.emit()
@@ -225,6 +256,25 @@ class ProjectOpener:
         self.is_opening_project = False
         self._corrections = corrections
         self.runner.run(find, done, "Opening")
+
+    def _choices_of_earlier(self, frames: Frames) -> dict[str, Any]:
+        """Once: the last experiment's scale where these files state none, and its way with z stacks."""
+        earlier = self._earlier_layout
+        self._earlier_layout = None
+        if earlier is None:
+            return {}
+        needed = {
+            "pixel_um": True,
+            "interval_s": frames.grid_shape.time > 1,
+            "z_step_um": frames.grid_shape.z > 1,
+        }
+        choices = {
+            name: getattr(earlier, name)
+            for name, is_needed in needed.items()
+            if is_needed and getattr(earlier, name) and not getattr(frames.layout, name)
+        }
+        self._offers_calibration = bool(choices)
+        return choices | ({"z": earlier.z} if frames.grid_shape.z > 1 else {})
 
     def _open_project(
         self, open_it: Callable[[Progress], Project | str], path: Path, layers: list[Any]

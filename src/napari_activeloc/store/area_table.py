@@ -48,6 +48,9 @@ class AreaTable:
         """Those drawn in this frame, and all that hold for more than one frame. `at_edit` looks back."""
         return self._select("(frame = ? OR scope != 'frame')", frame, at_edit)
 
+    def all(self) -> list[Area]:
+        return [stored.area for stored in self._select("id > ?", 0)]
+
     def of_all_frames(self) -> list[Area]:
         return [stored.area for stored in self._select("scope = ?", "all")]
 

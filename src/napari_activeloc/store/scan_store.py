@@ -53,8 +53,8 @@ class HeldOutRecord(NamedTuple):
 
     outcomes: list[Outcome]
     """Oldest first."""
-    own: int
-    """How many of the last ones are from this project. The others came with a borrowed model."""
+    frames: list[int]
+    """The ids of the frames of the last ones. The others came with a borrowed model."""
 
 
 class ShownRow(NamedTuple):
@@ -100,6 +100,10 @@ class ScanStore:
         for row in self._database.rows(f"{sql} ORDER BY class, y_min, y_max, x_min", frame, *region):
             scans[row[0]].append(StoredScan(row[1:5], ScanKey(*row[5:8]), self._decoded(*row[8:])))
         return dict(scans)
+
+    def unit_count(self, frame: int) -> int:
+        """Of all classes together."""
+        return self._database.value("SELECT count(*) FROM scans WHERE frame = ?", frame)
 
     def ids(self, frame: int, region: Edges) -> set[int]:
         """Of the candidates in and around a region, and of the proposals last shown on the frame."""

@@ -31,7 +31,7 @@ Row = dict[str, str]
 Aliases = Mapping[str, Sequence[str]]
 """Other titles for each column, best first."""
 
-_SUM_ROWS = ("total", "totals", "grand total", "sum")
+SUM_ROWS = ("total", "totals", "grand total", "sum")
 """What the first cell says in a row that only adds up the others."""
 _HEAD_CHARACTERS = 1_000_000
 """How far into a file its header is looked for."""
@@ -75,7 +75,7 @@ def _escape_cell(value: object) -> object:
     return None if is_nan else value
 
 
-def _unescape_cell(cell: str) -> str:
+def unescape_cell(cell: str) -> str:
     cell = cell.strip()
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
@@ -116,12 +116,22 @@ def find_table(
 
     Each delimiter is tried on each of the first rows. `key_of` reduces a title to what is compared.
     """
-    text = _read_table_text(path, encoding)
+    return table_in(_read_table_text(path, encoding), path, names, suffices, key_of)
+
+
+def table_in(
+    text: str,
+    path: Path,
+    names: Aliases,
+    suffices: Callable[[list[str]], bool],
+    key_of: Callable[[str], str] = column_key,
+) -> TextTable:
+    """`find_table` for text that has been read from `path`."""
     wanted = {name: [column_key(title) for title in (name, *others)] for name, others in names.items()}
     best: tuple[tuple[bool, int, int], TextTable] | None = None
     for delimiter in DELIMITERS:
         for line, cells in _first_records(text, delimiter):
-            titles = [_unescape_cell(cell) for cell in cells[: MAX_COLUMNS + 1]]
+            titles = [unescape_cell(cell) for cell in cells[: MAX_COLUMNS + 1]]
             columns = _rename_columns(titles, wanted, key_of)
             filled = sum(map(bool, columns))
             # Where the names tell the header, a longer row below it must not outrank it.
@@ -177,7 +187,7 @@ def _csv_reader(text: str, delimiter: str) -> Reader:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Rows that are not blank, as far as they can be parsed, with the line that each ends on."""
     reader = _csv_reader(text, delimiter)
     try:
@@ -189,10 +199,10 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _first_records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    return islice(_records(text[:_HEAD_CHARACTERS], delimiter), MAX_TITLE_ROWS)
+    return islice(records(text[:_HEAD_CHARACTERS], delimiter), MAX_TITLE_ROWS)
 
 
-def _is_missing(cell: str | None) -> bool:
+def is_missing(cell: str | None) -> bool:
     return not cell or cell.lower() in MISSING
 
 
@@ -219,7 +229,7 @@ class TextTable:
         reader = _csv_reader(self._text, self._delimiter)
         width = len(self.columns)
         header = None
-        tidy = _unescape_cell if "'" in self._text else str.strip  # The same, but quicker.
+        tidy = unescape_cell if "'" in self._text else str.strip  # The same, but quicker.
         try:
             for cells in reader:
                 self.line = reader.line_num
@@ -246,7 +256,7 @@ class TextTable:
         for done, row in enumerate(self):
             if not done % 1024:
                 progress(self.line / line_count)
-            if row[self.columns[0]].casefold() not in _SUM_ROWS:
+            if row[self.columns[0]].casefold() not in SUM_ROWS:
                 yield row
 
     def error(self, cause: str) -> ActiveLocError:
@@ -279,10 +289,10 @@ class TextTable:
         return int(value)
 
     def optional_number(self, row: Mapping[str, str], column: str) -> float | None:
-        return None if _is_missing(row.get(column)) else self.number(row, column)
+        return None if is_missing(row.get(column)) else self.number(row, column)
 
     def optional_whole_number(self, row: Mapping[str, str], column: str) -> int | None:
-        return None if _is_missing(row.get(column)) else self.whole_number(row, column)
+        return None if is_missing(row.get(column)) else self.whole_number(row, column)
 
     def _parse_local_number(self, cell: str, column: str) -> float:
         """With either decimal mark, and perhaps marks between thousands. NaN if it is no number."""
@@ -308,7 +318,7 @@ class TextTable:
     @cached_property
     def _decimal_mark(self) -> str | None:
         """From the first number that can be read in only one way."""
-        for line, cells in _records(self._text, self._delimiter):
+        for line, cells in records(self._text, self._delimiter):
             if line <= self._header_line:
                 continue
             for cell in map(str.strip, cells):

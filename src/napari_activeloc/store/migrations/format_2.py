@@ -64,6 +64,7 @@ def migrate(connection: sqlite3.Connection) -> None:
     old_area_ids = {edit: _area_ids(connection, edit) for _, edit, _ in _notes(connection, "audit")}
     _convert_steps(connection, _regions_to_areas(connection))
     _convert_audits(connection, old_area_ids)
+    _convert_conditions(connection)
 
 
 def _join_scans(connection: sqlite3.Connection) -> None:
@@ -209,11 +210,32 @@ def _convert_audits(connection: sqlite3.Connection, old_area_ids: dict[int, list
             border = _border_of(connection, note.get("rules"), added, old_area_ids[added])
             note = format_1 | note
             note["frame_ids"] = [frame_ids.get(tuple(key)) for *key, _ in drawn]
+            note["weights"] = _audit_weights(note, predicted) if "rules" in note else [1] * len(drawn)
             note["rules"] = [border, _area_ids(connection, added)]
         except _MALFORMED:  # reading it reports the damage
             continue
         connection.execute("UPDATE notes SET value = ? WHERE rowid = ?", [json.dumps(note), rowid])
     connection.execute("DELETE FROM notes WHERE name = 'regions'")
+
+
+def _audit_weights(note: dict[str, Any], predicted: np.ndarray) -> list[float]:
+    """Those by which format 2 drew its frames."""
+    if not len(predicted):
+        return []
+    noises = [prior[0] for prior in note["priors"]]
+    weights = (np.array(note["scales"]) * noises / (predicted.sum(0) + 1)).sum(1)
+    return (0.7 * weights / weights.mean() + 0.3).tolist()
+
+
+def _convert_conditions(connection: sqlite3.Connection) -> None:
+    """A table had the columns well, condition and, since format 2, plate. It now has any factors."""
+    for rowid, _, rows in _notes(connection, "conditions"):
+        try:
+            listed = [[name, "".join(plate), condition] for name, condition, *plate in rows]
+            table = ["well", ["condition"], listed]
+        except _MALFORMED:  # reading it reports the damage
+            continue
+        connection.execute("UPDATE notes SET value = ? WHERE rowid = ?", [json.dumps(table), rowid])
 
 
 def _border_of(

@@ -14,6 +14,7 @@ from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.charts import FrameChart, Series
 from napari_activeloc.ui.widgets.conditions import ConditionsDialog
+from napari_activeloc.ui.widgets.file_dialogs import PROJECT_FILES, files_to_open
 from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
@@ -62,7 +63,9 @@ class CountsPage(ProjectPage):
         self.pause = button("Pause the checking", self.counting.toggle_audit)
         self.audit_text = paragraph()
         self.rows = Choice(_GROUPINGS, lambda _: self._show())
-        self.edit_conditions = button("Conditions…", self._edit_conditions, "Name the wells and the control.")
+        self.edit_conditions = button(
+            "Conditions…", self._edit_conditions, "Name the conditions, the control and the repeats."
+        )
         self.table = Table(130)
         self.table.cellClicked.connect(self._go_to_row)
         self.chart = FrameChart(
@@ -72,6 +75,9 @@ class CountsPage(ProjectPage):
         self.save_report = button("Save report…", self._save_report, "One page: answer, figures and methods.")
         self.save_results = button(
             "Save the results…", self._save_results, "A folder with the report, the tables and the figures."
+        )
+        self.join = button(
+            "Join with other experiments…", self._join, "One comparison, with each experiment as a repeat."
         )
         self._discard = button(
             "Discard the audit", self.counting.discard_audit, "Counts then follow the latest model again."
@@ -98,6 +104,7 @@ class CountsPage(ProjectPage):
             row(self.rows, self.edit_conditions),
             self.table,
             row(self.save_report, self.save_results),
+            self.join,
             folded(
                 "What is counted",
                 form({"Index: class": self._part, "out of": self._whole, "On the border": self._border}),
@@ -124,10 +131,14 @@ class CountsPage(ProjectPage):
                     hint = "The detector has learned more since it counted the other frames."
                 return hint, NextStep("Count the other frames", self._controller.predict)
             case "conditions":
-                hint = "Say which wells got which treatment, and which are the control."
+                hint = "Say which images got which treatment, and which are the control."
                 return hint, NextStep("Name the conditions…", self._edit_conditions)
             case "audit":
                 hint = "Say how exact the counts must be, and check frames until they are."
+                if counting.awaits_checking:
+                    hint = (
+                        "A treatment may mislead the detector. Check frames of each condition to get a test."
+                    )
                 title = "Go on checking" if counting.has_audit else "Check until they are that exact"
                 return hint, NextStep(title, counting.toggle_audit)
             case "saving":
@@ -149,7 +160,10 @@ class CountsPage(ProjectPage):
         self.unfamiliar.setVisible(bool(unfamiliar))
         self.pause.setVisible(self._controller.frame_review.is_auditing)
         self.audit_text.setText(counting.audit_status)
+        self.join.setVisible(bool(results and results.contrasts))
         self._discard.setEnabled(counting.has_audit)
+        if results is not None:
+            self.rows.offer(_GROUPINGS | {"wells": f"By {results.design.sample_word}"})
         titles, rows, self._frames_of_rows = counting.table(self.rows.value)
         self.table.fill(titles, rows)
         if results is not None:
@@ -213,3 +227,15 @@ class CountsPage(ProjectPage):
             save_results(self._project, folder, progress)
 
         self.save_file("A new folder for the results", "-results", self._controller.detecting_first(write))
+
+    def _join(self) -> None:
+        others = files_to_open(self, "The projects of the other experiments", PROJECT_FILES)
+
+        def write(folder: Path, progress: Progress) -> None:
+            from napari_activeloc.report import join_experiments
+
+            paths = [path for path in others if path != self._project.path]
+            join_experiments([self._project, *paths], folder, None, progress)
+
+        if others:
+            self.save_file("A new folder for the results", "-joined", self._controller.detecting_first(write))

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.project.places import unused_path
-from napari_activeloc.session.exchange import count_other_images
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.exchange import ExportDialog
@@ -66,6 +64,4 @@ class ExportPage(ProjectPage):
     def _count_others(self) -> None:
         images = folder_to_open(self, "The folder of the other experiment's images")
         if images is not None:
-            count_other_images(
-                self._controller, images, unused_path(images.with_name(f"{images.name}-results"))
-            )
+            self._controller.next_experiment_requested.emit(images)

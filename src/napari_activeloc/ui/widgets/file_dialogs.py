@@ -9,11 +9,17 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_activeloc.project.places import unused_path
 
 MODEL_FILES = "ActiveLoc models and projects (*.safetensors *.activeloc)"
+PROJECT_FILES = "ActiveLoc projects (*.activeloc)"
 
 
 def file_to_open(parent: QWidget, title: str, kinds: str = "") -> Path | None:
     name, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)
     return Path(name) if name else None
+
+
+def files_to_open(parent: QWidget, title: str, kinds: str) -> list[Path]:
+    names, _ = QFileDialog.getOpenFileNames(parent, title, "", kinds)
+    return [Path(name) for name in names]
 
 
 def folder_to_open(parent: QWidget, title: str) -> Path | None:

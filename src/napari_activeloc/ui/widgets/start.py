@@ -25,6 +25,7 @@ from napari_activeloc.ui.widgets.page import Page
 from napari_activeloc.ui.widgets.parts import (
     Choice,
     button,
+    checkbox,
     column,
     folded,
     form,
@@ -78,12 +79,20 @@ class StartPage(Page):
         self.model = Choice(
             {}, self._choose_model, "A model that you taught before proposes from the first frame on."
         )
+        self.takes_conditions = checkbox(
+            "Use its conditions for the same wells",
+            partial(setattr, self._opener, "takes_conditions"),
+            "You can see and change them on the page Counts.",
+        )
+        self.takes_areas = checkbox("Use its areas", partial(setattr, self._opener, "takes_areas"))
         self.method = MethodForm(self._opener.change_settings, lambda: self._opener.settings)
         self._method_fold = folded("Detector and method", self.method)
         self._for_new_project = holder(
             column(
                 self.images,
                 form({"Kinds of object": self.classes, "Start from": self.model}),
+                self.takes_conditions,
+                self.takes_areas,
                 self._method_fold,
             )
         )
@@ -100,6 +109,7 @@ class StartPage(Page):
         )
         self._for_chosen_images.hide()
         self._opener.changed.connect(self._show_choice)
+        dock.closed.connect(self._list_layers)  # so that the last project's image is no later choice
         self._recent.changed.connect(self._show_recent)
         self._show_recent()
         self._connections = Connections()
@@ -178,6 +188,10 @@ class StartPage(Page):
         titles = {path: f"the model of {_title_of(path)}" for path in paths}
         self.model.offer({None: "nothing: I will teach it", **titles, _ANOTHER_MODEL: "another model…"})
         self.model.choose(model)
+        self.takes_conditions.setChecked(self._opener.takes_conditions)
+        self.takes_areas.setChecked(self._opener.takes_areas)
+        for offer in (self.takes_conditions, self.takes_areas):
+            offer.setVisible(self._opener.starts_from_project)
         self._method_fold.setVisible(model is None)  # a model brings its own
 
     def _choose_model(self, model: Any) -> None:
