@@ -37,6 +37,7 @@ nav:
       - counting.md
       - comparing.md
       - formats.md
+      - starters.md
       - detectors.md
       - projects.md
   - Help:
@@ -49,6 +50,7 @@ nav:
       - reference.md
       - method.md
       - performance.md
+      - models.md
   - Contributing:
       - architecture.md
       - own-detector.md

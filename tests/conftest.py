@@ -19,6 +19,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def own_data_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_data_path", lambda *_, **__: _made(tmp_path / "user data"))
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "user cache")
 
 
 def _made(folder):

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.detectors import DetectorSettings, detector_class, detector_names
+from napari_activeloc.detectors import STARTERS, DetectorSettings, detector_class, detector_names
+from napari_activeloc.detectors.pretrained.download import DETR, SAM
 
 Validated = TypeVar("Validated", bound=BaseModel)
 Score = Annotated[float, Field(ge=0, le=1)]
@@ -46,6 +47,10 @@ class Settings(BaseModel):
         default=10, ge=1, le=1000, title="Answers per update", description="Before the detector learns."
     )
     border: Border = "all"
+    everyday_model: str = Field(default=DETR, min_length=1, max_length=1000)
+    """What the starter `everyday` is: a DETR with a ResNet, by its name on the hub or its folder."""
+    segmenter: str = Field(default=SAM, max_length=1000)
+    """The SAM 2 that answers clicks in photographs, by its name on the hub or its folder. Empty for none."""
     hide_names: bool = False
     """Whether file and condition names are kept from view, for blind scoring."""
     channels: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None
@@ -77,6 +82,10 @@ class Settings(BaseModel):
             changes["parameters"] = self.parameters | {detectors_of(detector)[0]: changes["parameters"]}
         elif detector != self.detector:
             changes.setdefault("own_thresholds", {})  # they were set on another detector's scores
+        if detector in STARTERS:
+            raise ActiveLocError(
+                f"{detector} is a model to start from, and no detector. Give it as start_from."
+            )
         settings = validate(Settings, self.model_dump() | changes)
         if changes.keys() & {"detector", "parameters"}:
             settings.detector_settings()

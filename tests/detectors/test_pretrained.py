@@ -104,7 +104,7 @@ def test_the_download_is_announced_and_fails_clearly_offline(tmp_path):
     )
     result = python(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert "15 MB" in result.stdout
-    assert "Error: Cannot download the backbone" in result.stderr
+    assert "Error: Cannot download the model" in result.stderr
 
 
 @needs_torch
@@ -163,7 +163,13 @@ def test_objects_on_the_seams_of_tiles_are_found_once():
 @needs_torch
 @pytest.mark.parametrize("upright", [True, False])
 def test_the_targets_of_a_mosaic_lie_on_its_objects(upright):
-    from napari_activeloc.detectors.pretrained import mosaics, targets, training, training_image
+    from napari_activeloc.detectors.pretrained import (
+        joint_lessons,
+        mosaics,
+        targets,
+        training,
+        training_image,
+    )
 
     ys, xs = np.indices((400, 500)) + 0.5
     ellipse = 255 * (np.hypot((xs - 300) / 60, (ys - 150) / 25) < 1).astype(np.uint8)
@@ -171,11 +177,12 @@ def test_the_targets_of_a_mosaic_lie_on_its_objects(upright):
     path = download.weights_file(download.CONVNEXT_ATTO, silent)
     network = replace(training.untrained_network(path, [lesson], 0), upright=upright)
     rng = np.random.default_rng(0)
-    image = training_image.TrainingImage.load(lesson, network, False, rng)
+    image = training_image.TrainingImage.load(joint_lessons.joined([lesson], [])[0][0], network, False, rng)
     sampler = mosaics.MosaicSampler(network, [image], np.ones(1), 96, rng)  # room for one crop
     overlaps = []
     for _ in range(40):
-        pixels, wanted = sampler.sample(rng)
+        pixels, by_class = sampler.sample(rng)
+        wanted = by_class[:, :, 0]
         row, column = np.unravel_index(wanted[..., targets.HEAT].argmax(), wanted.shape[:2])
         if wanted[row, column, targets.HEAT] > 0.99:
             edges = wanted[row, column, targets.EDGES :] + np.tile([column + 0.5, row + 0.5], 2)

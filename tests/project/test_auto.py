@@ -140,11 +140,11 @@ def test_without_torch_it_is_the_forest_and_says_what_would_help(auto, monkeypat
 
 @needs_network
 @pytest.mark.usefixtures("poor_forest")
-def test_only_two_classes_get_a_network(tmp_path, monkeypatch):
+def test_all_classes_get_the_one_network(tmp_path, monkeypatch):
     learners = set()
 
     def learn(self, lessons, earlier, progress):
-        learners.add(id(self))
+        learners.add((id(self), frozenset(lesson.kind for lesson in lessons)))
         return self
 
     replace_learning(monkeypatch, learn)
@@ -152,7 +152,7 @@ def test_only_two_classes_get_a_network(tmp_path, monkeypatch):
         for frame in range(4):
             project.commit(frame, [replace(box, label=label) for box in TRUTH[frame] for label in "abc"])
             project.learn()
-    assert len(learners) == 2
+    assert [len(kinds) for _, kinds in learners] == [3]
 
 
 @needs_network

@@ -72,7 +72,7 @@ def test_work_notes_and_links_are_kept(old_file):
     expected = EXPECTED["hough.activeloc"]
     with Project.open(old_file("hough.activeloc")) as project:
         assert_same_work(project, expected)
-        assert project.settings.model_dump(mode="json") == expected["settings"]
+        assert project.settings.model_dump(mode="json").items() >= expected["settings"].items()
         assert [region.tolist() for region in project.counts.regions] == expected["regions"]
         assert project.counts.index._asdict() == expected["index"]
         assert project.audit.result().audited == expected["audit"]["audited"]

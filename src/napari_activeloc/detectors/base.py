@@ -37,6 +37,8 @@ class Lesson:
     """Windows that are not an object, though they may cover part of one."""
     complete: bool
     """Whether every object is boxed. Only then is the rest of the image known to be background."""
+    kind: int = 0
+    """Which class it is about. It is 0 except for a `ManyClassDetector`."""
 
 
 class DetectorSettings(BaseModel):
@@ -62,6 +64,8 @@ class Detector(ABC):
     Settings: ClassVar[type[DetectorSettings]] = DetectorSettings
     learns_in_batches: ClassVar[bool] = False
     """Whether an update is slow enough that waiting frames should be taught together, not one by one."""
+    learns: ClassVar[bool] = True
+    """False for a ready-made model, whose `learn` is never called."""
     state_version: ClassVar[int] = 1
     """Stored beside `state`. Raise it when the arrays change, and convert older ones in `upgrade_state`."""
     decision_boundary: ClassVar[float | None] = None
@@ -129,3 +133,23 @@ class Detector(ABC):
     def restore(cls, settings: DetectorSettings, seed: int, state: Mapping[str, np.ndarray]) -> Self:
         """The model that gave `state`. Files can be damaged: check every shape and index that a kernel
         will trust, and raise ValueError or KeyError."""
+
+
+class ManyClassDetector(Detector):
+    """One model for several classes, which go by their lessons' `kind`. It detects one of them at a time.
+
+    It learns from, and stores, all classes, whichever it detects.
+    """
+
+    kind: int = 0
+
+    @abstractmethod
+    def for_kind(self, kind: int) -> Self | None:
+        """The same model, detecting that class. None if it has learned no object of it."""
+
+    @abstractmethod
+    def with_kinds(self, new_by_old: Mapping[int, int]) -> Self:
+        """With only these classes, under other numbers."""
+
+    @abstractmethod
+    def shares_model_with(self, other: Detector) -> bool: ...

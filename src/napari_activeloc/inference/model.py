@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 
 from napari_activeloc.core.costs import Costs
 from napari_activeloc.crops.scorer import Scorer
 from napari_activeloc.detectors import Detector
+from napari_activeloc.detectors.base import ManyClassDetector
 from napari_activeloc.images import Layout
 from napari_activeloc.inference.calibration import HeldOutScores
 from napari_activeloc.inference.preparation import Preparation
@@ -29,6 +30,15 @@ class Model:
     preparation: Preparation
     tiling: Tiling
     held_out: tuple[HeldOutScores, ...]
+
+    def for_kind(self, kind: int) -> Model | None:
+        """Of a model that may serve several classes: as it detects one. None if it does not know that one."""
+        if not isinstance(self.detector, ManyClassDetector):
+            return None if kind else self
+        detector = self.detector.for_kind(kind)
+        if detector is None:
+            return None
+        return replace(self, tag=f"{self.tag}/{kind}" if kind else self.tag, detector=detector)
 
 
 @dataclass(frozen=True, eq=False)

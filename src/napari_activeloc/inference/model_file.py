@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
-from collections.abc import Collection, Mapping
-from functools import cache
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,7 +19,8 @@ from napari_activeloc.core.costs import Costs
 from napari_activeloc.core.errors import ActiveLocError, DetectorUnavailableError
 from napari_activeloc.crops.embedder import Recipe
 from napari_activeloc.crops.scorer import Scorer
-from napari_activeloc.detectors import detector_class
+from napari_activeloc.detectors import Detector, detector_class
+from napari_activeloc.detectors.base import ManyClassDetector
 from napari_activeloc.detectors.common.stored import State, read_array
 from napari_activeloc.images import Layout
 from napari_activeloc.inference.calibration import HeldOutScores
@@ -42,7 +43,8 @@ class _MemberEntry(BaseModel):
     detector: str
     state_version: int
     arrays: str
-    """How the names of its arrays begin."""
+    """How the names of its arrays begin. Classes that share a model share its arrays."""
+    kind: int = 0
     tag: str
     weight: float = Field(ge=0, le=1)
     """It is 0 for `Ensemble.reserve`."""
@@ -65,7 +67,7 @@ class _ClassEntry(BaseModel):
     """One `Ensemble` in the header."""
 
     label: str
-    members: Annotated[list[_MemberEntry], Field(min_length=1, max_length=2)]
+    members: Annotated[list[_MemberEntry], Field(min_length=1, max_length=3)]
     held_out: list[HeldOutScores]
     own_threshold: Score | None
     scorer: _ScorerEntry | None = None
@@ -88,23 +90,34 @@ def say_forest_goes_on(problem: str) -> None:
     logger.warning("The forest goes on alone. %s", problem)
 
 
-def encode_models(models: ModelSet, shareable: bool = True, keep_paths: bool = True) -> bytes:
+def encode_models(
+    models: ModelSet, shareable: bool = True, keep_paths: bool = True, keep_tags: bool = False
+) -> bytes:
     """From a shareable file no pixels can be rebuilt. The paths are those among the parameters."""
     arrays: dict[str, np.ndarray] = {}
     classes = []
+    shared: dict[str, ManyClassDetector] = {}
     for number, (label, ensemble) in enumerate(models.models.items()):
         members = []
         reserve = [(ensemble.reserve, 0.0)] if ensemble.reserve else []
         for model, weight in [*zip(ensemble.members, ensemble.weights, strict=True), *reserve]:
-            prefix = f"{number}/{model.detector_name}/"
-            state = model.detector.state(shareable)
-            arrays |= {prefix + name: np.asarray(array, order="C") for name, array in state.items()}
+            detector = model.detector
+            prefix = next((name for name, each in shared.items() if each.shares_model_with(detector)), None)
+            if prefix is None:
+                prefix = f"{number}/{model.detector_name}/"
+                arrays |= {
+                    prefix + name: np.asarray(array, order="C")
+                    for name, array in detector.state(shareable).items()
+                }
+            if isinstance(detector, ManyClassDetector):
+                shared[prefix] = detector
             members.append(
                 _MemberEntry(
                     detector=model.detector_name,
                     state_version=model.detector.state_version,
                     arrays=prefix,
-                    tag="" if shareable else model.tag,
+                    kind=detector.kind if isinstance(detector, ManyClassDetector) else 0,
+                    tag="" if shareable and not keep_tags else model.tag,
                     weight=weight,
                     preparation=model.preparation,
                     largest=model.tiling.largest,
@@ -143,11 +156,15 @@ def decode_models(
     """
     digest = hashlib.sha256(data).hexdigest()[:16]
     ensembles = {}
+    restored: dict[str, Detector] = {}
     try:
         arrays = safetensors.numpy.load(data)
         header = _Header.model_validate(upgrade_header(json.loads(arrays[_HEADER].tobytes()), arrays))
         for entry in header.classes:
-            if ensemble := _restore_class(entry, header.settings, arrays, digest, detectors):
+            restore = partial(
+                _restore, settings=header.settings, arrays=arrays, digest=digest, restored=restored
+            )
+            if ensemble := _restore_class(entry, restore, arrays, detectors):
                 ensembles[entry.label] = ensemble
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise ActiveLocError(
@@ -190,13 +207,16 @@ def _store_scorer(scorer: Scorer, prefix: str, arrays: dict[str, np.ndarray]) ->
 
 
 def _restore_class(
-    entry: _ClassEntry, settings: Settings, arrays: State, digest: str, detectors: Collection[str] | None
+    entry: _ClassEntry,
+    restore: Callable[[_MemberEntry], Model],
+    arrays: State,
+    detectors: Collection[str] | None,
 ) -> Ensemble | None:
     restored: list[tuple[Model, float]] = []
     problem = None
     for member in (each for each in entry.members if detectors is None or each.detector in detectors):
         try:
-            restored.append((_restore(member, settings, arrays, digest), member.weight))
+            restored.append((restore(member), member.weight))
         except DetectorUnavailableError as error:
             problem = error
     if not restored:
@@ -223,7 +243,28 @@ def _restore_scorer(entry: _ScorerEntry, arrays: State) -> Scorer:
     return Scorer(entry.recipe, coefficients, np.r_[usual, usual_log_odds].astype(float))
 
 
-def _restore(entry: _MemberEntry, settings: Settings, arrays: Mapping[str, np.ndarray], digest: str) -> Model:
+def _restore(
+    entry: _MemberEntry, settings: Settings, arrays: State, digest: str, restored: dict[str, Detector]
+) -> Model:
+    """`restored` keeps the detectors by their arrays, for the classes that share them."""
+    if entry.arrays not in restored:
+        restored[entry.arrays] = _restore_detector(entry, settings, arrays)
+    tag = entry.tag or f"{digest}/{entry.arrays.removesuffix('/')}"
+    model = Model(
+        tag,
+        entry.detector,
+        restored[entry.arrays],
+        entry.preparation,
+        Tiling(entry.largest),
+        tuple(entry.held_out),
+    )
+    of_class = model.for_kind(entry.kind) if entry.kind else model
+    if of_class is None:
+        raise ValueError(f"{entry.detector} has no class {entry.kind}")
+    return of_class
+
+
+def _restore_detector(entry: _MemberEntry, settings: Settings, arrays: State) -> Detector:
     detector_type = detector_class(entry.detector)
     if reason := detector_type.unavailable():
         raise DetectorUnavailableError(reason)
@@ -235,8 +276,4 @@ def _restore(entry: _MemberEntry, settings: Settings, arrays: Mapping[str, np.nd
         raise ValueError(f"the state of {entry.detector} has version {entry.state_version}")
     if entry.state_version < detector_type.state_version:
         state = detector_type.upgrade_state(state, entry.state_version)
-    detector = detector_type.restore(settings.detector_settings(entry.detector), settings.seed, state)
-    tag = entry.tag or f"{digest}/{prefix.removesuffix('/')}"
-    return Model(
-        tag, entry.detector, detector, entry.preparation, Tiling(entry.largest), tuple(entry.held_out)
-    )
+    return detector_type.restore(settings.detector_settings(entry.detector), settings.seed, state)

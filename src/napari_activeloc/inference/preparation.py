@@ -59,6 +59,8 @@ class Preparation:
     """For each band."""
     depth: DepthModel | None = None
     """Once it has learned from a z stack."""
+    true_colours: bool = False
+    """Whether 8-bit colour is left as it is stored, for a model that has learned from such pictures."""
 
 
 class FramePixels:
@@ -234,6 +236,8 @@ class FramePixels:
         return np.dstack([np.asarray(plane) for plane in resized])
 
     def _levels(self, preparation: Preparation) -> tuple[Levels, ...]:
+        if preparation.true_colours and is_photograph(self._stored((0, 0, 1, 1))):
+            return (_PHOTOGRAPH_LEVELS,)
         if len(preparation.brightness) != len(self._own_levels):
             return self._own_levels
         return tuple(

@@ -14,6 +14,7 @@ from napari_activeloc.core.errors import ActiveLocError, DetectorUnavailableErro
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
 from napari_activeloc.inference.model_file import decode_models, encode_models
 from napari_activeloc.learning.marks import Marks
+from napari_activeloc.learning.model_cache import cache_model, cached_model
 from napari_activeloc.learning.plan import Step, Trial
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -28,6 +29,15 @@ class _StepRecord(NamedTuple):
 
 
 _RECORD = TypeAdapter(_StepRecord)
+_MOST_EXAMPLE_BYTES = 2**20
+
+
+class SavedModel(NamedTuple):
+    """A model as it was found on opening."""
+
+    model: Model
+    can_learn: bool
+    """False without its examples. It still detects, and its steps are repeated before it learns more."""
 
 
 class Checkpoint:
@@ -39,12 +49,16 @@ class Checkpoint:
         self.name = f"{class_id} {store.settings.model_key(detector_name)} {start.tag if start else ''}"
         """Names all that the models depend on besides their steps."""
         self._blob_name = f"model {class_id} {detector_name}"
+        self._summary_name = f"{self._blob_name} without examples"
         self._saved_tag = ""
 
     def next_tag(self, steps: Sequence[Step], marks: Sequence[Marks]) -> str:
         """The same steps always get the same tag, so what was predicted before an undo holds after a redo."""
         about = f"{steps[-1].tag if steps else self.name} {marks}"
         return hashlib.sha256(about.encode()).hexdigest()[:20]
+
+    def has_steps(self) -> bool:
+        return bool(self._store.model_store.step_tags(self.name))
 
     def load_steps(self) -> list[Step]:
         try:
@@ -64,22 +78,34 @@ class Checkpoint:
             new = [(s.tag, _RECORD.dump_json(_StepRecord(s.marks, s.trials)).decode()) for s in steps[same:]]
             self._store.model_store.replace_steps(self.name, same, new)
 
-    def load_model(self) -> Model | None:
-        data = self._store.model_store.blob(self._blob_name)
-        if data is None:
-            return None
-        try:
-            (ensemble,) = decode_models(data).models.values()
-        except DetectorUnavailableError:
-            raise
-        except ActiveLocError as error:
-            logger.warning("The saved %s will be made again: %s", self._blob_name, error)
-            return None
-        self._saved_tag = ensemble.leader.tag
-        return ensemble.leader
+    def load_model(self) -> SavedModel | None:
+        summary = self._store.model_store.blob(self._summary_name)
+        whole = self._store.model_store.blob(self._blob_name) if summary is None else cached_model(summary)
+        for data in filter(None, (whole, summary)):
+            try:
+                (ensemble,) = decode_models(data).models.values()
+            except DetectorUnavailableError:
+                raise
+            except ActiveLocError as error:
+                logger.warning("The saved %s will be made again: %s", self._blob_name, error)
+            else:
+                self._saved_tag = ensemble.leader.tag if data is whole else ""
+                return SavedModel(ensemble.leader, can_learn=data is whole)
+        return None
 
     def save_model(self, model: Model) -> None:
-        if model.tag != self._saved_tag and not self._store.database.read_only:
-            models = ModelSet(self._settings, STUDY, {"": Ensemble.of(model)})
-            self._store.model_store.set_blob(self._blob_name, encode_models(models, shareable=False))
-            self._saved_tag = model.tag
+        """Examples that would make the project many times larger go to the cache folder."""
+        if model.tag == self._saved_tag or self._store.database.read_only:
+            return
+        model_store = self._store.model_store
+        models = ModelSet(self._settings, STUDY, {"": Ensemble.of(model)})
+        whole = encode_models(models, shareable=False)
+        summary = encode_models(models, keep_tags=True)
+        if len(whole) - len(summary) > _MOST_EXAMPLE_BYTES:
+            cache_model(summary, whole, model_store.blob(self._summary_name))
+            model_store.set_blob(self._summary_name, summary)
+            model_store.delete_blob(self._blob_name)
+        else:
+            model_store.set_blob(self._blob_name, whole)
+            model_store.delete_blob(self._summary_name)
+        self._saved_tag = model.tag

@@ -1,9 +1,9 @@
-"""The training of one class: one detector or, under `auto`, the forest and the network; and its scorer."""
+"""The training of one class: its first detector, its share in a second one, and its scorer."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
@@ -11,13 +11,13 @@ from typing import Literal, NamedTuple
 from cachetools import LRUCache
 
 from napari_activeloc.boxes import Detections
-from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.core.scan import digest
 from napari_activeloc.crops.scorer import worth_keeping
+from napari_activeloc.detectors import detector_class
 from napari_activeloc.detectors.common.fusion import fuse
+from napari_activeloc.detectors.starters.base import Starter
 from napari_activeloc.inference.model import Ensemble
-from napari_activeloc.inference.model_file import say_forest_goes_on
 from napari_activeloc.inference.neighbours import CheckedFrames
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.detector_choice import choose_members, network_may_help
@@ -30,6 +30,7 @@ from napari_activeloc.learning.plan import (
     without_waiting_drafts,
 )
 from napari_activeloc.learning.scorer_lessons import needs_scorer, train_scorer
+from napari_activeloc.learning.second_trainer import SecondTrainer
 from napari_activeloc.learning.trainer import Trained, Trainer, checked_frames
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -66,41 +67,31 @@ class ClassTrainer:
         predictor: Predictor,
         work: WorkReader,
         class_id: int,
-        detectors: tuple[str, ...],
+        detector_name: str,
         start: Ensemble | None,
-        has_room: Callable[[], bool],
+        second: SecondTrainer | None,
     ) -> None:
-        """The first detector always learns. A second one, the network, learns while it may help.
-
-        It begins only if `has_room` says that not too many other classes have one.
-        """
+        """The first detector always follows the work. It is the forest under `auto`, or else a starter."""
         self._store = store
         self._predictor = predictor
         self._work = work
         self._class_id = class_id
         self._start = start
-        self._has_room = has_room
-        self.trainers = [
-            Trainer(
-                store, predictor, class_id, name, start.model_of(name) if start else None, is_second=place > 0
-            )
-            for place, name in enumerate(detectors)
-        ]
-        self.first = self.trainers[0]
-        self._network = self.trainers[1] if len(detectors) > 1 else None
+        self.first = Trainer(
+            store, predictor, class_id, detector_name, start.model_of(detector_name) if start else None, False
+        )
+        self.second = second
         self._may_help = lru_cache(1)(network_may_help)
         self._learned: tuple[int, _Lessons] | None = None
         """With the revision of the work."""
         self._named: tuple[tuple[int, str], str | None] | None = None
         self._ready_network: Trained | None = None
-        self._restarts_network = False
         self._composed: LRUCache[tuple[str, str | None], ClassModel | None] = LRUCache(3)
         self._lock = threading.Lock()
         self.proposing: tuple[str, ...] = ()
         """The detectors in the last ensemble."""
-        self.is_training_network = False
-        self.network_problem: str | None = None
-        """Why the network could not learn, such as a failed download. It is not tried again."""
+        if second is not None:
+            second.members[class_id] = self
 
     def has_examples(self, summary: WorkSummary) -> bool:
         """Whether `update` would give a model."""
@@ -126,13 +117,9 @@ class ClassTrainer:
         return named[1]
 
     @property
-    def has_network(self) -> bool:
-        return self._network is not None and (bool(self._network.steps) or self.is_training_network)
-
-    @property
     def is_loading_network(self) -> bool:
         """Whether a network that was trained earlier is still to join the ensemble."""
-        has_steps = self._network is not None and bool(self._network.steps)
+        has_steps = self.second is not None and bool(self.second.trainer.steps)
         return has_steps and self._ready_network is None and self._wants_network(self.first.latest)
 
     def update(self, teach: Teach, progress: Progress) -> None:
@@ -150,7 +137,8 @@ class ClassTrainer:
             self._store.database.after_commit(self._store.events.models.emit)
 
     def update_first(self, teach: Teach, progress: Progress) -> Trained:
-        self._restarts_network |= teach == "afresh"
+        if self.second is not None and teach == "afresh":
+            self.second.restarts = True
         # The work is read once it is this thread's turn, so that no thread takes back what another has
         # taught.
         return self.first.catch_up(
@@ -168,37 +156,18 @@ class ClassTrainer:
         """The detectors alone."""
         return self._members(first, self._usable(first, self._ready_network))
 
-    def train_network(self, progress: Progress, rests: bool = False, serves_each_step: bool = False) -> None:
-        """Let the network follow the first detector, if it may help. One that `rests` is only loaded."""
-        learned = self._learned
-        if self._network is None or learned is None or not self._wants_network(learned[1].first):
-            return
+    def first_marks(self) -> MarksByPart | None:
+        return None if self._learned is None else marks_of_steps(self._learned[1].first.steps)
 
-        def announcing(fraction: float) -> None:
-            progress(fraction)
-            self._set_training(True)
+    def wants_second(self) -> bool:
+        return self._learned is not None and self._wants_network(self._learned[1].first)
 
-        serve = partial(self._serve, progress=portion(progress, 1, 1))
-        try:
-            if self._ready_network is None and (rests or serves_each_step):
-                serve(self._network.stay(portion(progress, 0, 0)))
-            if not rests:
-                marks = marks_of_steps(learned[1].first.steps)
-                on_step = serve if serves_each_step else None
-                serve(self._network.catch_up(lambda _: marks, announcing, self._restarts_network, on_step))
-                self._restarts_network = False
-        except ActiveLocError as error:
-            say_forest_goes_on(str(error))
-            self.network_problem = str(error)
-        finally:
-            self._set_training(False)
-
-    def _serve(self, network: Trained, progress: Progress) -> None:
+    def serve(self, second: Trained, progress: Progress) -> None:
         """The network joins the ensemble, once the scorer has followed it."""
         assert self._learned is not None
-        if self._ready_network is None or network.tag != self._ready_network.tag:
-            self._compose(self._learned[1], network, progress)
-            self._ready_network = network
+        if self._ready_network is None or second.tag != self._ready_network.tag:
+            self._compose(self._learned[1], second, progress)
+            self._ready_network = second
             self._store.database.after_commit(self._store.events.models.emit)
 
     def _marks(self, summary: WorkSummary) -> MarksByPart:
@@ -206,12 +175,14 @@ class ClassTrainer:
 
     def _due(self, teach: Teach, summary: WorkSummary, taught: MarksByPart) -> MarksByPart:
         marks = self._marks(summary)
-        if teach != "due" or self.learns_from_drafts(summary):
+        if teach != "due" or not self.first.learns or self.learns_from_drafts(summary):
             return marks
         return without_waiting_drafts(taught, marks, summary.in_hand, self._store.settings.batch)
 
     def _lessons_of(self, first: Trained, summary: WorkSummary) -> _Lessons:
         marks = self._marks(summary)
+        if self._is_strong:
+            return _Lessons(first, None, digest(first.tag))
         has_scorer = self._start is not None and self._start.scorer is not None
         if not (has_scorer or needs_scorer(self._store, marks, self.first.held_out(first.steps))):
             return _Lessons(first, None, digest(first.tag))
@@ -227,7 +198,11 @@ class ClassTrainer:
         if (ensemble := self._members(lessons.first, network)) is not None:
             taught = marks_of_steps(lessons.first.steps)
             checked = checked_frames(self._store, taught)
-            finder = digest(lessons.first.tag, [each.tag for each in ensemble.members], ensemble.weights)
+            # A starter's candidates in a still image do not depend on the work at all.
+            is_fixed = not self.first.learns and self._store.frames.grid_shape.time == 1
+            finder = digest(
+                is_fixed or lessons.first.tag, [each.tag for each in ensemble.members], ensemble.weights
+            )
             tried = self._tried(ensemble, lessons.first, network)
             if lessons.scored is not None:
                 ensemble = self._with_scorer(ensemble, lessons, tried, checked, progress)
@@ -247,7 +222,9 @@ class ClassTrainer:
             return Ensemble.of(model) if model else None
         marks = marks_of_steps(first.steps)
         first_tried, network_tried = (held_out_candidates(each.steps, marks) for each in (first, network))
-        ensemble = choose_members(first.model, first_tried, network.model, network_tried, marks)
+        ensemble = choose_members(
+            first.model, first_tried, network.model, network_tried, marks, self._is_strong
+        )
         if ensemble is None and self._start is not None:  # the other project's choice holds until then
             by_name = {model.detector_name: model for model in (first.model, network.model)}
             members = tuple(by_name.pop(name) for name in self._start.detectors)
@@ -304,16 +281,15 @@ class ClassTrainer:
             held_out=held_out_scores(held_out, marks, start.held_out if start else ()),
         )
 
-    def _set_training(self, is_training: bool) -> None:
-        if is_training != self.is_training_network:
-            self.is_training_network = is_training
-            self._store.events.models.emit()
+    @property
+    def _is_strong(self) -> bool:
+        """Whether the first detector is a starter that a scorer, or a young network, would only spoil."""
+        first = detector_class(self.first.detector_name)
+        return issubclass(first, Starter) and first.is_strong
 
     def _wants_network(self, first: Trained | None) -> bool:
-        if self.network_problem is not None or first is None:
+        if self.second is None or self.second.problem is not None or first is None:
             return False
-        if self._start and any(name != self.first.detector_name for name in self._start.detectors):
+        if self._start and self.second.trainer.detector_name in self._start.detectors:
             return True
-        return (
-            first.model is not None and (self.has_network or self._has_room()) and self._may_help(first.model)
-        )
+        return first.model is not None and self._may_help(first.model, self._is_strong)

@@ -23,6 +23,9 @@ from napari_activeloc.learning.marks import MarksByPart, Part
 
 _GOOD_ENOUGH = 0.04
 """With less of the work left than this, the network could not save what it costs in heat and battery."""
+_POOR_STARTER = 0.35
+_OBJECTS_TO_DOUBT = 30
+"""A strong starter gets a network beside it once it has left that much work on so many objects. Guesses."""
 _FEWEST_HELD_OUT = 2
 _FEWEST_MISTAKES = 3
 _FAULTLESS_RUN = 40
@@ -40,9 +43,12 @@ _WEIGHTS_WITH_MANY = (0.75, 0.25)
 """Of the network and the forest in a fusion. The network gains more from many recent objects."""
 
 
-def network_may_help(forest: Model) -> bool:
-    """Whether the forest has been seen to leave enough work."""
+def network_may_help(forest: Model, is_strong: bool = False) -> bool:
+    """Whether the first detector has been seen to leave enough work. A strong starter must leave much."""
     calibration = _calibrate(forest.held_out)
+    if is_strong:
+        objects = sum(len(each.objects) + each.missed for each in forest.held_out)
+        return objects >= _OBJECTS_TO_DOUBT and (calibration.work_left or 0) > _POOR_STARTER
     mistakes = sum(calibration.mistakes(each) for each in forest.held_out)
     if len(forest.held_out) < _FEWEST_HELD_OUT or mistakes < _FEWEST_MISTAKES:
         return False
@@ -58,8 +64,9 @@ def choose_members(
     network: Model,
     network_tried: Mapping[Part, Detections],
     marks: MarksByPart,
+    is_strong: bool = False,
 ) -> Ensemble | None:
-    """None until both have been tried on enough of the same frames."""
+    """None until both have been tried on enough of the same frames. A strong first one stays until beaten."""
     shared = [part for part in network_tried if part in forest_tried]
     if len(shared) < _FEWEST_HELD_OUT:
         return None
@@ -77,6 +84,8 @@ def choose_members(
         chosen = replace(Ensemble.of(better), reserve=None if better is forest else forest)
     else:
         chosen = Ensemble((network, forest), weights, fused)
+    if is_strong and _work_left(chosen.held_out) + margin > _work_left(forest_alone):
+        return Ensemble.of(forest)
     # The comparison is as old as the network's last step, and the forest may have outgrown both since.
     is_behind = len(forest_tried) - len(shared) > _MOST_FRAMES_BEHIND
     if is_behind and _work_left(forest.held_out) <= _work_left(chosen.held_out):

@@ -60,10 +60,10 @@ class StepFitter:
         lessons = self._lessons(model, batch)
         if is_new and not any(len(lesson.objects) for lesson in lessons):
             return None
-        keys = {lesson.key for lesson in lessons}
+        keys = {(lesson.key, lesson.kind) for lesson in lessons}
         parts = {each.part for each in batch}
         replaced = self._lessons(model, [taught[each.part] for each in batch if each.part in taught])
-        lessons += [_emptied(lesson) for lesson in replaced if lesson.key not in keys]
+        lessons += [_emptied(lesson) for lesson in replaced if (lesson.key, lesson.kind) not in keys]
         earlier = self._lessons(model, self._readable(taught[part] for part in taught if part not in parts))
         if not lessons:
             return model
@@ -93,7 +93,12 @@ class StepFitter:
         return replace(model, preparation=preparation, tiling=Tiling(largest))
 
     def _lessons(self, model: Model, batch: Iterable[Marks]) -> list[Lesson]:
-        return [lesson for marks in batch if marks.teaches for lesson in self._lessons_of(model, marks)]
+        of_kinds = (each for marks in batch for each in marks.by_kind.items() if each[1].teaches)
+        return [
+            replace(lesson, kind=kind)
+            for kind, marks in of_kinds
+            for lesson in self._lessons_of(model, marks)
+        ]
 
     def _lessons_of(self, model: Model, marks: Marks) -> list[Lesson]:
         """A region is taught as an image of its own, since what lies around it is unknown."""

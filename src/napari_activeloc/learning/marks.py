@@ -50,6 +50,33 @@ class Marks(NamedTuple):
     """Whether it holds answers to the detector's candidates."""
     area: WorkingArea = EVERYWHERE
     """Nothing outside it is taught."""
+    joint: tuple[tuple[int, Marks], ...] = ()
+    """For a model of several classes: each one's kind and marks.
+
+    The fields above are then of all together.
+    """
+
+    @classmethod
+    def of_kinds(cls, by_kind: Mapping[int, Marks]) -> Marks:
+        """Of one part. Those of kind 0 alone stay as they are."""
+        first, *others = parts = list(by_kind.values())
+        if not others and 0 in by_kind:
+            return first
+        return first._replace(
+            objects=tuple(each for part in parts for each in part.objects),
+            unsure=tuple(each for part in parts for each in part.unsure),
+            rejected=tuple(each for part in parts for each in part.rejected),
+            complete=any(part.complete for part in parts),
+            answered=any(part.answered for part in parts),
+            joint=tuple(by_kind.items()),
+        )
+
+    @property
+    def by_kind(self) -> dict[int, Marks]:
+        return dict(self.joint) or {0: self}
+
+    def of_kind(self, kind: int) -> Marks:
+        return self.by_kind.get(kind) or Marks(self.frame_id, region=self.region, area=self.area)
 
     @property
     def part(self) -> Part:
@@ -63,11 +90,15 @@ class Marks(NamedTuple):
         """Whether all that `taught` said is still true."""
         if self.area != taught.area:
             return False
+        if self.joint or taught.joint:
+            return all(self.of_kind(kind).extends(each) for kind, each in taught.by_kind.items())
         if taught.complete:
             return self.complete and (self.objects, self.unsure) == (taught.objects, taught.unsure)
         return {*taught.objects} <= {*self.objects} and {*taught.rejected} <= {*self.rejected}
 
     def adds_to(self, taught: Marks) -> bool:
+        if self.joint or taught.joint:
+            return any(each.adds_to(taught.of_kind(kind)) for kind, each in self.by_kind.items())
         if taught.complete:
             return False
         return self.complete or (self.objects, self.rejected) != (taught.objects, taught.rejected)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from napari_activeloc.core.costs import EQUAL, STUDY, Costs
 from napari_activeloc.core.errors import ActiveLocError, Cancelled, DetectorUnavailableError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
-from napari_activeloc.detectors import detector_class
+from napari_activeloc.detectors import STARTERS, detector_class
 from napari_activeloc.inference.model import Ensemble, ModelSet
 from napari_activeloc.inference.model_file import decode_models, encode_models, say_forest_goes_on
 from napari_activeloc.inference.neighbours import CheckedFrames
@@ -22,14 +22,13 @@ from napari_activeloc.learning.class_trainer import ClassModel, ClassTrainer, Te
 from napari_activeloc.learning.effort import measured_costs
 from napari_activeloc.learning.marks import WorkReader
 from napari_activeloc.learning.plan import Step
+from napari_activeloc.learning.second_trainer import SecondTrainer, SecondTrainers
 from napari_activeloc.learning.trainer import Trainer
 from napari_activeloc.settings import FOREST, MODEL_SETTINGS, NETWORK
 from napari_activeloc.store.project_store import ProjectStore
 
 START_BLOB = "start"
 """Another project's models, from which this one's begin. They go by class id, which renaming keeps."""
-_MOST_NETWORKS = 2
-"""Under `auto`, the first classes that need a network get one. Each takes its own time for every frame."""
 
 
 class ModelSnapshot(NamedTuple):
@@ -72,6 +71,11 @@ class _Training(NamedTuple):
     predictor: Predictor
     start: ModelSet | None
     classes: dict[int, ClassTrainer]
+    seconds: SecondTrainers | None
+
+    @property
+    def second_trainers(self) -> list[SecondTrainer]:
+        return self.seconds.all if self.seconds else []
 
     def start_of(self, class_id: int) -> Ensemble | None:
         return self.start.models.get(str(class_id)) if self.start else None
@@ -86,6 +90,7 @@ class ModelManager:
         self._lock = threading.Lock()
         self._training: _Training | None = None
         self._starts = 0
+        self._start_problem: str | None = None
         self._rests_at: int | None = None
         """The revision of the work at which the networks stay as they are."""
         self._problems: dict[str, str] = {}
@@ -95,14 +100,14 @@ class ModelManager:
 
     def update(self, progress: Progress, teach: Teach = "due") -> ModelSnapshot:
         """Learn the work so far. Once `background` has started, the network of `auto` is left to it."""
-        trains_networks = not self.background.is_started and len(self._usable_detectors()) > 1
-        trainers = list(self._class_trainers()[1].values())
+        training, trainers = self._class_trainers()
+        seconds = [] if self.background.is_started else training.second_trainers
+        firsts = portion(progress, 0, 0.5) if seconds else progress
         try:
-            for done, trainer in enumerate(trainers):
-                stage = step_of(progress, done, len(trainers))
-                trainer.update(teach, portion(stage, 0, 0.5) if trains_networks else stage)
-                if trains_networks:
-                    trainer.train_network(portion(stage, 0.5, 1), self._is_resting)
+            for done, trainer in enumerate(trainers.values()):
+                trainer.update(teach, step_of(firsts, done, len(trainers)))
+            for done, second in enumerate(seconds):
+                second.train(step_of(portion(progress, 0.5, 1), done, len(seconds)), self._is_resting)
         except DetectorUnavailableError as error:
             if self._usable_detectors()[0] != NETWORK:
                 raise
@@ -149,10 +154,10 @@ class ModelManager:
             return self.finder(class_id, progress)
 
     def with_reserves(self, snapshot: ModelSnapshot, progress: Progress) -> ModelSet:
-        """For others. Where the user has chosen the network alone, a forest is trained to go with it."""
+        """For others. Where only networks propose, a forest is trained to go with them."""
         ensembles = dict(snapshot.models.models)
         for label, ensemble in ensembles.items():
-            if ensemble.detectors == (NETWORK,) and ensemble.reserve is None:
+            if {*ensemble.detectors} <= {NETWORK, *STARTERS} and not ensemble.model_of(FOREST):
                 id = snapshot.class_ids[label]
                 start = self._class_trainers()[0].start_of(id)
                 forest = Trainer(
@@ -166,6 +171,9 @@ class ModelManager:
                 marks = self.work.summary().marks[id]
                 ensembles[label] = replace(ensemble, reserve=forest.catch_up(lambda _: marks, progress).model)  # noqa: B023
         return replace(snapshot.models, models=ensembles)
+
+    def first_detector(self, class_id: int) -> str:
+        return self._class_trainers()[1][class_id].first.detector_name
 
     def has_borrowed(self, class_id: int) -> bool:
         """Whether the class began from another project's model."""
@@ -221,8 +229,9 @@ class ModelManager:
         classes = dict(training.classes) if training else {}
         trainers = {name: classes[id] for id, name in self._store.class_names().items() if id in classes}
         proposing = {name: each.proposing for name, each in trainers.items() if each.proposing}
-        is_training = any(each.is_training_network for each in trainers.values())
-        problems = [self._problem, *(each.network_problem for each in trainers.values())]
+        seconds = training.second_trainers if training else []
+        is_training = any(each.is_training for each in seconds)
+        problems = [self._start_problem, self._problem, *(each.problem for each in seconds)]
         notice = next(filter(None, problems), None)
         for name in self._wanted_detectors()[1:]:
             notice = notice or detector_class(name).unavailable()
@@ -232,8 +241,10 @@ class ModelManager:
 
     def steps(self, class_id: int, detector_name: str) -> Sequence[Step]:
         """Those of one detector so far. It never waits."""
-        trainers = self._class_trainers()[1][class_id].trainers
-        return next((each.steps for each in trainers if each.detector_name == detector_name), ())
+        trainer = self._class_trainers()[1][class_id]
+        if trainer.second is not None and trainer.second.trainer.detector_name == detector_name:
+            return trainer.second.steps_of(class_id)
+        return trainer.first.steps if trainer.first.detector_name == detector_name else ()
 
     def costs(self) -> Costs:
         if self._store.settings.cost == "measured":
@@ -245,6 +256,12 @@ class ModelManager:
         data = encode_models(replace(models, models=by_id, own_thresholds={}))
         self._store.model_store.set_blob(START_BLOB, data)
         self._starts += 1
+        self._start_problem = None
+
+    def note_start_problem(self, problem: str) -> None:
+        """The model to start from cannot run here."""
+        say_forest_goes_on(problem)
+        self._start_problem = problem
 
     def close(self) -> None:
         """Cancel learning in other threads, and save the models so that reopening is quick."""
@@ -276,8 +293,8 @@ class ModelManager:
             if self._is_resting and not rests:
                 raise Cancelled
 
-        for trainer in self._class_trainers()[1].values():
-            trainer.train_network(giving_way, rests, serves_each_step=True)
+        for second in self._class_trainers()[0].second_trainers:
+            second.train(giving_way, rests, serves_each_step=True)
 
     def _class_trainers(self) -> tuple[_Training, dict[int, ClassTrainer]]:
         """Those of the present classes, under the present settings."""
@@ -294,23 +311,35 @@ class ModelManager:
             if self._training is None or self._training.setup != setup:
                 outdated = self._training
                 predictor = Predictor(self._store.frames, settings.channels)
-                self._training = _Training(setup, predictor, self._load_start(), {})
+                self._training = self._new_training(setup, predictor)
             training = self._training
-            for id in class_ids.keys() - training.classes.keys():
+            for id in sorted(class_ids.keys() - training.classes.keys()):
                 training.classes[id] = self._new_class_trainer(training, id)
         for trainer in _all_trainers(outdated):
             trainer.stop()
             trainer.save(with_model=True)
         return training, {id: training.classes[id] for id in class_ids}
 
-    def _new_class_trainer(self, training: _Training, class_id: int) -> ClassTrainer:
-        def has_room() -> bool:
-            present = (training.classes.get(id) for id in self._store.class_names())
-            return sum(each is not None and each.has_network for each in present) < _MOST_NETWORKS
+    def _new_training(self, setup: tuple, predictor: Predictor) -> _Training:
+        training = _Training(setup, predictor, self._load_start(), {}, None)
+        first, *others = self._usable_detectors()
+        has_starter = any(map(_starter_of, training.start.models.values() if training.start else ()))
+        if not (others or has_starter):
+            return training
+        name = (others or [first])[0]
+        borrowed = {id: training.start_of(id) for id in self._store.class_names()}
+        starts = {id: model for id, each in borrowed.items() if each and (model := each.model_of(name))}
+        return training._replace(seconds=SecondTrainers(self._store, predictor, name, starts))
 
+    def _new_class_trainer(self, training: _Training, class_id: int) -> ClassTrainer:
+        """A starter takes the place of the first detector, and the last of the chosen ones is the second."""
         start = training.start_of(class_id)
-        detectors = self._usable_detectors()
-        return ClassTrainer(self._store, training.predictor, self.work, class_id, detectors, start, has_room)
+        first, *others = self._usable_detectors()
+        starter = _starter_of(start)
+        second = training.seconds.of(class_id) if training.seconds and (others or starter) else None
+        return ClassTrainer(
+            self._store, training.predictor, self.work, class_id, starter or first, start, second
+        )
 
     def _wanted_detectors(self) -> tuple[str, ...]:
         """In z stacks `auto` is the forest: a network took half a minute for each, and saved no work."""
@@ -334,12 +363,19 @@ class ModelManager:
         wanted = {*self._usable_detectors(), *([FOREST] if ours.detector == NETWORK else [])}
         fitting = [name for name in wanted if theirs.model_key(name) == ours.model_key(name)]
         try:
-            return decode_models(data, source, fitting)
+            return decode_models(data, source, [*fitting, *STARTERS])
         except DetectorUnavailableError as error:  # it has no forest, so one learns from the user's own work
-            say_forest_goes_on(str(error))
+            self.note_start_problem(str(error))
             return None
 
 
+def _starter_of(start: Ensemble | None) -> str | None:
+    return next((name for name in STARTERS if start and start.model_of(name)), None)
+
+
 def _all_trainers(training: _Training | None) -> list[Trainer]:
-    classes = list(training.classes.values()) if training else []
-    return [trainer for each in classes for trainer in each.trainers]
+    if training is None:
+        return []
+    return [each.first for each in list(training.classes.values())] + [
+        each.trainer for each in training.second_trainers
+    ]

@@ -39,6 +39,8 @@ class Trial(NamedTuple):
     """The bounds and score of each."""
     is_held_out: bool = True
     """False if they are from just after. They then serve only as look-alikes for the scorer."""
+    kind: int = 0
+    """Which class they are of, where the model has several."""
 
     def detections(self) -> Detections:
         table = np.array(self.candidates) if self.candidates else np.empty((0, 5))
@@ -116,6 +118,29 @@ def plan_training(steps: Sequence[Step], marks: MarksByPart, batched: bool, pati
     else:
         batches = [corrections, *_one_by_one(additions)]
     return TrainingPlan(standing, [batch for batch in batches if batch])
+
+
+def plan_trials(steps: Sequence[Step], marks: MarksByPart) -> TrainingPlan:
+    """For a model that never learns, whose steps only record the work and how it did there."""
+    standing = len(steps) - (
+        ends_provisionally(steps) and steps[-1].marks[0] != marks.get(steps[-1].marks[0].part)
+    )
+    taught = marks_of_steps(steps[:standing])
+    gone = [Marks(old.frame_id, region=old.region) for part, old in taught.items() if part not in marks]
+    changed = gone + [each for part, each in marks.items() if each != taught.get(part)]
+    return TrainingPlan(standing, [changed] if changed else [])
+
+
+def steps_of_kind(steps: Sequence[Step], kind: int) -> list[Step]:
+    """As they would be if the model had only that class."""
+    return [
+        Step(
+            step.tag,
+            [each.of_kind(kind) for each in step.marks],
+            [each for each in step.trials if each.kind == kind],
+        )
+        for step in steps
+    ]
 
 
 def plan_afresh(marks: MarksByPart) -> TrainingPlan:

@@ -13,6 +13,7 @@ from napari_activeloc.crops.embedder import Recipe, network_problem
 from napari_activeloc.crops.scorer import ImageExamples, Scorer, Shortlist, fit_scorer
 from napari_activeloc.detectors.common.lessons import RARE_COVER
 from napari_activeloc.detectors.pretrained import Pretrained
+from napari_activeloc.detectors.starters.base import Starter
 from napari_activeloc.inference.calibration import HeldOutScores
 from napari_activeloc.inference.model import Ensemble, Model
 from napari_activeloc.inference.predictor import Predictor
@@ -76,7 +77,7 @@ def train_scorer(
     progress: Progress,
 ) -> tuple[Scorer, dict[Part, Detections]] | None:
     """The scorer, and each part's candidates as it scores them without having seen that part."""
-    has_network = any(isinstance(model.detector, Pretrained) for model in ensemble.members)
+    has_network = any(isinstance(model.detector, Pretrained | Starter) for model in ensemble.members)
     uses_network = has_network and network_problem(portion(progress, 0, 0)) is None
     recipe = start.recipe if start else recipe_for(store, predictor, ensemble.leader, marks, uses_network)
     latest = list(marks.values())[-MOST_IMAGES:]

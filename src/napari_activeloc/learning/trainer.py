@@ -34,6 +34,8 @@ from napari_activeloc.learning.plan import (
     marks_of_steps,
     plan_afresh,
     plan_training,
+    plan_trials,
+    steps_of_kind,
 )
 from napari_activeloc.learning.query import evenly
 from napari_activeloc.learning.scorer_lessons import MOST_IMAGES, objects_are_rare
@@ -76,6 +78,7 @@ class Trainer:
         self._store = store
         self._predictor = predictor
         self.detector_name = detector_name
+        self.learns = detector_class(detector_name).learns
         self._is_second = is_second
         self._start = start
         self._fitter = StepFitter(store, predictor, detector_name)
@@ -97,7 +100,8 @@ class Trainer:
         return self._plan(steps, due, afresh=False) == (len(steps), [])
 
     def held_out(self, steps: Sequence[Step]) -> tuple[HeldOutScores, ...]:
-        """How the models before these steps did, by the latest marks."""
+        """How the models before these steps did, by the latest marks. Of several classes, on kind 0."""
+        steps = steps_of_kind(steps, 0) if self._is_second else steps
         marks = marks_of_steps(steps)
         inherited = self._start.held_out if self._start else ()
         return held_out_scores(held_out_candidates(steps, marks), marks, inherited)
@@ -175,6 +179,8 @@ class Trainer:
                 marks[part] = now
             elif part in taught:
                 marks[part] = taught[part]
+        if not self.learns:
+            return plan_trials(steps, marks)
         if afresh:
             return plan_afresh(marks)
         batched = detector_class(self.detector_name).learns_in_batches
@@ -187,12 +193,14 @@ class Trainer:
         if not plan.batches and self.latest is not None and self.latest.tag == self.tag_after(steps):
             self.steps = steps
             return self.latest
-        model = self._model_after(steps, portion(progress, 0, 0.2) if plan.batches else progress)
+        model = self._model_after(
+            steps, bool(plan.batches), portion(progress, 0, 0.2) if plan.batches else progress
+        )
         shares = np.cumsum([0, *map(len, plan.batches)])
         bounds = (0.2 + 0.8 * shares / max(shares[-1], 1)).tolist()
         for n, batch in enumerate(plan.batches):
             stage = portion(progress, bounds[n], bounds[n + 1])
-            trials = self._trials(model, steps, _to_hold_out(steps, batch), stage)
+            trials = self._trials(model, steps, _to_hold_out(steps, batch, self.learns), stage)
             steps = [*steps, Step(self._checkpoint.next_tag(steps, batch), batch, trials)]
             model = self._fit_last_step(model, steps, stage)
             for trial in self._trials(model, steps, self._to_look_at(steps), portion(stage, 1, 1)):
@@ -207,10 +215,13 @@ class Trainer:
     def _trained(self, model: Model | None, steps: Sequence[Step]) -> Trained:
         return Trained(model and replace(model, held_out=self.held_out(steps)), steps, self.tag_after(steps))
 
-    def _model_after(self, steps: Sequence[Step], progress: Progress) -> Model | None:
+    def _model_after(self, steps: Sequence[Step], will_learn: bool, progress: Progress) -> Model | None:
         """From memory or the file if it is there. Otherwise the steps are repeated."""
-        if steps and not self._models and (saved := self._checkpoint.load_model()):
-            self._models = {saved.tag: saved}
+        if steps and self.learns and not self._models and (saved := self._checkpoint.load_model()):
+            if saved.can_learn:
+                self._models = {saved.model.tag: saved.model}
+            elif not will_learn and saved.model.tag == steps[-1].tag:
+                return saved.model
         done = max((n for n, step in enumerate(steps, 1) if step.tag in self._models), default=0)
         model = self._models[steps[done - 1].tag] if done else self._start
         for n in range(done, len(steps)):
@@ -219,7 +230,11 @@ class Trainer:
 
     def _to_look_at(self, steps: Sequence[Step]) -> list[Marks]:
         """The last step's parts that had no trial, where the scorer may need their look-alikes."""
-        if self._is_second or not objects_are_rare(self._store, marks_of_steps(steps), unknown=True):
+        if (
+            self._is_second
+            or not self.learns
+            or not objects_are_rare(self._store, marks_of_steps(steps), unknown=True)
+        ):
             return []
         tried = first_trials(steps)
         return evenly(
@@ -231,17 +246,21 @@ class Trainer:
     ) -> list[Trial]:
         if model is None or not parts:
             return []
-        checked = checked_frames(self._store, marks_of_steps(steps))
         trials = []
-        for marks in parts:
-            progress(0)
-            frame = self._store.readable_frame(marks.frame_id)
-            if frame is not None:
-                with suppress(UnreadableImageError):
-                    trials.append(run_trial(self._predictor, model, frame, marks, checked))
-        return [trial for trial in trials if trial is not None]
+        for joint in parts:
+            frame = self._store.readable_frame(joint.frame_id)
+            for kind, marks in joint.by_kind.items():
+                progress(0)
+                if frame is not None and (of_kind := model.for_kind(kind)):
+                    checked = checked_frames(self._store, marks_of_steps(steps), kind)
+                    with suppress(UnreadableImageError):
+                        trial = run_trial(self._predictor, of_kind, frame, marks, checked)
+                        trials += [trial._replace(kind=kind)] if trial else []
+        return trials
 
     def _fit_last_step(self, model: Model | None, steps: Sequence[Step], progress: Progress) -> Model | None:
+        if not self.learns:
+            return model
         started = time.monotonic()
         model = self._fitter.fit(model, marks_of_steps(steps[:-1]), steps[-1].marks, progress)
         seconds = time.monotonic() - started
@@ -253,19 +272,20 @@ class Trainer:
         return model
 
 
-def checked_frames(store: ProjectStore, marks: MarksByPart) -> CheckedFrames:
+def checked_frames(store: ProjectStore, marks: MarksByPart, kind: int = 0) -> CheckedFrames:
     """What proposals in a sequence draw on, besides the model."""
 
     def objects_in(frame: int) -> np.ndarray | None:
         frame_id = store.frame_index.id(frame)
         whole = None if frame_id is None else marks.get((frame_id, None))
+        whole = whole and whole.of_kind(kind)
         return as_bounds(whole.objects)[:, :4] if whole and whole.complete else None
 
     return objects_in
 
 
-def _to_hold_out(steps: Sequence[Step], batch: Sequence[Marks]) -> list[Marks]:
-    taught = marks_of_steps(steps)
+def _to_hold_out(steps: Sequence[Step], batch: Sequence[Marks], learns: bool) -> list[Marks]:
+    taught = marks_of_steps(steps) if learns else {}
     tried = first_trials(steps)
     unseen = [each for each in batch if each.part not in tried and each.part not in taught]
     answered = [each for each in unseen if not each.complete and each.answered]

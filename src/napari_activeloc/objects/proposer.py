@@ -50,6 +50,8 @@ class Proposer:
 
         Proposals that are made `ahead` are not recorded.
         """
+        if self._store.database.is_free(0):
+            self._scanner.imported.renew([frame], region, portion(progress, 0, 0))
         view = self._view()
         head = self._store.history.head
         part = region or self._store.whole_frame(frame)

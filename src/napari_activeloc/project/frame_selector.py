@@ -121,7 +121,7 @@ class FrameSelector:
     def estimate_effort(self, sample: int, wait: bool, progress: Progress) -> EffortEstimate:
         snapshot = self._model_manager.to_use(wait, portion(progress, 0, 0.5))
         waiting = self._store.open_frames().tolist()
-        sampled = evenly(waiting, sample)
+        sampled = evenly(waiting, _affordable(snapshot, sample))
         seconds = self._correction_seconds(snapshot, sampled, True, portion(progress, 0.5, 1))
         for frame in self._large_among(sampled) - seconds.keys():
             with self._store.skipping_unreadable(frame):
@@ -170,7 +170,9 @@ class FrameSelector:
                 return doubtful
             snapshot = self._model_manager.to_use(wait, portion(progress, 0, 0.5))
             frames = self._store.frames
-            pool = sliding_pool(waiting, len(frames), settings.pool, settings.seed, round_number)
+            pool = sliding_pool(
+                waiting, len(frames), _affordable(snapshot, settings.pool), settings.seed, round_number
+            )
             if seconds := self._correction_seconds(snapshot, pool, False, portion(progress, 0.5, 1)):
                 return max(seconds, key=lambda f: seconds[f] * novelty(f, frames.sequence(f), done))
         return farthest(waiting, done)
@@ -303,3 +305,9 @@ def _seconds_to_correct(models: ModelSet, scans: Mapping[str, Scan], work: Frame
         waiting = scan.take(unanswered(scan.found.bounds, label, work, models.overlapping_classes))
         seconds += models.calibrations[label].correction_s(waiting)
     return seconds
+
+
+def _affordable(snapshot: ModelSnapshot, frames: int) -> int:
+    """The starter for photographs takes a second for each, during which the next one's proposals wait."""
+    is_slow = any("everyday" in each.detectors for each in snapshot.models.models.values())
+    return min(frames, 2) if is_slow else frames

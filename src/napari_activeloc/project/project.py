@@ -13,13 +13,12 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from napari_activeloc import formats
-from napari_activeloc.boxes import Box, Edges, centres, edges_of
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.boxes import DEFAULT_LABEL, Box, Edges, centres, edges_of
+from napari_activeloc.core.errors import ActiveLocError, DetectorUnavailableError
 from napari_activeloc.core.events import ProjectEvents
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.core.regions import NOWHERE, clipped_region, surroundings, whole_pixels
 from napari_activeloc.images import Frames, Layout, open_frames, reopen_frames
-from napari_activeloc.inference import clicks
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.model_file import encode_models, read_models
 from napari_activeloc.inference.neighbours import CheckedFrames
@@ -34,9 +33,10 @@ from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2, Hotspot, find_ho
 from napari_activeloc.measure.tracks import FrameBox, Tracks
 from napari_activeloc.objects.proposer import Proposer
 from napari_activeloc.objects.view import ObjectView
-from napari_activeloc.project import exchange
+from napari_activeloc.project import exchange, starters
 from napari_activeloc.project.areas import Areas
 from napari_activeloc.project.classes import Classes
+from napari_activeloc.project.clicks import Clicks
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion, FrameSelector
 from napari_activeloc.project.images import Images
@@ -48,7 +48,7 @@ from napari_activeloc.project.search import Search
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.scan.frame_scan import ScanTiles
 from napari_activeloc.scan.scanner import Scanner
-from napari_activeloc.settings import AUTO, NETWORK, QueryMode, Settings
+from napari_activeloc.settings import AUTO, FOREST, NETWORK, QueryMode, Settings
 from napari_activeloc.store.database import Database, is_database
 from napari_activeloc.store.history import Change
 from napari_activeloc.store.project_store import ProjectStore
@@ -77,6 +77,7 @@ class Project:
         self.classes = Classes(store, self._model_manager)
         self.areas = Areas(store)
         self._extents = ExtentFinder(store, self._model_manager)
+        self._clicks = Clicks(store, self._model_manager, self._extents)
         self._editor = Editor(store, self.classes, self._extents)
         self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
         find_events = partial(self.tracks.events, wait=False)
@@ -109,21 +110,31 @@ class Project:
         progress: Progress = silent,
         **settings: Any,
     ) -> Self:
-        """A new project. It never overwrites. `settings` are the fields of `Settings`."""
+        """A new project. It never overwrites. `settings` are the fields of `Settings`.
+
+        `start_from` is a model file, another project, or one of the starters "everyday" and "mitoses".
+        """
         path = Path(path).expanduser().absolute()
         chosen = Settings().changed(**settings)
         layout = layout or Layout()
         if ordered is not None:
             layout = Layout.model_validate({**dict(layout), "ordered": ordered})
-        start = None if start_from is None else cls.read_models(start_from, progress)
+        classes = [classes] if isinstance(classes, str) else classes
+        start = (
+            None
+            if start_from is None or starters.is_starter(start_from)
+            else cls.read_models(start_from, progress)
+        )
         with ExitStack() as on_failure:
             frames = on_failure.enter_context(open_frames(images, layout, progress))
             database = Database.create(path, {"settings": chosen.model_dump(mode="json")})
             on_failure.callback(path.unlink)
             on_failure.callback(database.close)
             project = cls(ProjectStore(database, frames), images)
+            if starters.is_starter(start_from):
+                start = project._starter_models(str(start_from), classes, progress)
             with project._store.history.amending():
-                project.classes.ensure([classes] if isinstance(classes, str) else classes)
+                project.classes.ensure(classes)
                 project.classes.ensure(start.models if start else [])
             if start is not None:
                 project._start_from(start)
@@ -371,16 +382,12 @@ class Project:
         Before the first box, they are drawn around what stands out there. In a z stack, `z` is the plane that
         was clicked. Without it, the click is on the projection.
         """
-        plane = self._extents.plane(frame, z)
-        work = self._store.work_around(frame, (x, y, x, y))
-        name = self._store.object_class(label).name
         with self._foreground():
-            snapshot = self._model_manager.to_use(wait, progress)
-            pixels = snapshot.predictor.pixels(int(frame))
-            if not (label in snapshot.classes if label else snapshot.classes):
-                offers = clicks.boxes_without_model(pixels, x, y, name, plane)
-                return [self._extents.with_extents(frame, [box], plane, work.boxes)[0] for box in offers]
-            return clicks.boxes_at(snapshot.models, pixels, work, x, y, label, plane)
+            return self._clicks.boxes_at(self._store.frame(frame), x, y, label, z, wait, progress)
+
+    def prepare_clicks(self, frame: int, label: str | None = None, progress: Progress = silent) -> None:
+        """In a photograph, do now the few seconds of work that the first click there would wait for."""
+        self._clicks.prepare(self._store.frame(frame), label, progress)
 
     def detect(self, image: Any, progress: Progress = silent) -> list[Box]:
         """Every scored candidate in an array like `image()`'s, best first, with no threshold."""
@@ -428,7 +435,8 @@ class Project:
 
     def detector_status(self) -> DetectorStatus:
         """Which detectors propose, whether the network is training, and what would help. It never waits."""
-        return self._model_manager.status()
+        status = self._model_manager.status()
+        return status._replace(notice=status.notice or self._clicks.notice)
 
     def retrain(self, progress: Progress = silent) -> None:
         """Fit afresh on everything so far."""
@@ -471,8 +479,14 @@ class Project:
             temporary.write_bytes(data)
 
     def start_from(self, path: PathLike, progress: Progress = silent) -> None:
-        """Begin from the models of another project or a model file, taking its detector and classes."""
-        models = self.read_models(path, progress)
+        """Begin from a starter, another project or a model file, taking its detector and classes."""
+        if starters.is_starter(path):
+            named = [name for name in self.classes.names if name != DEFAULT_LABEL or self.has_examples()]
+            models = self._starter_models(str(path), named, progress)
+        else:
+            models = self.read_models(path, progress)
+        if models is None:
+            return
         with self.grouped("take a model's classes"):
             self.classes.ensure(models.models)
             self._start_from(models)
@@ -613,6 +627,19 @@ class Project:
     def _objects(self) -> ObjectView:
         return ObjectView(self._store, self._scanner.stored(), self._tracker)
 
+    def _starter_models(self, name: str, classes: Sequence[str], progress: Progress) -> ModelSet | None:
+        """None if it cannot run here. `detector_status` then says why."""
+        try:
+            models = starters.starter_models(
+                name, classes, self.frames, self.settings, portion(progress, 0, 0.4)
+            )
+        except DetectorUnavailableError as error:
+            self._model_manager.note_start_problem(str(error))
+            return None
+        if name == "everyday" and len(self.frames.sequence(0)) > 1 and FOREST in self.settings.detectors:
+            return starters.taught_forests(Project, models, self.frames, portion(progress, 0.4, 1))
+        return models
+
     def _start_from(self, models: ModelSet) -> None:
         theirs = models.settings
         with self._store.skipping_unreadable(0):
@@ -620,10 +647,7 @@ class Project:
             mismatch = pixels.channel_mismatch(next(iter(models.models.values())).leader.preparation)
             if mismatch is not None:
                 raise ActiveLocError(mismatch)
-        if (
-            any(each.model_of(theirs.detectors[0]) is None for each in models.models.values())
-            and theirs.detector == NETWORK
-        ):
+        if any(each.detectors == (FOREST,) for each in models.models.values()) and theirs.detector == NETWORK:
             theirs = theirs.model_copy(update={"detector": AUTO})  # only its forest can run here
         thresholds = {self.classes[label].id: score for label, score in models.own_thresholds.items()}
         self._store.take_model_settings(theirs, thresholds)

@@ -103,10 +103,13 @@ class Search:
 
     def objects_are_rare(self, label: str | None = None) -> bool:
         """Whether the checked frames and regions show that a search would be quicker than going on."""
-        marks = self._model_manager.work.summary().marks.get(self._store.object_class(label).id, {})
+        object_class = self._store.object_class(label)
+        marks = self._model_manager.work.summary().marks.get(object_class.id, {})
         checked = [each for each in marks.values() if each.complete]
         objects = as_bounds([bounds for each in checked for bounds in each.objects])
         has_example = any(each.objects for each in marks.values())
+        if len(checked) < 2 and self._model_manager.first_detector(object_class.id) == "mitoses":
+            return bool(len(self._store.open_frames()))
         if len(checked) < 2 or not has_example or len(objects) > _FEW_PER_FRAME * len(checked):
             return False
         if not len(self._store.open_frames()):

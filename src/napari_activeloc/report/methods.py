@@ -15,6 +15,8 @@ from napari_activeloc.project import Project
 _DETECTORS = {
     "hough": "a Hough forest",
     "lsvm": "a deformable part model",
+    "everyday": "a DETR that was trained on COCO",
+    "mitoses": "a convolutional network that was trained on mitotic figures from MIDOG++",
     "pretrained": "a pretrained convolutional network",
 }
 _TESTS = {

@@ -11,6 +11,7 @@ from napari_activeloc.core.regions import NOWHERE
 from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.scan.frame_scan import FrameScan, ScanTiles
+from napari_activeloc.scan.imported import ImportedScorer
 from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.store.scan_store import HeldOutRecord
@@ -22,6 +23,7 @@ class Scanner:
     def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
         self._store = store
         self._model_manager = model_manager
+        self.imported = ImportedScorer(store, model_manager)
 
     def stored(self) -> StoredScans:
         return StoredScans(self._store, self._model_manager)
@@ -35,6 +37,7 @@ class Scanner:
     ) -> None:
         """Scan all unchecked frames, from the frame and region `first` on. `FrameScan` explains the rest."""
         snapshot = self._model_manager.update(portion(progress, 0, 0.1)).require_model()
+        self.imported.renew(None, None, portion(progress, 0.1, 0.1))
         first_frame, first_region = first or (None, None)
         frames = sorted(self._store.open_frames().tolist(), key=lambda frame: frame != first_frame)
 
@@ -50,6 +53,7 @@ class Scanner:
         self, progress: Progress, frames: Sequence[int] | None = None, region: Edges | None = None
     ) -> None:
         """The predictions that the work or the settings have outdated: all, or those of some frames."""
+        self.imported.renew(frames, region, portion(progress, 0, 0))
         stored = self.stored()
         if frames is None:
             outdated = stored.outdated_frames()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from napari_activeloc.session.state import AnnotationState, smallest
 _MIDDLE = 0.25
 """A click within this share of a box's sides from its centre means that box. More would make it hard to add
 an object that overlaps another. A guess."""
+_PREPARE_AFTER_S = 0.1
+"""Not while the slider passes over frames."""
 
 
 class _Click(NamedTuple):
@@ -47,6 +50,9 @@ class ClickRules:
         self._state = state
         self._editor = editor
         self._runner = tasks.runner()
+        self._preparing = tasks.runner()
+        self._prepare_soon = tasks.timer(self._prepare, _PREPARE_AFTER_S)
+        state.frame_changed.connect(lambda: self._prepare_soon.start())
         self._queue: deque[_Click] = deque()
         self._alternatives: list[Box] = []
         """The box from the last click, then the next best ones."""
@@ -76,6 +82,16 @@ class ClickRules:
             self._queue.append(_Click(self._state.frame, x, y, self._state.label, self._state.stack.plane))
             if len(self._queue) == 1:
                 self._answer_queue()
+
+    def _prepare(self) -> None:
+        frame = self._state.frame
+
+        def prepare(progress: Progress) -> None:
+            with suppress(UnreadableImageError):
+                self._project.prepare_clicks(frame or 0, self._state.label, progress)
+
+        if frame is not None:
+            self._preparing.run(prepare, lambda _: None)
 
     def _forget_clicks(self) -> None:
         self._queue.clear()

@@ -78,14 +78,18 @@ class Guide:
         label = self._controller.state.label
 
         def note(are_rare: bool) -> None:
+            is_first_word = are_rare and not self._objects_are_rare and not self._frames.checked
             self._objects_are_rare = are_rare
+            if is_first_word:  # a starter's first frame is already in view
+                self._advise_on_frames()
+                self._frames.changed.emit()
 
         self._runner.run(lambda _: self._project.questions.search.objects_are_rare(label), note)
 
     def _advise_on_frames(self) -> None:
         trends = {each.trend for each in self._frames.calibrations.values()}
         calibration = self._frames.calibrations.get(self._controller.state.label)
-        is_poor = calibration is not None and (calibration.work_left or 0) > _POOR
+        is_poor = calibration is not None and (calibration.work_left is None or calibration.work_left > _POOR)
         search = NextStep("Search through crops", lambda: self._controller.show_crops("likeliest"))
         if trends == {"good"}:
             hint = "More training has stopped paying. Let the detector do the rest, or go on with Enter."

@@ -23,9 +23,11 @@ from napari_activeloc.images import (
     open_frames,
     thumbnail,
 )
+from napari_activeloc.images.look import Look, look_of
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, default_path, unused_path
 from napari_activeloc.project.setup import count_alike
+from napari_activeloc.project.starters import describe_starter, suggested_starter
 from napari_activeloc.session.closing import wait_until_closed
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.scheduler import TaskGroup
@@ -56,6 +58,7 @@ class Preview(NamedTuple):
     understood: str
     remarks: str
     """On files that are missing, unreadable or passed over."""
+    look: Look = "other"
 
 
 ImageFinder = Callable[[Layout, Progress], ChosenImages]
@@ -82,8 +85,8 @@ class ProjectOpener:
         self.runner = tasks.runner()
         self.chosen: ChosenImages | None = None
         self.preview = Preview(None, "", "")
-        self.model: Path | None = None
-        """A model file, or another project, that a new project starts from."""
+        self.model: Path | str | None = None
+        """A model file, another project or a starter's name, that a new project starts from."""
         self.takes_conditions = True
         self.takes_areas = True
         """Of the project that a new one starts from."""
@@ -131,7 +134,23 @@ class ProjectOpener:
 
     @property
     def starts_from_project(self) -> bool:
-        return self.model is not None and self.model.suffix == SUFFIX
+        return isinstance(self.model, Path) and self.model.suffix == SUFFIX
+
+    def starter_for(self, class_names: str) -> str | None:
+        """The one that is chosen or, failing that, the one that the images and the names suggest."""
+        return (
+            self.model
+            if isinstance(self.model, str)
+            else suggested_starter(self.preview.look, _names_in(class_names))
+        )
+
+    def about_starter(self, class_names: str) -> str:
+        starter = self.starter_for(class_names)
+        if starter is None or self.chosen is None or isinstance(self.model, Path):
+            return ""
+        if self.model is None:
+            return "A ready-made model may know these objects already. Choose it under Start from."
+        return describe_starter(starter, _names_in(class_names), self.chosen.frames, self.settings)
 
     def forget(self) -> None:
         self._earlier_layout = None
@@ -192,7 +211,7 @@ class ProjectOpener:
         path = self.path
         if chosen is None or path is None:
             return
-        names = [name.strip() for name in class_names.replace(";", ",").split(",") if name.strip()]
+        names = _names_in(class_names)
         settings = self.settings.model_dump()
         settings["parameters"] = self.settings.parameters.get(self.settings.detectors[0], {})
         model = self.model
@@ -201,7 +220,7 @@ class ProjectOpener:
         def open_or_create(progress: Progress) -> Project:
             if path.exists():
                 return _open(path, chosen.images, progress)
-            if model is not None:
+            if isinstance(model, Path):
                 wait_until_closed(model)
             try:
                 project = Project.create(
@@ -300,6 +319,10 @@ class ProjectOpener:
         self.runner.run(work, done, "Opening", discard=_close_if_project)
 
 
+def _names_in(text: str) -> list[str]:
+    return [name.strip() for name in text.replace(";", ",").split(",") if name.strip()]
+
+
 def _find_whole_stacks(finder: ImageFinder, layout: Layout, progress: Progress) -> ChosenImages:
     """A z stack is one frame, unless the user says otherwise: by planes, an object counts many times."""
     chosen = finder(layout, progress)
@@ -325,7 +348,7 @@ def _preview_of(frames: Frames) -> Preview:
             describe_missing_channels(frames.missing_channels),
             describe_passed_over(frames.passed_over),
         ]
-        return Preview(picture, describe(frames), "\n".join(filter(None, remarks)))
+        return Preview(picture, describe(frames), "\n".join(filter(None, remarks)), look_of(frames))
 
 
 def _close_if_project(result: Project | str) -> None:

@@ -9,7 +9,13 @@ from napari_activeloc.learning.model_manager import DetectorStatus
 from napari_activeloc.project.frame_selector import EffortEstimate
 from napari_activeloc.project.search import SearchProgress
 
-_SHORT_NAMES = {"hough": "the forest", "pretrained": "the network", "lsvm": "the part model"}
+_SHORT_NAMES = {
+    "hough": "the forest",
+    "pretrained": "the network",
+    "lsvm": "the part model",
+    "everyday": "the starter for everyday objects",
+    "mitoses": "the starter for mitoses",
+}
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

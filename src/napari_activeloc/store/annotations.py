@@ -134,6 +134,27 @@ class Annotations:
         sql = f"SELECT DISTINCT class FROM boxes WHERE frame = ? AND {_IS_PREDICTED} = 1 AND {LIVE}"
         return {id for (id,) in self._database.rows(sql, frame)}
 
+    def frames_with_imports(self) -> list[int]:
+        return [
+            id
+            for (id,) in self._database.rows(
+                f"SELECT DISTINCT frame FROM boxes WHERE {_IS_PREDICTED} = 1 AND {LIVE}"
+            )
+        ]
+
+    def imports_ever(self, frame: int, region: Edges | None) -> list[Box]:
+        """The imported predictions, with those that checking the frame or region has since replaced."""
+        names = {each.id: each.name for each in self.classes()}
+        not_undone = "added <= (SELECT edit FROM head)"
+        sql = f"SELECT {_BOX} FROM boxes WHERE frame = ? AND {_IS_PREDICTED} = 1 AND {not_undone}"
+        if region is None:
+            rows = self._database.rows(f"{sql} ORDER BY rowid", frame)
+        else:
+            rows = self._database.rows(
+                f"{sql} AND {_CENTRED} ORDER BY rowid", frame, *(2 * edge for edge in region)
+            )
+        return list({row[:4]: _box(row, names) for row in rows if row[4] in names}.values())
+
     def work(self, frame: int, region: Edges | None = None, imported: bool = True) -> FrameWork:
         """With a region, only the boxes and rejections that are centred in it, but all checks.
 

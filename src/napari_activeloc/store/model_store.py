@@ -53,6 +53,10 @@ class ModelStore:
         for id in replaced:
             self._database.run("DELETE FROM chunks WHERE id = ?", id)
 
+    def delete_blob(self, name: str) -> None:
+        """`delete_unused_chunks` frees its room."""
+        self._database.run("DELETE FROM blobs WHERE name = ?", name)
+
     def delete_unused_chunks(self) -> None:
         """Those of a save that was cut off. No blob may be on its way into the file."""
         names = [name for (name,) in self._database.rows("SELECT name FROM blobs")]

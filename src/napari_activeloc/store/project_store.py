@@ -6,6 +6,7 @@ import logging
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -134,8 +135,9 @@ class ProjectStore:
         if id is not None and region is not None and region != NOWHERE:
             region = open_at_borders(region, self.frame_size(frame))
         work = NO_WORK if id is None else self.annotations.work(id, region, imported)
-        if work.imported_predictions:
-            work = work._replace(imported_predictions=self._over_threshold(work.imported_predictions))
+        if id is not None and work.imported_predictions:
+            imported_boxes = self._with_verdicts(id, self._over_threshold(work.imported_predictions))
+            work = work._replace(imported_predictions=imported_boxes)
         return work._replace(area=working_area(self.areas(frame)))
 
     def work_around(self, frame: int, region: Edges | None) -> FrameWork:
@@ -193,6 +195,21 @@ class ProjectStore:
         is_open = np.ones(len(self.frames), bool)
         is_open[[*self.checked_frames(), *self.unreadable]] = False
         return np.flatnonzero(is_open)
+
+    def _with_verdicts(self, frame_id: int, boxes: list[Box]) -> list[Box]:
+        verdicts = self.scan_store.verdicts(frame_id)
+        names = self.class_names()
+        kept = []
+        for box in boxes:
+            if (verdict := verdicts.get(box.id or 0)) is None:
+                kept.append(box)
+            elif verdict.is_kept:
+                kept.append(
+                    replace(
+                        box, label=names.get(verdict.class_id, box.label), probability=verdict.probability
+                    )
+                )
+        return kept
 
     def _over_threshold(self, imported: list[Box]) -> list[Box]:
         """Only a threshold that was set by hand applies. One that was fitted is about our own scores."""

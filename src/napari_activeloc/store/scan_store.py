@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -55,6 +55,16 @@ class HeldOutRecord(NamedTuple):
     """Oldest first."""
     frames: list[int]
     """The ids of the frames of the last ones. The others came with a borrowed model."""
+
+
+class Verdict(NamedTuple):
+    """What the scorer makes of one imported prediction."""
+
+    key: str
+    """Names the work that it had learned from."""
+    class_id: int
+    probability: float
+    is_kept: bool
 
 
 class ShownRow(NamedTuple):
@@ -156,7 +166,7 @@ class ScanStore:
     def clear(self) -> None:
         """For when the frames have become other pictures."""
         with self._database.transaction():
-            for table in ("scans", "shown"):
+            for table in ("scans", "shown", "verdicts"):
                 self._database.run(f"DELETE FROM {table}")
 
     def predicted_frames(self) -> list[int]:
@@ -177,6 +187,26 @@ class ScanStore:
         if record != self.held_out_record(class_id):
             text = _HELD_OUT_RECORD.dump_json(record).decode()
             self._database.run("REPLACE INTO outcomes VALUES (?, ?)", class_id, text)
+
+    def verdicts(self, frame: int) -> dict[int, Verdict]:
+        """By the id of the box."""
+        rows = self._database.rows(
+            "SELECT box, lessons, class, probability, is_kept FROM verdicts WHERE frame = ?", frame
+        )
+        return {box: Verdict(*verdict) for box, *verdict in rows}
+
+    def set_verdicts(self, frame: int, verdicts: Mapping[int, Verdict]) -> None:
+        with self._database.transaction():
+            rows = [(box, frame, *verdict) for box, verdict in verdicts.items()]
+            self._database.run_many("REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", rows)
+            self.changed_frames.append(frame)
+
+    def has_verdicts(self) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM verdicts LIMIT 1"))
+
+    def clear_verdicts(self) -> None:
+        self.changed_frames += [id for (id,) in self._database.rows("SELECT DISTINCT frame FROM verdicts")]
+        self._database.run("DELETE FROM verdicts")
 
     def shown(self, frame: int, first_edit: int, last_edit: int) -> ShownRecord | None:
         """If the frame was last shown after one of these edits."""

@@ -109,6 +109,12 @@ CREATE TABLE scans (
     detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL
 );
 CREATE INDEX scans_place ON scans (frame, class, y_min, y_max, x_min, x_max);
+-- What the checked frames suggest about each imported prediction.
+CREATE TABLE verdicts (
+    box INTEGER PRIMARY KEY, frame INTEGER NOT NULL,
+    lessons TEXT NOT NULL, class INTEGER NOT NULL, probability REAL NOT NULL, is_kept INTEGER NOT NULL
+);
+CREATE INDEX verdicts_frame ON verdicts (frame);
 -- How the models behind the latest scans did on held-out frames.
 CREATE TABLE outcomes (class INTEGER PRIMARY KEY, record TEXT NOT NULL);
 -- The proposals that a frame was last shown with, and the last edit before that.

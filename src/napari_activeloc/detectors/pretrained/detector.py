@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 
 from napari_activeloc.boxes import Detections
 from napari_activeloc.core.errors import DetectorUnavailableError
 from napari_activeloc.core.progress import Progress, portion, silent
-from napari_activeloc.detectors.base import DetectorSettings, Lesson
+from napari_activeloc.detectors.base import Detector, DetectorSettings, Lesson, ManyClassDetector
 from napari_activeloc.detectors.common.shell import DetectorShell
 from napari_activeloc.detectors.common.stored import State
 from napari_activeloc.detectors.pretrained import download
@@ -31,13 +33,13 @@ _load_failures: list[str] = []
 """An import that has failed is not tried again: it may have left torch half loaded."""
 
 
-class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
+class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork], ManyClassDetector):
     """CenterNet on a pretrained backbone. The package's docstring gives the method."""
 
     title = "Pretrained network"
     suits = "Suits crowded or irregular cells, and photographs, but takes about ten seconds for each frame."
     Settings = PretrainedSettings
-    state_version = 2
+    state_version = 3
 
     @classmethod
     def unavailable(cls) -> str | None:
@@ -46,8 +48,8 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
         # On Linux, PyPI's torch would bring gigabytes of CUDA.
         source = f" --extra-index-url {_CPU_BUILDS}" if sys.platform == "linux" else ""
         return (
-            "The network, which finds hard objects better, needs two more packages. In napari's Python "
-            f"environment, run `pip install torch huggingface-hub{source}`, then restart napari."
+            "The network, which finds hard objects better, needs more packages. In napari's Python "
+            f"environment, run `pip install torch transformers{source}`, then restart napari."
         )
 
     @classmethod
@@ -69,8 +71,43 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
 
     @classmethod
     def upgrade_state(cls, state: Mapping[str, np.ndarray], version: int) -> Mapping[str, np.ndarray]:
-        """Version 1 stays as it is until it learns again: see `format_1`."""
-        return state if version == 1 else super().upgrade_state(state, version)
+        """Version 1 stays as it is until it learns again: see `format_1`. Version 2 had one class."""
+        if version not in (1, 2):
+            return super().upgrade_state(state, version)
+        return {**state, "kinds": np.zeros(1, np.int64)}
+
+    def for_kind(self, kind: int) -> Self | None:
+        if kind not in self._kinds:
+            return None
+        view = copy(self)
+        view.kind = kind
+        return view
+
+    def with_kinds(self, new_by_old: Mapping[int, int]) -> Self:
+        from napari_activeloc.detectors.pretrained import format_1, head
+
+        if self._kinds == (0,) and new_by_old == {0: 0}:
+            return self
+        network = self._model.first if isinstance(self._model, format_1.Format1Network) else self._model
+        assert network is not None
+        weights = head.with_classes(network.weights, [self._kinds.index(kind) for kind in new_by_old])
+        renumbered = type(self)(self._settings, self._seed)
+        renumbered._model = replace(network, weights=weights, kinds=tuple(new_by_old.values()))
+        return renumbered
+
+    def shares_model_with(self, other: Detector) -> bool:
+        return isinstance(other, Pretrained) and other._model is self._model
+
+    @property
+    def _kinds(self) -> tuple[int, ...]:
+        return () if self._model is None else getattr(self._model, "kinds", (0,))
+
+    def _scan(self, model: AnyNetwork, image: np.ndarray) -> CellMaps:
+        from napari_activeloc.detectors.pretrained import format_1, scanning
+
+        if isinstance(model, format_1.Format1Network):
+            return model.scan(image)
+        return scanning.scan_image(model, image).of_class(model.kinds.index(self.kind))
 
     def _train(
         self,
@@ -101,16 +138,16 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
 
         if isinstance(model, format_1.Format1Network):
             return model.detect(image)
-        return decoding.decode(_scan(model, image), model.cell, image)
+        return decoding.decode(self._scan(model, image), model.cell, image)
 
     def _boxes_at(self, model: AnyNetwork, image: np.ndarray, point: np.ndarray) -> Detections:
         from napari_activeloc.detectors.pretrained import decoding, format_1
 
         network = model.first if isinstance(model, format_1.Format1Network) else model
-        return decoding.boxes_at(_scan(model, image), image, point, network.typical_side * network.cell)
+        return decoding.boxes_at(self._scan(model, image), image, point, network.typical_side * network.cell)
 
     def _confidence(self, model: AnyNetwork, image: np.ndarray) -> np.ndarray:
-        return _scan(model, image).scores.copy()
+        return self._scan(model, image).scores.copy()
 
     def _to_arrays(self, model: AnyNetwork, shareable: bool) -> dict[str, np.ndarray]:
         from napari_activeloc.detectors.pretrained import format_1
@@ -128,11 +165,3 @@ class Pretrained(DetectorShell[PretrainedSettings, AnyNetwork]):
             backbone = download.RESNET_18
         network_class = format_1.Format1Network if is_format_1 else model.CenterNet
         return network_class.from_arrays(state, download.weights_file(backbone, silent))
-
-
-def _scan(model: AnyNetwork, image: np.ndarray) -> CellMaps:
-    from napari_activeloc.detectors.pretrained import format_1, scanning
-
-    return (
-        model.scan(image) if isinstance(model, format_1.Format1Network) else scanning.scan_image(model, image)
-    )

@@ -1,8 +1,9 @@
 """The head: a feature pyramid (Lin et al., CVPR 2017) that ends in CenterNet's outputs (Zhou et al. 2019).
 
 From the coarsest feature map down, each is standardised, narrowed, added to the enlarged level above and
-mixed by a 3x3 convolution. Each cell of the finest level then gives five numbers: the log odds that an object
-is centred there, that centre's offset in half sides of the box, and the box's log width and log height.
+mixed by a 3x3 convolution. Each cell of the finest level then gives five numbers for each class: the log odds
+that an object is centred there, that centre's offset in half sides of the box, and the box's log width and
+log height.
 """
 
 from __future__ import annotations
@@ -22,10 +23,10 @@ _PRIOR_LOG_ODDS = -3.0
 """Where scores start. Few cells are centres, and starting low keeps the first steps steady."""
 
 
-def head_shapes(channels: list[int], stride: int) -> dict[str, tuple[int, ...]]:
+def head_shapes(channels: list[int], stride: int, classes: int = 1) -> dict[str, tuple[int, ...]]:
     """The weights that learn, for feature maps of these `channels` of which the finest has this `stride`."""
     widths = [_WIDTHS[stride << level] for level in range(len(channels))]
-    kernels = {"last": (widths[0], widths[0], 3, 3), "out": (OUTPUTS, widths[0], 1, 1)}
+    kernels = {"last": (widths[0], widths[0], 3, 3), "out": (classes * OUTPUTS, widths[0], 1, 1)}
     for level, (depth, width) in enumerate(zip(channels, widths, strict=True)):
         kernels[f"in{level}"] = (width, depth, 1, 1)
         kernels[f"mix{level}"] = (width, width, 3, 3)
@@ -46,6 +47,25 @@ def untrained_head(channels: list[int], stride: int, rng: np.random.Generator) -
     return weights
 
 
+def with_new_class(weights: Weights, log_size: float) -> Weights:
+    """Its score starts low. Its boxes start as the first class's, enlarged by this logarithm."""
+    kernel, bias = weights["out"][:OUTPUTS].clone(), weights["out.bias"][:OUTPUTS].clone()
+    kernel[0] = 0
+    bias[0] = _PRIOR_LOG_ODDS
+    bias[3:] = log_size
+    return weights | {
+        "out": torch.cat([weights["out"], kernel]),
+        "out.bias": torch.cat([weights["out.bias"], bias]),
+    }
+
+
+def with_classes(weights: Weights, places: list[int]) -> Weights:
+    kept = {
+        name: weights[name].unflatten(0, (-1, OUTPUTS))[places].flatten(0, 1) for name in ("out", "out.bias")
+    }
+    return weights | kept
+
+
 def standardisation_shapes(channels: list[int]) -> dict[str, tuple[int, ...]]:
     return {f"{part}{level}": (depth,) for level, depth in enumerate(channels) for part in ("mean", "gain")}
 
@@ -63,7 +83,7 @@ def standardisation_for(features: list[Tensor]) -> Weights:
 
 
 def head_outputs(weights: Weights, features: list[Tensor]) -> Tensor:
-    """(n, y, x, OUTPUTS) from (n, channel, y, x) feature maps, finest first."""
+    """(n, y, x, class * OUTPUTS) from (n, channel, y, x) feature maps, finest first."""
 
     def convolve(values: Tensor, name: str) -> Tensor:
         kernel = weights[name]

@@ -16,7 +16,7 @@ from napari_activeloc.detectors.pretrained.decoding import decode
 from napari_activeloc.detectors.pretrained.model import CenterNet, HardExamples
 from napari_activeloc.detectors.pretrained.runtime import Weights, map_on
 from napari_activeloc.detectors.pretrained.scanning import CellMaps, merged, scan_tile, tiles_of
-from napari_activeloc.detectors.pretrained.training_image import TrainingImage
+from napari_activeloc.detectors.pretrained.training_image import ClassBoxes, TrainingImage
 
 _TILE = 384
 _MARGIN = 16
@@ -61,15 +61,24 @@ def mine(
 
 
 def _errors(network: CenterNet, image: TrainingImage, maps: CellMaps) -> np.ndarray:
-    """Rows (x, y, error) for false alarms, by their probability, and for objects, by what theirs lacks."""
+    """The worst rows (x, y, error) of all classes."""
+    parts = [
+        _class_errors(network, image, boxes, maps.of_class(n))
+        for n, boxes in image.classes.items()
+        if boxes.complete
+    ]
+    rows = np.vstack([np.empty((0, 3)), *parts])
+    worst = rows[np.argsort(-rows[:, 2], kind="stable")[:_MOST_KEPT]]
+    return worst[worst[:, 2] > _SMALLEST_ERROR].astype(np.float32)
+
+
+def _class_errors(network: CenterNet, image: TrainingImage, boxes: ClassBoxes, maps: CellMaps) -> np.ndarray:
+    """For false alarms it is their probability, and for objects what theirs lacks."""
     width, height = image.source.size.astype(int)
     found = decode(maps, network.cell, np.empty((height, width, 0)))
-    false = found.take(~overlaps_any(found.edges, np.vstack([image.objects, image.unsure]), _NEAR_MISS))
-    best = np.zeros(len(image.objects))
-    objects, detections, _ = overlapping_pairs(image.objects, found.edges, SAME_OBJECT)
+    false = found.take(~overlaps_any(found.edges, np.vstack([boxes.objects, boxes.unsure]), _NEAR_MISS))
+    best = np.zeros(len(boxes.objects))
+    objects, detections, _ = overlapping_pairs(boxes.objects, found.edges, SAME_OBJECT)
     np.maximum.at(best, objects, found.scores[detections])
-    places = centres(np.vstack([false.edges, image.objects]))
-    errors = np.r_[false.scores, 0.5 * (1 - best) ** 2]
-    worst = np.argsort(-errors, kind="stable")[:_MOST_KEPT]
-    worst = worst[errors[worst] > _SMALLEST_ERROR]
-    return np.column_stack([places[worst], errors[worst]]).astype(np.float32)
+    places = centres(np.vstack([false.edges, boxes.objects]))
+    return np.column_stack([places, np.r_[false.scores, 0.5 * (1 - best) ** 2]])

@@ -46,6 +46,8 @@ class CenterNet:
     """Whether the objects would look wrong upside down."""
     updates: int = 0
     hard_examples: HardExamples = field(default_factory=dict)
+    kinds: tuple[int, ...] = (0,)
+    """The classes, in the order of their maps."""
     identity: object = field(default_factory=object, init=False)
     """Stands for this network in the key of a cache, without keeping its weights alive."""
 
@@ -60,10 +62,10 @@ class CenterNet:
         return UPRIGHT_VIEWS if self.upright else ROTATED_VIEWS
 
     def outputs(self, pixels: Tensor, weights: Weights) -> Tensor:
-        """The head's outputs for (n, y, x, 3) `pixels`, with `weights` that lie on the same device."""
+        """(n, y, x, class, OUTPUTS) for (n, y, x, 3) `pixels`, with `weights` that lie on the same device."""
         backbone = load_backbone(self.backbone, pixels.device)
         features = backbone.features(pixels.permute(0, 3, 1, 2), self.levels, weights)
-        return head.head_outputs(weights, features)
+        return head.head_outputs(weights, features).unflatten(3, (-1, head.OUTPUTS))
 
     def to_arrays(self, shareable: bool) -> dict[str, np.ndarray]:
         joined = [self.weights[name].numpy().ravel() for name in sorted(self.weights)]
@@ -71,6 +73,7 @@ class CenterNet:
         state["levels"] = np.array(self.levels, np.int64)
         state["sizes"] = np.array([self.scale, self.typical_side])
         state["upright"] = np.array([self.upright])
+        state["kinds"] = np.array(self.kinds, np.int64)
         state["updates"] = np.array([self.updates], np.int64)
         # Hard examples are places in this user's images, and mean nothing to anyone else.
         hard = {} if shareable else self.hard_examples
@@ -88,9 +91,11 @@ class CenterNet:
         scale, typical_side = read_array(state, "sizes", np.float64, (2,), 1e-4, 1e4).tolist()
         require(scale <= LARGEST_SCALE, "sizes")
 
+        kinds = read_array(state, "kinds", np.int64, (None,), 0).tolist()
+        require(0 < len(kinds) == len(set(kinds)), "kinds")
         channels = feature_channels(backbone, levels)
         shapes = {name: tuple(tensor.shape) for name, tensor in backbone.tunable(levels).items()}
-        shapes |= head.head_shapes(channels, stride) | head.standardisation_shapes(channels)
+        shapes |= head.head_shapes(channels, stride, len(kinds)) | head.standardisation_shapes(channels)
         return cls(
             backbone_path,
             levels,
@@ -100,6 +105,7 @@ class CenterNet:
             upright=bool(read_array(state, "upright", bool, (1,))[0]),
             updates=int(read_array(state, "updates", np.int64, (1,), 0)[0]),
             hard_examples=_read_hard_examples(state),
+            kinds=tuple(kinds),
         )
 
 

@@ -44,7 +44,7 @@ class Mosaic(NamedTuple):
     pixels: np.ndarray
     """(side, side, 3)"""
     targets: np.ndarray
-    """(cells, cells, TARGET_CHANNELS)"""
+    """(cells, cells, class, TARGET_CHANNELS)"""
 
 
 class MosaicSampler:
@@ -76,7 +76,7 @@ class MosaicSampler:
         stride = self._network.levels.stride
         cells = self._side // stride
         pixels = np.empty((self._side, self._side, 3), np.float32)
-        targets = np.empty((cells, cells, target.TARGET_CHANNELS), np.float32)
+        targets = np.empty((cells, cells, len(self._network.kinds), target.TARGET_CHANNELS), np.float32)
         for (top, bottom), (left, right) in product(self._spans, repeat=2):
             crop = self._crop(bottom - top, right - left, rng)
             pixels[top * stride : bottom * stride, left * stride : right * stride] = crop.pixels
@@ -102,28 +102,31 @@ class MosaicSampler:
 
         def in_cells(edges: np.ndarray) -> np.ndarray:
             """Rows (x, y, width, height). A turned box is that of its ellipse (Kalra et al. 2021)."""
+            if not len(edges):  # as for most classes in most images
+                return edges
             positions = (centres(edges) - centre) @ to_cells.T + [columns / 2, rows / 2]
             return np.hstack([positions, np.sqrt(np.square(sizes_of(edges)) @ np.square(to_cells.T))])
 
-        targets = np.zeros((rows, columns, target.TARGET_CHANNELS), np.float32)
-        if image.complete:
-            targets[..., target.SCORE_WEIGHT] = 1
-        else:
-            target.set_score_weight(in_cells(image.guessed_background), 0.4, 1.0, targets)
-            target.set_score_weight(in_cells(image.objects), 1.0, 1.0, targets)
-        target.set_score_weight(in_cells(image.unsure), 0.8, 0.0, targets)
-        target.set_score_weight(in_cells(image.rejected), 0.4, 1.0, targets)
-        target.paint_objects(
-            in_cells(image.objects), target.ESTIMATED_BOX_WEIGHT if oblique else 1.0, targets
-        )
-        return Mosaic(pixels, targets)
+        targets = np.zeros((len(network.kinds), rows, columns, target.TARGET_CHANNELS), np.float32)
+        for number, boxes in image.classes.items():
+            own = targets[number]
+            objects = in_cells(boxes.objects)
+            if boxes.complete:
+                own[..., target.SCORE_WEIGHT] = 1
+            else:
+                target.set_score_weight(in_cells(image.guessed_background), 0.4, 1.0, own)
+                target.set_score_weight(objects, 1.0, 1.0, own)
+            target.set_score_weight(in_cells(boxes.unsure), 0.8, 0.0, own)
+            target.set_score_weight(in_cells(boxes.rejected), 0.4, 1.0, own)
+            target.paint_objects(objects, target.ESTIMATED_BOX_WEIGHT if oblique else 1.0, own)
+        return Mosaic(pixels, np.moveaxis(targets, 0, 2))
 
 
 def _crop_places(
     network: CenterNet, images: list[TrainingImage], emphasis: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows (image, x, y) around which crops are cut, and the weight of each."""
-    objects = []
+    objects = [np.empty((0, 4))]
     hard = []
     anywhere = []
     for number, image in enumerate(images):
@@ -135,7 +138,10 @@ def _crop_places(
             )
 
         # A crowded image gets more crops than a sparse one, but not in proportion: each holds several.
-        objects.append(rows(centres(image.objects), max(len(image.objects), 1) ** -0.5))
+        # So does a common class beside a rare one.
+        objects += [
+            rows(centres(each.objects), max(len(each.objects), 1) ** -0.5) for each in image.classes.values()
+        ]
         if image.complete:
             errors = network.hard_examples.get(image.key, np.empty((0, 3)))
             hard.append(rows(errors[:, :2], errors[:, 2]))

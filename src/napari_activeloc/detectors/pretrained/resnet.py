@@ -29,16 +29,21 @@ class ResNet:
 
     def __call__(self, image: Tensor, deep: bool) -> list[Tensor]:
         """Features at strides 8, 16 and, if `deep`, 32."""
-        values = functional.max_pool2d(self._convolve(image, "conv1", 2).relu_(), 3, 2, 1)
-        stages = []
-        for stage in range(1, 4 + deep):
-            for block in takewhile(lambda n: f"layer{stage}.{n}.conv1" in self._filters, count()):  # noqa: B023
-                values = self._block(values, f"layer{stage}.{block}", 2 if stage > 1 and not block else 1)
-            stages.append(values)
+        stages = self.stages(image, 3 + deep)
         # The first stage places edges finely, so a narrow one keeps all four of its cells.
         fine = stages[0]
         fine = functional.pixel_unshuffle(fine, 2) if fine.shape[1] <= 64 else functional.avg_pool2d(fine, 2)
         return [torch.cat([fine, stages[1]], 1), *stages[2:]]
+
+    def stages(self, image: Tensor, wanted: int) -> list[Tensor]:
+        """The outputs of the first so many stages, for an image of any size."""
+        values = functional.max_pool2d(self._convolve(image, "conv1", 2).relu_(), 3, 2, 1)
+        stages = []
+        for stage in range(1, wanted + 1):
+            for block in takewhile(lambda n: f"layer{stage}.{n}.conv1" in self._filters, count()):  # noqa: B023
+                values = self._block(values, f"layer{stage}.{block}", 2 if stage > 1 and not block else 1)
+            stages.append(values)
+        return stages
 
     def _convolve(self, values: Tensor, name: str, stride: int = 1) -> Tensor:
         kernel, bias = self._filters[name]

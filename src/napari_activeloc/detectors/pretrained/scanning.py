@@ -35,9 +35,12 @@ class CellMaps(NamedTuple):
     """What the network says in each cell of an image."""
 
     scores: np.ndarray
-    """(y, x)"""
+    """(y, x), or (y, x, class) for all classes."""
     edges: np.ndarray
-    """(y, x, 4) in the image's pixels."""
+    """With a further axis of 4, in the image's pixels."""
+
+    def of_class(self, place: int) -> CellMaps:
+        return CellMaps(np.ascontiguousarray(self.scores[:, :, place]), self.edges[:, :, place].astype(float))
 
     @property
     def nbytes(self) -> int:
@@ -55,8 +58,8 @@ class ScanTile(NamedTuple):
     shape: tuple[int, int]
 
 
-_RECENT: FeatureCache[CellMaps] = FeatureCache(64 * 2**20)
-"""A click mostly asks about the image that was just scanned."""
+_RECENT: FeatureCache[CellMaps] = FeatureCache(200 * 2**20)
+"""The other classes, and a click, mostly ask about the image that was just scanned."""
 
 
 def scan_image(network: CenterNet, image: np.ndarray) -> CellMaps:
@@ -123,7 +126,7 @@ def scan_tile(
     scores = transform_image(outputs[..., 0].sigmoid().cpu().numpy(), undo)[inner]
     offsets = transform_image(head.predicted_edges(outputs, network.typical_side).cpu().numpy(), undo)[inner]
     cell_centres = np.stack(np.meshgrid(tile.columns, tile.rows), -1) + 0.5
-    edges = (transform_edges(offsets, undo) + np.tile(cell_centres, 2)) * network.cell
+    edges = (transform_edges(offsets, undo) + np.tile(cell_centres, 2)[:, :, None]) * network.cell
     # Damaged weights can overflow, and the kernels that follow assume finite numbers.
     return CellMaps(np.nan_to_num(scores), np.nan_to_num(edges))
 
@@ -133,7 +136,7 @@ def merged(network: CenterNet, source: CropSource, tiles: list[ScanTile], parts:
 
     Where a tile occurs several times its scores are averaged, and its boxes are weighted by their scores.
     """
-    shape = grid_shape(network, source)
+    shape = *grid_shape(network, source), len(network.kinds)
     score_sums = np.zeros(shape, np.float32)
     counts = np.zeros(shape, np.float32)
     edge_sums = np.zeros((*shape, 4))

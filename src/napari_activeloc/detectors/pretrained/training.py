@@ -17,6 +17,7 @@ from napari_activeloc.detectors.common.orientation import is_upright
 from napari_activeloc.detectors.common.sources import source_of
 from napari_activeloc.detectors.pretrained import head
 from napari_activeloc.detectors.pretrained.backbones import SIDE_MULTIPLE, FeatureLevels, load_backbone
+from napari_activeloc.detectors.pretrained.joint_lessons import JointLesson, joined
 from napari_activeloc.detectors.pretrained.mining import mine
 from napari_activeloc.detectors.pretrained.model import LARGEST_SCALE, SMALLEST_SCALE, CenterNet, storable
 from napari_activeloc.detectors.pretrained.mosaics import MosaicSampler
@@ -86,7 +87,9 @@ def untrained_network(backbone_path: Path, lessons: Sequence[Lesson], seed: int)
     channels = [level.shape[1] for level in features]
     weights = backbone.tunable(levels) | call_on(CPU, lambda: head.standardisation_for(features))
     weights |= head.untrained_head(channels, levels.stride, np.random.default_rng(seed))
-    return CenterNet(backbone_path, levels, scale, median * scale / levels.stride, weights)
+    return CenterNet(
+        backbone_path, levels, scale, median * scale / levels.stride, weights, kinds=(lesson.kind,)
+    )
 
 
 def train(
@@ -98,15 +101,17 @@ def train(
     progress: Progress,
 ) -> CenterNet:
     """The network after `lessons`, with `earlier` ones mixed in. The work grows with the new lessons."""
-    known = [*lessons, *earlier]
+    network = _with_new_classes(network, [*lessons, *earlier])
+    latest, former = joined(lessons, earlier)
+    known = [*latest, *former]
     network = _adapted(network, known, lambda _: progress(0))
-    unchanged = {source_of(lesson.key) for lesson in earlier}
+    unchanged = {source_of(lesson.key) for lesson in former}
     hard = {key: rows for key, rows in network.hard_examples.items() if key in unchanged}
     network = replace(network, hard_examples=hard)
 
     # A lesson that only says "unsure" teaches nothing.
-    new = [lesson for lesson in lessons if _is_instructive(lesson)]
-    old = [lesson for lesson in earlier if _is_instructive(lesson)]
+    new = [lesson for lesson in latest if _is_instructive(lesson)]
+    old = [lesson for lesson in former if _is_instructive(lesson)]
     if not new and not old:
         return network
     # New lessons may be small regions of large frames, so an earlier one is asked too.
@@ -170,6 +175,14 @@ def _train_round(
     return network
 
 
+def _with_new_classes(network: CenterNet, lessons: Sequence[Lesson]) -> CenterNet:
+    for kind in sorted({lesson.kind for lesson in lessons if len(lesson.objects)} - {*network.kinds}):
+        side = np.median(_object_sides([lesson for lesson in lessons if lesson.kind == kind])) / network.cell
+        weights = head.with_new_class(network.weights, float(np.log(side / network.typical_side)))
+        network = replace(network, weights=weights, kinds=(*network.kinds, kind))
+    return network
+
+
 def _adapted(network: CenterNet, known: Sequence[Lesson], progress: Progress) -> CenterNet:
     """With the scale and the orientation that the lessons now show."""
     sides = _object_sides(known)
@@ -193,8 +206,8 @@ def _is_instructive(lesson: Lesson) -> bool:
 
 
 def _lessons_by_round(
-    new: list[Lesson], old: list[Lesson], rounds: int, rng: np.random.Generator
-) -> list[tuple[list[Lesson], list[Lesson]]]:
+    new: list[JointLesson], old: list[JointLesson], rounds: int, rng: np.random.Generator
+) -> list[tuple[list[JointLesson], list[JointLesson]]]:
     """For each round, its part of the new lessons, and a sample of the others.
 
     Lessons with objects are the likelier to be sampled, since in a search for rare ones most have none.
@@ -212,7 +225,7 @@ def _lessons_by_round(
 
 
 def _load(
-    lessons: list[Lesson],
+    lessons: list[JointLesson],
     network: CenterNet,
     known: Sequence[Lesson],
     rng: np.random.Generator,

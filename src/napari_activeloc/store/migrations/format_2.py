@@ -46,6 +46,11 @@ CREATE TABLE scans (
     detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL
 );
 CREATE INDEX scans_place ON scans (frame, class, y_min, y_max, x_min, x_max);
+CREATE TABLE verdicts (
+    box INTEGER PRIMARY KEY, frame INTEGER NOT NULL,
+    lessons TEXT NOT NULL, class INTEGER NOT NULL, probability REAL NOT NULL, is_kept INTEGER NOT NULL
+);
+CREATE INDEX verdicts_frame ON verdicts (frame);
 CREATE TABLE outcomes (class INTEGER PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE shown (frame INTEGER PRIMARY KEY, edit INTEGER NOT NULL, record TEXT NOT NULL)
 """

@@ -11,6 +11,7 @@ from napari.layers import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QLineEdit, QSizePolicy
 
+from napari_activeloc.detectors import detector_class
 from napari_activeloc.project.places import SUFFIX
 from napari_activeloc.session.dock import DockController
 from napari_activeloc.session.next_step import NextStep
@@ -79,6 +80,8 @@ class StartPage(Page):
         self.model = Choice(
             {}, self._choose_model, "A model that you taught before proposes from the first frame on."
         )
+        self.classes.textChanged.connect(lambda: self._show_models())
+        self.about_starter = paragraph()
         self.takes_conditions = checkbox(
             "Use its conditions for the same wells",
             partial(setattr, self._opener, "takes_conditions"),
@@ -91,6 +94,7 @@ class StartPage(Page):
             column(
                 self.images,
                 form({"Kinds of object": self.classes, "Start from": self.model}),
+                self.about_starter,
                 self.takes_conditions,
                 self.takes_areas,
                 self._method_fold,
@@ -184,15 +188,21 @@ class StartPage(Page):
 
     def _show_models(self) -> None:
         model = self._opener.model
-        paths = [*self._recent.paths, *([model] if model else [])]
+        paths = [*self._recent.paths, *([model] if isinstance(model, Path) else [])]
         titles = {path: f"the model of {_title_of(path)}" for path in paths}
-        self.model.offer({None: "nothing: I will teach it", **titles, _ANOTHER_MODEL: "another model…"})
+        starter = self._opener.starter_for(self.classes.text())
+        starters = {starter: f"ready-made: {detector_class(starter).title.lower()}"} if starter else {}
+        self.about_starter.setText(self._opener.about_starter(self.classes.text()))
+        self.about_starter.setVisible(bool(self.about_starter.text()))
+        self.model.offer(
+            {None: "nothing: I will teach it", **starters, **titles, _ANOTHER_MODEL: "another model…"}
+        )
         self.model.choose(model)
         self.takes_conditions.setChecked(self._opener.takes_conditions)
         self.takes_areas.setChecked(self._opener.takes_areas)
         for offer in (self.takes_conditions, self.takes_areas):
             offer.setVisible(self._opener.starts_from_project)
-        self._method_fold.setVisible(model is None)  # a model brings its own
+        self._method_fold.setVisible(not isinstance(model, Path))  # a model brings its own
 
     def _choose_model(self, model: Any) -> None:
         if model == _ANOTHER_MODEL:
@@ -201,7 +211,7 @@ class StartPage(Page):
         self._show_models()
 
     def _show_preview(self, chosen: ChosenImages) -> None:
-        picture, understood, remarks = self._opener.preview
+        picture, understood, remarks, _ = self._opener.preview
         root = chosen.frames.root
         self._name.setText(_breakable(root.name if root else chosen.layers[0].name))
         self.understood.setText(understood)

@@ -1,0 +1,1 @@
+"""Ready-made detectors, which propose before the user has taught anything. They never learn themselves."""
