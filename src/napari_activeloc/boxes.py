@@ -154,6 +154,8 @@ class Detections:
     """(n,) the detectors' own, where `scores` are those after the scorer."""
     ids: np.ndarray | None = field(default=None, kw_only=True)
     """(n,) once a project has stored them."""
+    features: np.ndarray | None = field(default=None, kw_only=True)
+    """(n, feature), where the detector describes its candidates for a scorer."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)

@@ -51,6 +51,8 @@ class Settings(BaseModel):
     """What the starter `everyday` is: a DETR with a ResNet, by its name on the hub or its folder."""
     segmenter: str = Field(default=SAM, max_length=1000)
     """The SAM 2 that answers clicks in photographs, by its name on the hub or its folder. Empty for none."""
+    find_tissue: bool = True
+    """Whether the glass of a stained slide is left out of densities and hotspots."""
     hide_names: bool = False
     """Whether file and condition names are kept from view, for blind scoring."""
     channels: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None

@@ -14,7 +14,7 @@ from napari_activeloc import ActiveLocError, Box, Cancelled, Layout, Project
 from napari_activeloc.batch import detect_all, predict_with_workers
 from napari_activeloc.core.regions import boxes_centred_in
 from napari_activeloc.inference.tiling import Tiling
-from napari_activeloc.measure.hotspots import densest_corner
+from napari_activeloc.measure.densest import densest_corner
 
 SPECIMEN, TRUTH = scene(0, count=150, shape=(512, 512))
 GLASS = np.random.default_rng(0).normal(60, 1, (512, 768)).astype(np.uint8)
@@ -112,8 +112,8 @@ def test_the_densest_area_is_counted_and_exported_where_it_lies(slide, tmp_path)
     found = slide.predicted(0) + slide.boxes(0)
     assert hotspot.count == len(boxes_centred_in(found, hotspot.region, SIZE)) > len(TRUTH) * 2 / 26
     assert not hotspot.checked
-    with pytest.raises(ActiveLocError, match="less than 100 mm²"):
-        slide.hotspot(0, area_mm2=100)
+    whole = slide.hotspot(0, area_mm2=100)
+    assert (whole.count, whole.area_mm2) == (len(found), pytest.approx(SIZE[0] * SIZE[1] * 1e-4, abs=1e-3))
 
     slide.export(tmp_path / "cells.geojson", predictions=True)
     features = json.loads((tmp_path / "cells.geojson").read_text())["features"]

@@ -63,9 +63,9 @@ def test_from_afar_objects_are_points_and_nothing_is_confirmed(field):
     field.press("Enter")
     assert (field.project.checked_regions(0), field.state.is_zoomed_out) == ([], False)
 
-    field.controller.object_map.find_hotspot(2)
+    field.controller.hotspot_check.find(2)
     field.settle()
-    hotspot = field.controller.object_map.hotspot
+    hotspot = field.controller.hotspot_check.hotspot
     assert field.state.viewport.canvas == hotspot.region
     assert f"{hotspot.count} objects in the densest 2 mm²" in field.said[-1]
 

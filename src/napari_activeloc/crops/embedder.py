@@ -102,6 +102,16 @@ class Embedder:
         self._cache: LRUCache[Hashable, np.ndarray] = LRUCache(_CACHED_BYTES, attrgetter("nbytes"))
         self._lock = threading.Lock()
 
+    def remembered(self, key: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """For features of another kind."""
+        with self._lock:
+            features = self._cache.get(key)
+        if features is None:
+            features = compute()
+            with self._lock:
+                self._cache[key] = features
+        return features
+
     def describe(self, recipe: Recipe, picture: Picture, edges: np.ndarray, progress: Progress) -> np.ndarray:
         """float32 (n, feature), for boxes in the frame's pixels."""
         if picture.key is None:
@@ -144,7 +154,7 @@ def describe_together(
     textures = np.empty((starts[-1], texture_length(recipe.channels)), np.float16)
     crops = np.empty((starts[-1] if recipe.views else 0, recipe.side, recipe.side, recipe.channels), np.uint8)
     for start, (picture, edges) in zip(starts, boxes, strict=False):
-        for rows, window in _windows(picture.size, edges * picture.zoom):
+        for rows, window in windows_around(picture.size, edges * picture.zoom):
             progress(0)
             image = picture.read(window)
             placed = edges[rows] * picture.zoom - np.tile(window[:2], 2)
@@ -166,7 +176,7 @@ def _extents(edges: np.ndarray) -> np.ndarray:
     return np.maximum(_MARGIN * sizes, with_context)
 
 
-def _windows(size: tuple[int, int], edges: np.ndarray) -> Iterator[tuple[np.ndarray, Window]]:
+def windows_around(size: tuple[int, int], edges: np.ndarray) -> Iterator[tuple[np.ndarray, Window]]:
     """Groups of boxes, each with the part of the picture to read for it."""
     if not len(edges):
         return
@@ -183,6 +193,6 @@ def _windows(size: tuple[int, int], edges: np.ndarray) -> Iterator[tuple[np.ndar
 def _as_lesson(picture: Picture, objects: np.ndarray) -> Lesson:
     """Some of a picture's objects with their surroundings."""
     edges = objects * picture.zoom
-    rows, window = next(_windows(picture.size, edges))
+    rows, window = next(windows_around(picture.size, edges))
     placed = edges[rows] - np.tile(window[:2], 2)
     return Lesson("", lambda: picture.read(window), placed, as_edges([]), as_edges([]), False)

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
@@ -130,6 +132,8 @@ def read(path: Path, importer: Importer) -> None:
         raise ValueError("it is a bare list of results, which names no images or classes")
     annotations = content["annotations"]
     names = _class_names(content.get("categories") or [], annotations, importer)
+    if _mend_corners([entry.mark for entry in annotations if isinstance(entry, _Annotation)]):
+        importer.note("Each bbox was read as two corners, as in the files of the MIDOG challenges.")
     refs: dict[str, FrameRef] = {}
     pictures = path.parent.parent if path.parent.name == "annotations" else _pictures_folder(path)
     for image in content["images"]:
@@ -154,6 +158,17 @@ def read(path: Path, importer: Importer) -> None:
         elif entry.category_id:
             entry.mark.label = importer.numbered_class(f"class {entry.category_id}")
         importer.add(refs[entry.image_id], entry.mark)
+
+
+def _mend_corners(marks: list[Mark]) -> bool:
+    """MIDOG's files look like COCO's, but give two corners. Read so, all their boxes are one square."""
+    edges = np.reshape([mark.edges for mark in marks], (-1, 4))
+    sides = edges[:, 2:] - 2 * edges[:, :2]
+    if len(np.unique(edges[:, :2], axis=0)) < 2 or sides.min() <= 0 or np.ptp(sides) > 1:
+        return False
+    for mark, corner, side in zip(marks, edges[:, :2].tolist(), sides.tolist(), strict=True):
+        mark.edges = from_corner(*corner, *side)
+    return True
 
 
 def _class_names(categories: list[Any], annotations: list[Any], importer: Importer) -> dict[str, str]:

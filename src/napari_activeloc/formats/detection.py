@@ -27,6 +27,8 @@ _XML_ROOTS = {
     "annotations": "cvat",
     "CellCounter_Marker_File": "cellcounter",
     "TrackMate": "trackmate",
+    "Annotations": "slide-marks",
+    "ASAP_Annotations": "slide-marks",
 }
 _JSON_KEYS = {
     "shapes": "labelme",
@@ -84,9 +86,9 @@ def detect_file(path: Path, encoding: str | None) -> str:
         root = xml_root(text)
         if root not in _XML_ROOTS:
             raise _OtherDocumentError(
-                f"{path} is XML, but not from VOC, CVAT, the Cell Counter or TrackMate."
+                f"{path} is XML, but not from VOC, CVAT, the Cell Counter, TrackMate, ImageScope or ASAP."
             )
-        return _XML_ROOTS[root]
+        return "slide-marks" if "<ndpviewstate" in text[:_HEAD_CHARACTERS] else _XML_ROOTS[root]
     if _JSON_START.match(text) or path.suffix.lower() in (".json", ".geojson"):
         key = _JSON_KEY.search(text)
         if key is None:

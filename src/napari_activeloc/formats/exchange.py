@@ -25,6 +25,7 @@ from napari_activeloc.formats.common.records import (
     FrameBoxes,
     Imported,
     Mothers,
+    NamedShape,
     PictureFormat,
     TrainingOptions,
 )
@@ -92,6 +93,7 @@ def write(
     progress: Progress = silent,
     *,
     mothers: Mothers | None = None,
+    hotspots: Sequence[NamedShape] = (),
     colours: Mapping[str, str] | None = None,
     validation: float = TrainingOptions.validation,
     step: int = TrainingOptions.step,
@@ -117,6 +119,7 @@ def write(
         progress=progress,
         options=options,
         mothers=mothers or {},
+        hotspots=hotspots,
         colours=colours or {},
     )
     items = exporter.items(annotated)

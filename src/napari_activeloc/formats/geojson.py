@@ -30,7 +30,10 @@ from napari_activeloc.formats.common.matching import FrameRef, named_after
 _DEFAULT_COLOURS = ("#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
 """QuPath refuses a class that has no colour."""
 _DETECTIONS = ("detection", "cell")
-_CONTAINERS = ("root", "tmacore", "tile")
+_HOTSPOT = "hotspot"
+_CONTAINERS = ("root", "tmacore", "tile", _HOTSPOT)
+_LARGEST_CELL = 100
+"""In pixels. The corners of smaller outlines are not kept, since they are never regions."""
 
 
 def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
@@ -46,6 +49,19 @@ def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
             statuses[item.name] = item.status
             for box in item.boxes:
                 file.write(separator + json.dumps(_feature(exporter, item, box, classifications[box.label])))
+                separator = ",\n"
+            for hotspot in (each for each in exporter.hotspots if each.frame == item.frame):
+                properties = {
+                    "objectType": "annotation",
+                    "name": hotspot.name,
+                    "metadata": {_HOTSPOT: "true"},
+                }
+                feature = {
+                    "type": "Feature",
+                    "geometry": hotspot.shape.__geo_interface__,
+                    "properties": properties,
+                }
+                file.write(separator + json.dumps(feature))
                 separator = ",\n"
         ours = {"classes": exporter.classes, "frames": list(statuses.items())}
         file.write(f'],\n"activeloc": {json.dumps(ours)}}}\n')
@@ -73,7 +89,7 @@ def _feature(exporter: Exporter, item: ExportFrame, box: Box, classification: ob
 
 
 class _Geometry(NamedTuple):
-    """A geometry, without its vertices."""
+    """A geometry, without the vertices of small outlines."""
 
     kind: str
     parts: list[Edges]
@@ -81,6 +97,8 @@ class _Geometry(NamedTuple):
     t: int
     z: int
     is_rectangle: bool = False
+    polygons: Any = ()
+    """For each piece of a large outline: its ring, and then those of its holes."""
 
 
 class _Feature(NamedTuple):
@@ -113,7 +131,16 @@ def read(path: Path, importer: Importer) -> None:
         if not index % 1024:
             importer.progress(index / len(features))
         ref = _frame_ref(importer, image, feature, geometry)
-        if index in parents:
+        is_annotation = feature.object_type == "annotation" and not feature.metadata and geometry.polygons
+        # A plain rectangle only says which part was marked.
+        is_field = geometry.is_rectangle and not feature.label and index in parents
+        if is_annotation and not is_field and (index in parents or importer.is_region(geometry.parts[0])):
+            is_ignored = str(feature.label).lower().startswith("ignore")
+            for outline, *holes in filter(None, geometry.polygons):
+                importer.add_area(ref, outline, is_ignored)
+                for hole in holes * (not is_ignored):
+                    importer.add_area(ref, hole, is_ignored=True)
+        elif index in parents:
             importer.skip(ref, f"the region {geometry.parts[0]} holds other objects, and is not one itself")
             listed = importer.add_frame(ref)
             listed.regions = (listed.regions or []) + (geometry.parts if geometry.is_rectangle else [])
@@ -173,10 +200,20 @@ def _parents(features: list[tuple[_Feature, _Geometry]]) -> set[int]:
         is_object = is_detection | np.array([bool(member.label) for member in members])
         detections = _SortedCentres(edges[is_detection])
         objects = _SortedCentres(edges[is_object])
+        points = _SortedCentres(
+            as_edges(
+                [
+                    part
+                    for n in indices
+                    if features[n][1].kind.endswith("point")
+                    for part in features[n][1].parts
+                ]
+            )
+        )
         for index, member, outline in zip(indices, members, edges, strict=True):
             if member.object_type == "annotation" and not member.metadata:
                 held = detections.count_in(outline) - 1 if member.label else objects.count_in(outline)
-                if held > 0:
+                if held > 0 or (features[index][1].polygons and points.count_in(outline) > 1):
                     parents.add(index)
     return parents
 
@@ -216,6 +253,8 @@ def _compact(entry: dict[str, Any]) -> object:
     # QuPath 0.2 gave the type as an id, such as PathCellObject.
     object_type = str(properties.get("objectType") or properties.get("object_type") or entry.get("id", ""))
     object_type = object_type.removeprefix("Path").removesuffix("Object").lower()
+    if _HOTSPOT in metadata:
+        object_type = _HOTSPOT
     children = tuple(properties.get("childObjects") or ())
     return _Feature(entry["geometry"], object_type, label, metadata if is_ours else None, children)
 
@@ -238,4 +277,11 @@ def _geometry(entry: dict[str, Any]) -> _Geometry:
     x_min, y_min, x_max, y_max = enclosing(vertices)
     corners = {(x, y) for x in (x_min, x_max) for y in (y_min, y_max)}
     is_rectangle = len(vertices) == 5 and len(coordinates) == 1 and {tuple(v) for v in vertices} == corners
-    return _Geometry(kind, [(x_min, y_min, x_max, y_max)], t, z, is_rectangle)
+    return _Geometry(
+        kind,
+        [(x_min, y_min, x_max, y_max)],
+        t,
+        z,
+        is_rectangle,
+        polygons if max(x_max - x_min, y_max - y_min) > _LARGEST_CELL else (),
+    )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from napari_activeloc.core.errors import ActiveLocError, Cancelled, UnreadableImageError
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.images import open_slide
 from napari_activeloc.images.folder_listing import VENDOR_SUFFIXES, VIDEO_SUFFIXES, is_zarr
 from napari_activeloc.images.source import PixelSource
 from napari_activeloc.images.still import StillImage
@@ -40,6 +41,10 @@ class Readers(NamedTuple):
             start = file.read(4)
         if not start:
             raise ActiveLocError("The file is empty.")
+        if kind := open_slide.UNREADABLE_SLIDES.get(path.suffix.lower()):
+            raise ActiveLocError(f"{kind} slides cannot be read. Export it as a pyramidal TIFF or OME-TIFF.")
+        if path.suffix.lower() in open_slide.SUFFIXES:
+            return open_slide.OpenSlideFile(path), None
         if start in SIGNATURES:
             return self.tiff(path), None
         if path.suffix.lower() in VENDOR_SUFFIXES:

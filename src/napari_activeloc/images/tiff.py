@@ -81,6 +81,8 @@ class Tiff(JoinedImages):
             series = in_page_order(self._file, _without_slide_extras(full_size(series)))
         elif kind == "ome":
             series = _without_slide_extras(series)
+        elif kind == "scn":  # its first image is an overview of the glass, and each other a piece of tissue
+            series = series[1:] or series
         else:  # the rest are an instrument's thumbnails and slide labels
             series = [max(series, key=lambda one: one.size)]
         return [list(one.levels) for one in series]

@@ -22,6 +22,9 @@ _RESOLUTION_UNITS: dict[int, str] = {
     tifffile.RESUNIT.MILLIMETER: "mm",
     tifffile.RESUNIT.MICROMETER: "um",
 }
+_PHILIPS_SPACING = re.compile(
+    r'"DICOM_PIXEL_SPACING"[^>]*>(?:&quot;|")([\d.e-]+)(?:&quot;|") (?:&quot;|")([\d.e-]+)'
+)
 _MICRO_MANAGER_TAG = 51123
 
 
@@ -143,7 +146,13 @@ def _from_tags(tiff: tifffile.TiffFile, page: Any) -> SourceMetadata:
     if aperio:
         size = aperio[1].replace(",", ".")
         return SourceMetadata(pixel_size(size, size, "um"))
+    if philips := _PHILIPS_SPACING.findall(page.description):
+        y_mm, x_mm = min(philips, key=lambda each: float(each[0]))
+        return SourceMetadata(pixel_size(x_mm, y_mm, "mm"))
     pixel_um = pixel_size(*_pixel_in_tags(page), _RESOLUTION_UNITS.get(page.resolutionunit))
+    if page.resolutionunit == tifffile.RESUNIT.INCH and page.is_tiled:  # elsewhere inches are a printer's
+        x_inches, y_inches = _pixel_in_tags(page)
+        pixel_um = pixel_size(25.4 * x_inches, 25.4 * y_inches, "mm")
     names = (tiff.shaped_metadata or [{}])[0].get("channel_names", ())
     return SourceMetadata(
         pixel_um=pixel_um if pixel_um and pixel_um[0] < _FINEST_PRINT_UM else None,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 
 from napari_activeloc.core.costs import Costs
+from napari_activeloc.crops.figure_scorer import FigureScorer
 from napari_activeloc.crops.scorer import Scorer
 from napari_activeloc.detectors import Detector
 from napari_activeloc.detectors.base import ManyClassDetector
@@ -52,6 +53,8 @@ class Ensemble:
     scorer: Scorer | None = None
     reserve: Model | None = None
     """The forest, where the network proposes alone. It takes over wherever the network cannot run."""
+    figure_scorer: FigureScorer | None = None
+    """In the place of `scorer`, for the starter for mitoses on slides."""
 
     @classmethod
     def of(cls, model: Model) -> Ensemble:

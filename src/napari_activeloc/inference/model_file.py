@@ -18,10 +18,12 @@ from safetensors import SafetensorError
 from napari_activeloc.core.costs import Costs
 from napari_activeloc.core.errors import ActiveLocError, DetectorUnavailableError
 from napari_activeloc.crops.embedder import Recipe
+from napari_activeloc.crops.figure_scorer import FigureScorer
 from napari_activeloc.crops.scorer import Scorer
 from napari_activeloc.detectors import Detector, detector_class
 from napari_activeloc.detectors.base import ManyClassDetector
 from napari_activeloc.detectors.common.stored import State, read_array
+from napari_activeloc.detectors.starters.mitoses import FEATURES
 from napari_activeloc.images import Layout
 from napari_activeloc.inference.calibration import HeldOutScores
 from napari_activeloc.inference.model import Ensemble, Model, ModelSet
@@ -71,6 +73,9 @@ class _ClassEntry(BaseModel):
     held_out: list[HeldOutScores]
     own_threshold: Score | None
     scorer: _ScorerEntry | None = None
+    figure_scorer: (
+        Annotated[list[FiniteFloat], Field(min_length=FEATURES + 1, max_length=FEATURES + 1)] | None
+    ) = None
 
 
 class _Header(BaseModel):
@@ -129,6 +134,9 @@ def encode_models(
                 label=label,
                 members=members,
                 held_out=list(ensemble.held_out),
+                figure_scorer=ensemble.figure_scorer.coefficients.tolist()
+                if ensemble.figure_scorer
+                else None,
                 own_threshold=models.own_thresholds.get(label),
                 scorer=_store_scorer(ensemble.scorer, f"{number}/scorer/", arrays)
                 if ensemble.scorer
@@ -232,7 +240,8 @@ def _restore_class(
         return Ensemble.of(restored[-1][0])
     reserve = next((model for model, weight in restored if not weight), None)
     models, weights = zip(*members, strict=True)
-    return Ensemble(models, weights, tuple(entry.held_out), scorer, reserve)
+    figure_scorer = FigureScorer(np.array(entry.figure_scorer)) if entry.figure_scorer else None
+    return Ensemble(models, weights, tuple(entry.held_out), scorer, reserve, figure_scorer)
 
 
 def _restore_scorer(entry: _ScorerEntry, arrays: State) -> Scorer:

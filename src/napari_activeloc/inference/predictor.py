@@ -148,6 +148,8 @@ class Predictor:
     def _score(
         self, ensemble: Ensemble, picture: Picture, found: Detections, progress: Progress
     ) -> Detections:
+        if ensemble.figure_scorer is not None:
+            return ensemble.figure_scorer.rescored(found, picture)
         scorer = ensemble.scorer
         if scorer is None or found.z_extents is not None:
             return found
@@ -249,4 +251,4 @@ def _prepared(region: Edges | None, model: Model, pixels: FramePixels) -> Edges 
 
 def _cache_size(found: Detections) -> int:
     """In candidates, with an allowance for the entry itself. No entry may outgrow the cache."""
-    return min(len(found) + 200, _CACHED_CANDIDATES // 10)
+    return min(len(found) * (1 if found.features is None else 16) + 200, _CACHED_CANDIDATES // 10)

@@ -209,7 +209,12 @@ class FramePixels:
 
     def picture(self, preparation: Preparation, key: Hashable) -> Picture:
         """For cutting crops. Its brightness is its own, so that learning does not change their features."""
-        plain = Preparation(preparation.channels, preparation.zoom, preparation.pixel_um)
+        plain = Preparation(
+            preparation.channels,
+            preparation.zoom,
+            preparation.pixel_um,
+            true_colours=preparation.true_colours,
+        )
         read = partial(self.prepared, plain)
         return Picture(
             None if key is None else (key, plain), read, self.prepared_size(plain), self.zoom(plain)

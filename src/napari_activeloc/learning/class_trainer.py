@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Literal, NamedTuple
 
 from cachetools import LRUCache
@@ -19,7 +19,7 @@ from napari_activeloc.detectors.common.fusion import fuse
 from napari_activeloc.detectors.starters.base import Starter
 from napari_activeloc.inference.model import Ensemble
 from napari_activeloc.inference.neighbours import CheckedFrames
-from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.inference.predictor import Predictor, is_slide
 from napari_activeloc.learning.detector_choice import choose_members, network_may_help
 from napari_activeloc.learning.held_out import first_trials, held_out_candidates, held_out_scores, run_trial
 from napari_activeloc.learning.marks import Marks, MarksByPart, Part, WorkReader, WorkSummary
@@ -29,7 +29,7 @@ from napari_activeloc.learning.plan import (
     marks_of_steps,
     without_waiting_drafts,
 )
-from napari_activeloc.learning.scorer_lessons import needs_scorer, train_scorer
+from napari_activeloc.learning.scorer_lessons import needs_scorer, train_figure_scorer, train_scorer
 from napari_activeloc.learning.second_trainer import SecondTrainer
 from napari_activeloc.learning.trainer import Trained, Trainer, checked_frames
 from napari_activeloc.store.project_store import ProjectStore
@@ -183,6 +183,8 @@ class ClassTrainer:
         marks = self._marks(summary)
         if self._is_strong:
             return _Lessons(first, None, digest(first.tag))
+        if self.is_fixed_on_slides:
+            return _Lessons(first, marks, digest(first.tag, list(marks.values())))
         has_scorer = self._start is not None and self._start.scorer is not None
         if not (has_scorer or needs_scorer(self._store, marks, self.first.held_out(first.steps))):
             return _Lessons(first, None, digest(first.tag))
@@ -198,18 +200,42 @@ class ClassTrainer:
         if (ensemble := self._members(lessons.first, network)) is not None:
             taught = marks_of_steps(lessons.first.steps)
             checked = checked_frames(self._store, taught)
-            # A starter's candidates in a still image do not depend on the work at all.
-            is_fixed = not self.first.learns and self._store.frames.grid_shape.time == 1
-            finder = digest(
-                is_fixed or lessons.first.tag, [each.tag for each in ensemble.members], ensemble.weights
-            )
+            finder = self._finder_name(ensemble, lessons.first)
             tried = self._tried(ensemble, lessons.first, network)
-            if lessons.scored is not None:
+            if self.is_fixed_on_slides:
+                scorer = train_figure_scorer(
+                    self._store, self._predictor, ensemble.leader, lessons.scored or {}, tried
+                )
+                inherited = self._start.figure_scorer if self._start else None
+                # Held-out scores are the starter's own, and would correct it a second time.
+                ensemble = replace(ensemble, figure_scorer=scorer or inherited, held_out=())
+                tried = {}
+            elif lessons.scored is not None:
                 ensemble = self._with_scorer(ensemble, lessons, tried, checked, progress)
             tried_frames = [taught[part].frame_id for part in tried if taught[part].complete]
             model = ClassModel(ensemble, checked, lessons.name, finder, tried_frames)
         with self._lock:
             return self._composed.setdefault(key, model)
+
+    def _finder_name(self, ensemble: Ensemble, first: Trained) -> str:
+        """While it stays, stored candidates are only scored again."""
+        members = [each.tag for each in ensemble.members]
+        if self._has_slides and self.first.learns:  # a new scan is worth it once the objects have doubled
+            objects = sum(len(each.objects) for each in marks_of_steps(first.steps).values())
+            return digest(self.first.tag_after([]), ensemble.detectors, objects.bit_length())
+        is_fixed = not self.first.learns and self._store.frames.grid_shape.time == 1
+        return digest(is_fixed or first.tag, members, ensemble.weights)
+
+    @cached_property
+    def _has_slides(self) -> bool:
+        with self._store.skipping_unreadable(0):
+            return is_slide(self._store.frames, 0)
+        return False
+
+    @property
+    def is_fixed_on_slides(self) -> bool:
+        """Whether the starter for mitoses scans slides once, with no second detector to scan them again."""
+        return self.first.detector_name == "mitoses" and self._has_slides
 
     def _usable(self, first: Trained, network: Trained | None) -> Trained | None:
         if network is None or network.model is None or not self._wants_network(first):
@@ -288,7 +314,7 @@ class ClassTrainer:
         return issubclass(first, Starter) and first.is_strong
 
     def _wants_network(self, first: Trained | None) -> bool:
-        if self.second is None or self.second.problem is not None or first is None:
+        if self.second is None or self.second.problem is not None or first is None or self.is_fixed_on_slides:
             return False
         if self._start and self.second.trainer.detector_name in self._start.detectors:
             return True

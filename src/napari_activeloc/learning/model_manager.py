@@ -175,6 +175,9 @@ class ModelManager:
     def first_detector(self, class_id: int) -> str:
         return self._class_trainers()[1][class_id].first.detector_name
 
+    def is_fixed_on_slides(self, class_id: int) -> bool:
+        return self._class_trainers()[1][class_id].is_fixed_on_slides
+
     def has_borrowed(self, class_id: int) -> bool:
         """Whether the class began from another project's model."""
         return self._class_trainers()[0].start_of(class_id) is not None

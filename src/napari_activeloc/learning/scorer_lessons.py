@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from napari_activeloc.boxes import SAME_PLACE, Detections, areas, as_bounds, overlaps_any
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.crops.embedder import Recipe, network_problem
+from napari_activeloc.crops.figure_scorer import FigureScorer, describe_figures
 from napari_activeloc.crops.scorer import ImageExamples, Scorer, Shortlist, fit_scorer
 from napari_activeloc.detectors.common.lessons import RARE_COVER
 from napari_activeloc.detectors.pretrained import Pretrained
 from napari_activeloc.detectors.starters.base import Starter
-from napari_activeloc.inference.calibration import HeldOutScores
+from napari_activeloc.inference.calibration import WEAK, HeldOutScores
 from napari_activeloc.inference.model import Ensemble, Model
 from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.detector_choice import work_left_by
@@ -24,6 +25,7 @@ from napari_activeloc.store.project_store import ProjectStore
 
 MOST_IMAGES = 48
 """The scorer learns from the latest so many frames or regions. More make each answer slower."""
+_MOST_FIGURES = 500
 _MOST_OBJECTS = 16
 """Of one frame."""
 _WORTH_SCORING = 0.2
@@ -109,3 +111,33 @@ def _examples(
     is_wrong = marks.complete & ~overlaps_any(edges, marked, SAME_PLACE) & marks.area.holds(edges)
     features = np.vstack([describe(np.vstack([objects, rejected])), shortlist.features[is_wrong]])
     return ImageExamples(shortlist, features, np.arange(len(features)) < len(objects))
+
+
+def train_figure_scorer(
+    store: ProjectStore,
+    predictor: Predictor,
+    model: Model,
+    marks: MarksByPart,
+    tried: Mapping[Part, Detections],
+) -> FigureScorer | None:
+    """From the user's boxes and rejections and, in checked parts, the likely candidates that are no object."""
+    features = []
+    is_object = []
+    for each in marks.values():
+        if (frame := store.readable_frame(each.frame_id)) is None:
+            continue
+        wrong = as_bounds(each.rejected[-_MOST_FIGURES:])[:, :4]
+        if each.complete and each.part in tried:
+            found = tried[each.part].take(tried[each.part].scores > WEAK)
+            wrong = found.edges[~overlaps_any(found.edges, as_bounds(each.objects + each.unsure), 0.1)]
+        objects = as_bounds(each.objects[-_MOST_FIGURES:])[:, :4]
+        with store.skipping_unreadable(frame):
+            picture = predictor.picture(model, frame)
+            features += [
+                predictor.embedder.remembered(
+                    (picture.key, *box), partial(describe_figures, picture, box[None])
+                )
+                for box in np.vstack([objects, wrong])
+            ]
+            is_object += [True] * len(objects) + [False] * len(wrong)
+    return FigureScorer.fit(np.vstack(features).astype(float), np.array(is_object)) if features else None

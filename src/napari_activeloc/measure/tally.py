@@ -124,8 +124,8 @@ class TallyReader:
     def _extent(self, frame: int, planes: int) -> Extent:
         info = self._store.frames.info(frame)
         pixels = float(info.width * info.height)
-        if self._store.areas(frame):
-            pixels = self._store.work(frame, NOWHERE).area.within(self._store.whole_frame(frame)).area
+        if self._store.areas(frame) or self._store.tissue(frame):
+            pixels = self._store.counted_shape(frame).area
         return Extent(info, pixels, planes * info.depth)
 
     def _cells(self, frame: int, extent: Extent | None, object_side: float | None) -> np.ndarray | None:

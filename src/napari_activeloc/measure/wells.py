@@ -230,7 +230,7 @@ class Wells:
 
     def locations(self) -> dict[str, WellLocation]:
         """By `Well.name`, for the wells that are on a plate. None is given while names are hidden."""
-        if self._store.settings.hide_names:
+        if self._store.settings.hide_names or self._has_cases():
             return {}
         return {
             sample.name: WellLocation(
@@ -327,8 +327,19 @@ class Wells:
         understood = self._understood = _Understood(state, samples, design)
         return understood
 
+    def _has_cases(self) -> bool:
+        """Whether the images are of stained tissue. A case such as H03 only looks like a well of one row."""
+        rows = {(field.place.well or "")[:1] for field in self._fields()}
+        return (
+            len(rows) == 1
+            and self._store.frames.layout.pixel_um is not None
+            and self._store.look == "stained"
+        )
+
     def _sample_word(self, table: ConditionTable) -> str:
         place = self._fields()[0].place
+        if table.sample_word == "well" and self._has_cases():
+            return "case"
         if place.well:
             return "well"
         if table.sample_word != "well":

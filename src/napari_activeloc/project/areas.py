@@ -36,6 +36,11 @@ class Areas:
         """What they leave of this frame."""
         return working_area(self._store.areas(self._store.frame(frame)))
 
+    def tissue(self, frame: int) -> shapely.Geometry | None:
+        """The tissue that was found on a stained slide, within the areas. Densities are per mm² of it."""
+        frame = self._store.frame(frame)
+        return None if self._store.tissue(frame) is None else self._store.counted_shape(frame)
+
     def add(self, frame: int, outline: ArrayLike, *, ignore: bool = False, scope: Scope = "frame") -> Area:
         """The outline is a list of (x, y) corners, or a region. It is one step of undo."""
         frame = self._store.frame(frame)

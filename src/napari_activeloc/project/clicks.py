@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from pathlib import Path
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import DetectorUnavailableError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import STARTERS
-from napari_activeloc.images.look import Look, look_of
 from napari_activeloc.inference import clicks, photo_masks
 from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
@@ -33,10 +31,6 @@ class Clicks:
         """By segmenter, why it cannot run."""
         self.notice: str | None = None
         """What is being downloaded for clicks, or why the segmenter is missing."""
-
-    @cached_property
-    def look(self) -> Look:
-        return look_of(self._store.frames)
 
     def boxes_at(
         self,
@@ -90,7 +84,7 @@ class Clicks:
         if (
             not model
             or model in self._problems
-            or self.look != "photograph"
+            or self._store.look != "photograph"
             or is_slide(self._store.frames, frame)
         ):
             return None

@@ -15,10 +15,12 @@ from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import boxes_centred_in, centred_in
 from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
+from napari_activeloc.formats.common.records import NamedShape
 from napari_activeloc.measure.lineage import Families
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
+from napari_activeloc.project.hotspots import Hotspots
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.decisions import DecisionNotes
@@ -197,3 +199,10 @@ def _same_class_pairs(first: list[Box], second: list[Box], overlap: float) -> li
     rows, columns, _ = overlapping_pairs(bounds_of(first), bounds_of(second), overlap)
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
     return [(row, column) for row, column in pairs if first[row].label == second[column].label]
+
+
+def hotspots_to_export(hotspots: Hotspots) -> Iterator[NamedShape]:
+    for frame, label in hotspots.kept():
+        each = hotspots.find(frame, label, wait=False)
+        name = f"Hotspot: {each.count} {label} in {each.area_mm2:.3g} mm²"
+        yield NamedShape(frame, name if each.checked else f"{name}, not yet checked", each.outline)

@@ -29,7 +29,7 @@ from napari_activeloc.learning.effort import Effort
 from napari_activeloc.learning.model_manager import DetectorStatus, ModelManager
 from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
-from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2, Hotspot, find_hotspot, sides_in_pixels
+from napari_activeloc.measure.hotspots import Hotspot
 from napari_activeloc.measure.tracks import FrameBox, Tracks
 from napari_activeloc.objects.proposer import Proposer
 from napari_activeloc.objects.view import ObjectView
@@ -39,6 +39,7 @@ from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.clicks import Clicks
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion, FrameSelector
+from napari_activeloc.project.hotspots import Hotspots
 from napari_activeloc.project.images import Images
 from napari_activeloc.project.objects import Objects
 from napari_activeloc.project.open_regions import object_side
@@ -92,9 +93,10 @@ class Project:
         )
         self.audit = Audit(store, self.counts)
         self.objects = Objects(store, self._scanner, self._objects, self.counts.wells)
-        search = Search(store, self._model_manager, self.audit)
+        search = Search(store, self._model_manager, self._scanner, self.audit)
         self.questions = Questions(store, self._model_manager, self._editor, self._scanner, search)
         self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
+        self.hotspots = Hotspots(store, self._scanner, self._objects)
         self.images = Images(store, array if store.frames.root is None else None)
 
     @classmethod
@@ -327,9 +329,11 @@ class Project:
         """The (frame, region) that the query mode asks for, or None when all is checked.
 
         A region is about a screenful at a size that suits the objects. Of a small frame it is the whole.
-        `query` stands in for the setting of that name.
+        `query` stands in for the setting of that name. The fields of a hotspot that is kept come first.
         """
         skip = [(self._store.frame(frame), self._clipped(frame, region)) for frame, region in skip]
+        if fields := self.hotspots.open_fields(skip):
+            return fields[0]
         with self._foreground():
             return self._frame_selector.next_region(query or self.settings.query, skip, after, wait, progress)
 
@@ -538,17 +542,15 @@ class Project:
         self,
         frame: int,
         label: str | None = None,
-        area_mm2: float = DEFAULT_AREA_MM2,
+        area_mm2: float | None = None,
         wait: bool = True,
         progress: Progress = silent,
     ) -> Hotspot:
-        """The square of this area that holds the most objects, among the user's and the predicted ones."""
-        frame = self._store.frame(frame)
-        label = self._store.object_class(label).name
-        sides_in_pixels(self._store, frame, area_mm2)  # so that a wrong area is refused before any scan
-        if wait:
-            self._scanner.renew(portion(progress, 0, 0.9), [frame])
-        return find_hotspot(self._store, self._objects(), frame, label, area_mm2, portion(progress, 0.9, 1))
+        """The part of the tissue of this area, by default 2 mm², that holds the most objects.
+
+        One that `hotspots.keep` has saved stays until it is checked, and then until another looks denser.
+        """
+        return self.hotspots.find(frame, label, area_mm2, wait, progress)
 
     def predicted_frames(self) -> list[int]:
         """Those that have stored predictions, be they current or not."""
@@ -592,6 +594,8 @@ class Project:
             annotated, mothers = exchange.with_lineage(annotated, families, entry.name)
         names = self.classes.names
         options.setdefault("colours", {each.name: each.colour for each in self.classes})
+        if entry.name == "geojson":
+            options["hotspots"] = list(exchange.hotspots_to_export(self.hotspots))
         result = formats.write(
             path, format, self.frames, names, annotated, progress, mothers=mothers, **options
         )
@@ -619,9 +623,13 @@ class Project:
             reading = portion(progress, 0, 0.5)
             names = self.classes.names
             source = formats.read(source, self.frames, format, point_size, label, reading, names, **options)
-        exchange.import_boxes(
-            self._store, self.classes, self._extents, source, treat_as, portion(progress, 0.5, 1)
-        )
+        with self._store.history.edit("import boxes"):
+            for frame, outline, is_ignored in source.areas:
+                if (outline, is_ignored) not in [area[:2] for area in self.areas.of(frame)]:
+                    self.areas.add(frame, outline, ignore=is_ignored)
+            exchange.import_boxes(
+                self._store, self.classes, self._extents, source, treat_as, portion(progress, 0.5, 1)
+            )
         return source
 
     def _objects(self) -> ObjectView:

@@ -7,6 +7,7 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from napari_activeloc.boxes import Box, areas, as_bounds, as_edges, edges_of
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
@@ -18,6 +19,8 @@ from napari_activeloc.learning.search.ranking import Status
 from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.audit_result import FEWEST_AUDITED
 from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.project.slide_search import SlideSearch
+from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.settings import MODEL_SETTINGS
 from napari_activeloc.store.annotations import ObjectClass
 from napari_activeloc.store.project_store import ProjectStore
@@ -54,7 +57,11 @@ class SearchProgress(NamedTuple):
 class Search:
     """`questions.likeliest` gives its pages. `label=None` means every class that has an example."""
 
-    def __init__(self, store: ProjectStore, model_manager: ModelManager, audit: Audit) -> None:
+    def __init__(
+        self, store: ProjectStore, model_manager: ModelManager, scanner: Scanner, audit: Audit
+    ) -> None:
+        self._scanner = scanner
+        self._slides = SlideSearch(store, scanner)
         self._audit = audit
         self._store = store
         self._model_manager = model_manager
@@ -84,6 +91,8 @@ class Search:
 
     def can_grow(self, label: str | None = None) -> bool:
         """Whether `grow` would improve the next pages."""
+        if any(map(self._model_manager.is_fixed_on_slides, self._class_ids(label))):
+            return self._slides.scanned_share < 1
         searches = (self._searches.get(id) for id in self._class_ids(label))
         return any(search is not None and (search.is_filling or search.is_due) for search in searches)
 
@@ -99,7 +108,10 @@ class Search:
         object_class = self._store.object_class(label)
         finds = self._finds(object_class.id)
         search = self._searches.get(object_class.id)
-        return SearchProgress(finds, search.scanned_share() if search else 0.0, self._hidden(object_class))
+        scanned = search.scanned_share() if search else 0.0
+        if self._model_manager.is_fixed_on_slides(object_class.id):
+            scanned = self._slides.scanned_share
+        return SearchProgress(finds, scanned, self._hidden(object_class))
 
     def objects_are_rare(self, label: str | None = None) -> bool:
         """Whether the checked frames and regions show that a search would be quicker than going on."""
@@ -138,6 +150,7 @@ class Search:
 
     def _forget(self) -> None:
         self._searches = {}
+        self._slides = SlideSearch(self._store, self._scanner)
 
     def _forget_if_models_differ(self) -> None:
         if self._setup != self._model_settings():
@@ -156,6 +169,9 @@ class Search:
     def _grow(self, class_id: int, progress: Progress, is_used_up: bool = False) -> ClassSearch | None:
         """None while the class has no model, and for z stacks."""
         if self._store.frames.layout.z == "volume":  # its crops are flat, so the detector alone ranks
+            return None
+        if self._model_manager.is_fixed_on_slides(class_id):
+            self._slides.grow(progress)
             return None
         searches = self._searches
         search = searches.get(class_id)
@@ -184,6 +200,9 @@ class Search:
         return (is_dry or is_used_up) and search.is_model_outdated
 
     def _page_of(self, class_id: int, count: int, wait: bool, progress: Progress) -> list[Candidate]:
+        if self._model_manager.is_fixed_on_slides(class_id):
+            boxes = self._slides.page(self._store.class_names()[class_id], count, progress)
+            return [Candidate(frame, box, float(logit(box.score))) for frame, box in boxes]
         search = self._searches.get(class_id)
         if search is None or (wait and search.is_due):
             search = self._grow(class_id, portion(progress, 0, 0.9))

@@ -66,6 +66,8 @@ def _rules(project: Project) -> Iterator[str]:
         yield f"Only objects centred in the areas to work in ({ignored[False]} drawn) were counted there."
     if ignored[True]:
         yield f"Objects centred in ignored areas ({ignored[True]} drawn) were left out."
+    if project.areas.tissue(0) is not None:
+        yield "Densities are per mm² of tissue, which was told from the glass by its colour."
     if project.frames.grid_shape.z > 1:
         is_projected = project.frames.layout.z == "max"
         yield (

@@ -24,11 +24,13 @@ from napari_activeloc.measure import wording
 from napari_activeloc.measure.results import Results
 from napari_activeloc.measure.validation import Validation
 from napari_activeloc.project import Project
+from napari_activeloc.report.cases import case_map, cases_of
 from napari_activeloc.report.figures import figures_of
 from napari_activeloc.report.methods import methods_paragraph
 from napari_activeloc.report.rendering import render, save_figures
 
 _EXAMPLES = 8
+_MOST_FIGURES = 120
 _CROP_SIDE = 96
 _CROP_SURROUNDINGS = 400
 """In pixels. This much around a box is read, so that its contrast is about that of the frame."""
@@ -71,8 +73,14 @@ def _write_page(
     has_predictions = any(row.status == "predicted" for row in results.table)
     validations = project.counts.validate(progress) if has_predictions else {}
     settings = project.settings
+    cases = cases_of(project, results)
+    figures = {**figures, **{f"case {n}": case_map(project, each) for n, each in enumerate(cases)}}
     about: dict[str, Any] = {
         "title": "Counts" if settings.hide_names else project.path.stem,
+        "cases": [
+            (each, _pictures(project, [(each.frame, box) for box in each.boxes], _MOST_FIGURES))
+            for each in cases
+        ],
         "answer": wording.answer(results),
         "basis": wording.basis(results),
         "unfamiliar": [project.name(frame) for frame in results.unfamiliar_frames],
@@ -101,9 +109,9 @@ def _examples(project: Project, validations: Mapping[str, Validation]) -> dict[s
     return {heading: pictures for heading, pictures in examples.items() if pictures}
 
 
-def _pictures(project: Project, boxes: Sequence[tuple[int, Box]]) -> list[Example]:
+def _pictures(project: Project, boxes: Sequence[tuple[int, Box]], most: int = _EXAMPLES) -> list[Example]:
     examples = []
-    for frame, box in evenly(boxes, _EXAMPLES):
+    for frame, box in evenly(boxes, most):
         with suppress(UnreadableImageError):
             info = project.frames.info(frame)
             reach = padded(box.edges, max(_CROP_SURROUNDINGS, box.width, box.height))

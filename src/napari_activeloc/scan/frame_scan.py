@@ -6,6 +6,7 @@ A slide's tiles are stored as they are done, so a stopped scan resumes.
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +15,7 @@ from itertools import compress
 import numpy as np
 
 from napari_activeloc.boxes import SAME_PLACE, Detections, Edges, as_edges, centres, match
+from napari_activeloc.core.errors import Cancelled
 from napari_activeloc.core.progress import Progress, portion, step_of
 from napari_activeloc.core.regions import centred_in
 from napari_activeloc.core.scan import ScanUnit
@@ -33,6 +35,7 @@ ScanTiles = Callable[[ModelSet, Sequence[ScanUnit], Callable[[], None]], UnitRes
 """Scans units of one slide elsewhere, and gives each result as it comes. While it waits it calls its last
 argument, which may raise `Cancelled`."""
 
+_SAVE_EVERY_S = 0.5
 _SAMPLED_TILES = 4
 _TRIED_TILES = 200
 """A sample ends with so many tiles that hold something, or after so many in all. More find rarer objects,
@@ -62,6 +65,7 @@ class FrameScan:
         id = store.frame_index.id(frame)
         self._stored_keys = {} if id is None else store.scan_store.keys(id)
         self._is_slide = is_slide(store.frames, frame)
+        self._saved_at = 0.0
         self._unsaved: list[tuple[ScanUnit, Detections]] = []
 
     def all(
@@ -71,14 +75,19 @@ class FrameScan:
         scan_tiles: ScanTiles | None = None,
         as_predictions: bool = False,
     ) -> None:
-        """Outward from the region `first`, if there is one."""
+        """Outward from the region `first`, if there is one, and otherwise the most promising tiles first."""
         units = self._units(None)
         if first is not None:
             offsets = centres(as_edges([unit.core for unit in units])) - centres(as_edges(first))
             units = [units[n] for n in np.argsort(np.abs(offsets).max(1), kind="stable")]
         if as_predictions and self._is_slide:  # so that its tiles show as they come
             self._save(is_whole=False, as_predictions=True)
-        self._scan(units, progress, scan_tiles if self._is_slide else None)
+        try:
+            self._scan(units, progress, scan_tiles if self._is_slide else None)
+        except Cancelled:
+            if self._is_slide:
+                self._save(is_whole=False)
+            raise
         self._save(is_whole=True, as_predictions=as_predictions)
 
     def region(self, region: Edges | None, progress: Progress) -> None:
@@ -103,9 +112,32 @@ class FrameScan:
             filled += bool(len(found))
             if filled == wanted:
                 break
+        self._save(is_whole=False)
+
+    def more(self, tiles: int, progress: Progress) -> tuple[int, int]:
+        """What is stored, and so many of the most promising other tiles.
+
+        Returns how many are done, of all.
+        """
+        units = self._units(None)
+        stored = [unit for unit in units if self._place_of(unit) in self._stored_keys]
+        wanted = stored + [unit for unit in units if self._place_of(unit) not in self._stored_keys][:tiles]
+        self._scan(wanted, progress, None)
+        self._save(is_whole=len(wanted) == len(units), as_predictions=len(wanted) == len(units))
+        return len(wanted), len(units)
 
     def _units(self, region: Edges | None) -> list[ScanUnit]:
         units = units_of(self._snapshot.predictor, self._snapshot.models, self._frame, region)
+        if self._is_slide and (tissue := self._store.tissue(self._frame)) and units:
+            promise = tissue.promise(as_edges([unit.core for unit in units]))
+            # Other objects than mitoses may lie alone on the glass.
+            models = self._snapshot.models.models
+            on_tissue = [
+                n
+                for n in np.argsort(-promise, kind="stable")
+                if promise[n] or models[units[n].label].detectors != ("mitoses",)
+            ]
+            units = [units[n] for n in on_tissue] or units[: len(self._keys)]
         area = working_area(self._store.areas(self._frame))
         if not (area.is_limited and self._is_slide):
             return units
@@ -171,16 +203,15 @@ class FrameScan:
 
     def _earlier(self, unit: ScanUnit) -> list[StoredScan]:
         id = self._store.frame_index.id(self._frame)
-        scans = {} if id is None else self._store.scan_store.scans(id, unit.core)
+        scans = {} if id is None else self._store.scan_store.scans(id, unit.core, with_features=True)
         return scans.get(self._snapshot.class_ids[unit.label], [])
 
     def _keep(self, unit: ScanUnit, found: Detections) -> None:
-        """A slide is stored tile by tile, and any other frame at once."""
+        """A slide is stored as it goes, and any other frame at once."""
         self._unsaved.append((unit, found))
         self._stored_keys[self._place_of(unit)] = self._keys[unit.label]
-        if self._is_slide:
+        if self._is_slide and time.monotonic() > self._saved_at + _SAVE_EVERY_S:
             self._save(is_whole=False)
-            self._store.database.after_commit(lambda: self._store.events.tiles.emit(self._frame))
 
     def _save(self, is_whole: bool, as_predictions: bool = False) -> None:
         as_predictions = as_predictions and not self._stored.is_predicted(self._frame)
@@ -200,6 +231,7 @@ class FrameScan:
                     snapshot.class_ids[unit.label],
                     StoredScan(unit.core, self._keys[unit.label], scan),
                     detectors,
+                    keeps_features=self._is_slide,
                 )
             for label in self._keys if is_whole else ():
                 scan_store.set_whole(
@@ -208,6 +240,9 @@ class FrameScan:
                     [unit.core for unit in self._units(None) if unit.label == label],
                 )
         self._unsaved = []
+        self._saved_at = time.monotonic()
+        if self._is_slide:
+            self._store.database.after_commit(lambda: self._store.events.tiles.emit(self._frame))
 
     def _with_ids(self, unit: ScanUnit, found: Detections) -> Detections:
         """An object keeps its id when it is found again."""

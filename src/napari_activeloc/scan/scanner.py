@@ -100,6 +100,15 @@ class Scanner:
 
         self._scan(snapshot, frames, False, scan, progress)
 
+    def scan_more(self, frame: int, tiles: int, progress: Progress) -> tuple[int, int]:
+        """See `FrameScan.more`."""
+        snapshot = self._model_manager.update(portion(progress, 0, 0.1)).require_model()
+        frame_scan = FrameScan(
+            self._store, self._model_manager, self.stored(), snapshot, frame, takes_better=False
+        )
+        with self._store.noting_unreadable(frame):
+            return frame_scan.more(tiles, portion(progress, 0.1, 1))
+
     def has_better_model(self) -> bool:
         """Whether current predictions come from weaker models than are now ready."""
         stored = self.stored()

@@ -21,6 +21,7 @@ from napari_activeloc.session.editing import BoxEditor
 from napari_activeloc.session.event_review import EventReview
 from napari_activeloc.session.frame_review import FrameReview
 from napari_activeloc.session.guide import Guide
+from napari_activeloc.session.hotspot_check import HotspotCheck
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.object_map import ObjectMap
@@ -58,6 +59,7 @@ class ProjectController:
         self.editor = BoxEditor(project, self.state, self.commands, messages)
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
         self.object_map = ObjectMap(self)
+        self.hotspot_check = HotspotCheck(self)
         self.frame_review = FrameReview(self)
         self.crop_review = CropReview(self)
         self.track_review = TrackReview(self)

@@ -78,7 +78,7 @@ class Counting:
             return "detection" if self._has_examples else "teaching"
         is_plate = len(results.wells) > 1 and results.design.sample_word == "well"
         if (
-            (is_plate or len(results.conditions) > 1)
+            (is_plate or (len(results.conditions) > 1 and results.design.sample_word != "case"))
             and results.control is None
             and not self.has_offered_conditions
         ):

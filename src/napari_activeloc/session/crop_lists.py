@@ -12,13 +12,14 @@ from napari_activeloc.learning.search.mistakes import Mistake
 from napari_activeloc.project import Project
 from napari_activeloc.project.questions import Answer, Question
 
-ListName = Literal["likeliest", "uncertain", "boxes", "mistakes"]
+ListName = Literal["likeliest", "uncertain", "boxes", "mistakes", "hotspot"]
 
 TITLES: dict[ListName, str] = {
     "likeliest": "Likeliest objects",
     "uncertain": "Most uncertain boxes",
     "boxes": "Your boxes and predictions",
     "mistakes": "Likely mistakes in labels",
+    "hotspot": "Candidates in the hotspot",
 }
 
 
@@ -68,6 +69,8 @@ def questions_as_cards(
 ) -> list[Card]:
     if name == "likeliest":
         questions = project.questions.likeliest(count, label, wait=False, progress=progress)
+    elif name == "hotspot":
+        questions = project.hotspots.questions(count, progress)
     else:
         questions = project.questions.ranked(count, wait=False, progress=progress)
     has_classes = len(project.classes) > 1

@@ -39,12 +39,14 @@ _HINTS: dict[ListName, str] = {
     "uncertain": "Click each crop whose box is right. Then press Enter: the others count as No.",
     "boxes": "Click the wrong boxes to take their tick away. Enter keeps the ticked ones.",
     "mistakes": "Leave a tick on the crops whose box and class are right. Then press Enter.",
+    "hotspot": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
 }
 _EMPTY_HINTS: dict[ListName, str] = {
     "likeliest": "Drag a box around one object first. Enter gives the next image, 0 if it has none.",
     "uncertain": "Drag boxes around a few objects first. Enter gives the next image, 0 if it has none.",
     "boxes": "There are no more boxes to review.",
     "mistakes": "There are no more likely mistakes.",
+    "hotspot": "No candidate is left in a hotspot. Find the densest area on Frames.",
 }
 
 

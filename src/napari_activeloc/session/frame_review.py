@@ -176,6 +176,11 @@ class FrameReview(Review):
             return
         self.advance()
 
+    def advance_afresh(self) -> None:
+        """What was chosen ahead no longer comes first."""
+        self._upcoming = None
+        self.advance()
+
     def advance(self) -> None:
         """To the next frame or region to check."""
         self._learn_soon.stop()

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from napari_activeloc.boxes import as_edges
+from napari_activeloc.core.regions import covered_share
+from napari_activeloc.session.hotspot_check import HotspotState, describe_hotspot
 from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.session.review import Review
+from napari_activeloc.session.wording import counted
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
 
 _POOR = 0.35
 """A detector that leaves more of the work than this gains from a search. A guess."""
+_LOOKS_BEFORE_HOTSPOT = 24
+_ENOUGH_SCANNED = 0.95
 _LAST_LOOKS = 48
 _FEWEST_FINDS = 3
 """A search is over when so many last looks gave fewer finds than this. Guesses."""
@@ -38,6 +45,8 @@ class Guide:
         self._frames.arrived.connect(self._advise_on_frames)
 
     def advice(self, review: Review) -> Advice | None:
+        if (advice := self._on_hotspot(review)) is not False:
+            return advice
         if review is self._frames and not self._frames.is_auditing:
             if len(self._frames.checked) == len(self._project):
                 return Advice("Every frame is checked.", NextStep("Go to the results", self.finish))
@@ -47,6 +56,57 @@ class Guide:
             hint = "Hardly any new objects turn up. Let the detector do the rest, or search on with Enter."
             return Advice(hint, self._finishing_step)
         return None
+
+    def _on_hotspot(self, review: Review) -> Advice | Literal[False] | None:
+        """False while the frame in view has no hotspot, and none is due."""
+        check = self._controller.hotspot_check
+        crops = self._controller.crop_review
+        state = check.state
+        if state is None:
+            progress = crops.search_progress
+            has_searched = (
+                review is crops and progress is not None and len(progress.finds) >= _LOOKS_BEFORE_HOTSPOT
+            )
+            if has_searched and crops.list_name == "likeliest" and self._wants_hotspot:
+                hint = "The detector knows your slide now. Find its hotspot, or search on with Enter."
+                return Advice(hint, NextStep("Find the densest 2 mm²", check.find))
+            return False
+        if review not in (crops, self._frames) or self._frames.is_auditing:
+            return False
+        if state.stage == "crops" and not self._frames_are_swept(review, state):
+            if review is crops and crops.list_name == "hotspot":
+                return None
+            return Advice(
+                describe_hotspot(state.hotspot),
+                NextStep("Check its candidates", partial(self._controller.show_crops, "hotspot")),
+            )
+        if state.stage == "rival":
+            return Advice("Another place now looks denser.", NextStep("Check that one too", check.find))
+        if state.stage == "done":
+            return Advice(describe_hotspot(state.hotspot), NextStep("Go to the results", self.finish))
+        if review is self._frames and not self._controller.state.is_zoomed_out:
+            left = counted(state.open_fields, "field")
+            hint = f"Add any figure that was missed here, and press Enter. {left} to go."
+            return Advice(hint, self._frames.next_step)
+        return Advice(
+            "Now look through its fields for figures that were missed.",
+            NextStep("Sweep through the hotspot", check.sweep),
+        )
+
+    def _frames_are_swept(self, review: Review, state: HotspotState) -> bool:
+        """A sweep that has begun goes on, even if what it teaches turns up further candidates."""
+        view = self._controller.state
+        is_begun = covered_share(state.hotspot.region, as_edges(view.checked_regions)) > 0
+        return review is self._frames and is_begun and not view.is_zoomed_out
+
+    @property
+    def _wants_hotspot(self) -> bool:
+        view = self._controller.state
+        return (
+            view.is_large
+            and view.label.casefold().startswith("mito")
+            and bool(self._project.frames.info(view.frame or 0).pixel_um)
+        )
 
     def finish(self) -> None:
         """Detect wherever that is still needed, and show the page of results that suits the data."""
@@ -62,7 +122,8 @@ class Guide:
     def _is_search_over(self) -> bool:
         progress = self._controller.crop_review.search_progress
         finds = progress.finds if progress else []
-        return len(finds) > _LAST_LOOKS and finds[-1] - finds[-1 - _LAST_LOOKS] < _FEWEST_FINDS
+        is_scanned = progress is not None and progress.scanned >= _ENOUGH_SCANNED
+        return is_scanned and len(finds) > _LAST_LOOKS and finds[-1] - finds[-1 - _LAST_LOOKS] < _FEWEST_FINDS
 
     def _finishing_page(self) -> PageName:
         project = self._project

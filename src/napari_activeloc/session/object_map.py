@@ -6,19 +6,19 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import shapely
 from psygnal import Signal
 from scipy.ndimage import gaussian_filter
 
-from napari_activeloc.boxes import Edges
+from napari_activeloc.boxes import Edges, centres, edges_of
 from napari_activeloc.core.progress import Progress
-from napari_activeloc.measure.hotspots import Hotspot
-from napari_activeloc.session.wording import counted
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
 
 MOST_POINTS = 5000
 """More in view are shown as a density. More would hide the image, and slow each pan. A guess."""
+_MOST_RINGS = 60
 _DENSITY_SIDE = 512
 _RENEWED_EVERY_S = 3.0
 """While tiles come in. Sooner would take the processor from the scan."""
@@ -32,6 +32,10 @@ class FrameObjects(NamedTuple):
     """(n, 2) as (x, y), from the top."""
     density: np.ndarray
     """(y, x) from 0 to 1. It spans the frame."""
+    own: np.ndarray
+    """(n, 2) centres of the user's boxes."""
+    tissue: list[np.ndarray]
+    """The (n, 2) rings of its outline, if it has one."""
 
     def points_in(self, region: Edges) -> np.ndarray:
         first, last = np.searchsorted(self.points[:, 1], [region[1], region[3]])
@@ -40,7 +44,7 @@ class FrameObjects(NamedTuple):
 
 
 class ObjectMap:
-    """Reads the centres in the background, and only while they are looked at. It also finds the hotspot."""
+    """Reads the centres in the background, and only while they are looked at."""
 
     changed = Signal()
 
@@ -50,8 +54,6 @@ class ObjectMap:
         self._state = controller.state
         self.objects: FrameObjects | None = None
         """Of the frame in view. They may lag a few seconds behind."""
-        self.hotspot: Hotspot | None = None
-        """Of the frame in view, until an edit outdates it."""
         self._is_outdated = True
         self._runner = controller.tasks.runner()
         self._renew_soon = controller.tasks.timer(self._renew)
@@ -60,23 +62,6 @@ class ObjectMap:
         controller.events.tiles.connect(self._on_tiles, max_args=0)
         controller.results_changed.connect(self._on_results_changed)
 
-    def find_hotspot(self, area_mm2: float) -> None:
-        """Of the class in hand. The frame is scanned first, where it has to be."""
-        frame = self._state.frame
-        label = self._state.label
-        if frame is None:
-            return
-
-        def done(hotspot: Hotspot) -> None:
-            if frame == self._state.frame:
-                self.hotspot = hotspot
-                self._state.go_to(frame, region=hotspot.region)
-                self._controller.messages.info(describe_hotspot(hotspot))
-                self.changed.emit()
-
-        find = partial(self._project.hotspot, frame, label, area_mm2, True)
-        self._controller.commands.start("Finding the densest area", find, done)
-
     def _on_frame_changed(self) -> None:
         self._runner.cancel()
         self.objects = None
@@ -84,7 +69,6 @@ class ObjectMap:
 
     def _on_results_changed(self) -> None:
         self._is_outdated = True
-        self.hotspot = None
         self._renew_soon.start(0)
         self.changed.emit()
 
@@ -106,15 +90,17 @@ class ObjectMap:
         bins = np.ceil(np.array(size) / max(size) * _DENSITY_SIDE).astype(int)
         counts, _, _ = np.histogram2d(points[:, 0], points[:, 1], bins.tolist(), [(0, size[0]), (0, size[1])])
         density = gaussian_filter(counts.T.astype(np.float32), 1.5)
-        return FrameObjects(frame, points, density / (density.max() or 1))
+        own = centres(edges_of(self._project.boxes(frame) if len(points) <= MOST_POINTS else []))
+        tissue = self._project.areas.tissue(frame)
+        rings = [] if tissue is None else shapely.get_rings(shapely.get_parts(tissue))
+        outline = [
+            shapely.get_coordinates(ring)
+            for ring in sorted(rings, key=lambda ring: -ring.length)[:_MOST_RINGS]
+        ]
+        return FrameObjects(frame, points, density / (density.max() or 1), own, outline)
 
     def _show(self, objects: FrameObjects) -> None:
         self.objects = objects
         if self._is_outdated:
             self._on_tiles()
         self.changed.emit()
-
-
-def describe_hotspot(hotspot: Hotspot) -> str:
-    words = f"{counted(hotspot.count, 'object')} in the densest {hotspot.area_mm2:g} mm²"
-    return f"{words}, all checked by you." if hotspot.checked else f"{words}, not all of them checked."

@@ -39,6 +39,16 @@ class ObjectClass(NamedTuple):
     """The key that gives a box this class in the window. May be empty."""
 
 
+class SavedHotspot(NamedTuple):
+    """A square that the user has set out to check."""
+
+    frame_id: int
+    class_id: int
+    region: Edges
+    area_mm2: float
+    """The area that was asked for."""
+
+
 class Annotations:
     """The tables of the user's work. Frames go by id. Methods that write need an open `History.edit`."""
 
@@ -265,6 +275,23 @@ class Annotations:
         self._history.insert(
             "factors", "frame, name, value", [(id, name, each) for id, each in values.items()]
         )
+
+    def hotspots(self) -> list[SavedHotspot]:
+        """Oldest first."""
+        rows = self._database.rows(
+            f"SELECT frame, class, outline, area_mm2 FROM hotspots WHERE {LIVE} ORDER BY rowid"
+        )
+        return [
+            SavedHotspot(frame, id, tuple(self._database.parse_json(text)), area)
+            for frame, id, text, area in rows
+        ]
+
+    def add_hotspot(self, hotspot: SavedHotspot) -> None:
+        row = hotspot.frame_id, hotspot.class_id, json.dumps(hotspot.region), hotspot.area_mm2
+        self._history.insert("hotspots", "frame, class, outline, area_mm2", [row])
+
+    def delete_hotspots(self, frame: int, class_id: int) -> None:
+        self._history.delete("hotspots", "frame = ? AND class = ?", frame, class_id)
 
     def note(self, name: str) -> Any:
         """Any other decision of the user's, kept as JSON. None if there is none."""

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
+import shapely
 
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
@@ -18,6 +20,8 @@ from napari_activeloc.core.regions import NOWHERE, open_at_borders, padded
 from napari_activeloc.core.work import NO_WORK, FrameWork
 from napari_activeloc.core.working_area import WorkingArea
 from napari_activeloc.images import Frames, Layout
+from napari_activeloc.images.look import Look, look_of
+from napari_activeloc.images.tissue import Tissue, find_tissue
 from napari_activeloc.settings import Settings, validate
 from napari_activeloc.store.annotations import CONDITION, Annotations, ObjectClass
 from napari_activeloc.store.area_table import AreaTable, StoredArea
@@ -31,6 +35,9 @@ logger = logging.getLogger(__name__)
 
 SEARCHED_UNASKED = 2000
 """Looking for moved images reads every file. In a larger collection that waits for `relink`."""
+
+
+_KEPT_TISSUES = 16
 
 
 class ProjectStore:
@@ -71,6 +78,8 @@ class ProjectStore:
                 self.database.set_setting("images", source_spec)
                 self.database.set_setting("root", frames.root and str(frames.root))
         self.frames = frames
+        self._tissues = lru_cache(_KEPT_TISSUES)(partial(find_tissue, frames))
+        self._look = cache(partial(look_of, frames))
         self.frame_index = frame_index
         asked = Layout.model_validate(source_spec["layout"])
         axes = asked.axes if frames.root else None
@@ -152,6 +161,19 @@ class ProjectStore:
         id = self.frame_index.id(frame)
         ids = set() if id is None else self.annotations.imported_classes(id)
         return {name for id, name in self.class_names().items() if id in ids} if ids else set()
+
+    @property
+    def look(self) -> Look:
+        return self._look()
+
+    def tissue(self, frame: int) -> Tissue | None:
+        return self._tissues(frame) if self.settings.find_tissue else None
+
+    def counted_shape(self, frame: int) -> shapely.Geometry:
+        """The part of a frame that densities refer to: its tissue, if it has any, within the areas."""
+        shape = working_area(self.areas(frame)).within(self.whole_frame(frame))
+        tissue = self.tissue(frame)
+        return shape if tissue is None else shapely.intersection(shape, tissue.outline).buffer(0)
 
     def areas(self, frame: int, at_edit: int | None = None) -> list[StoredArea]:
         """Those that hold for this frame, or that did after an earlier edit."""

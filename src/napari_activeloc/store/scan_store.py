@@ -101,11 +101,10 @@ class ScanStore:
         self.changed_frames: list[int] = []
         """A log of the predicted frames that were scanned or marked since the file was opened."""
 
-    def scans(self, frame: int, region: Edges) -> dict[int, list[StoredScan]]:
+    def scans(self, frame: int, region: Edges, with_features: bool = False) -> dict[int, list[StoredScan]]:
         """By class, those that reach into the region, row by row."""
-        sql = (
-            f"SELECT class, {_CORE}, {_KEY}, threshold, candidates FROM scans WHERE frame = ? AND {_OVERLAPS}"
-        )
+        columns = f"class, {_CORE}, {_KEY}, threshold, candidates, {'features' if with_features else 'NULL'}"
+        sql = f"SELECT {columns} FROM scans WHERE frame = ? AND {_OVERLAPS}"
         scans = defaultdict(list)
         for row in self._database.rows(f"{sql} ORDER BY class, y_min, y_max, x_min", frame, *region):
             scans[row[0]].append(StoredScan(row[1:5], ScanKey(*row[5:8]), self._decoded(*row[8:])))
@@ -140,10 +139,24 @@ class ScanStore:
             states[frame_id][class_id].append(ScanState(ScanKey(*key), detectors, bool(is_whole)))
         return {frame_id: dict(by_class) for frame_id, by_class in states.items()}
 
-    def set_scan(self, frame: int, class_id: int, stored: StoredScan, detectors: Sequence[str]) -> None:
+    def set_scan(
+        self, frame: int, class_id: int, stored: StoredScan, detectors: Sequence[str], keeps_features: bool
+    ) -> None:
         """It takes the place of all the class's scans that it overlaps."""
         core, key, scan = stored
-        row = frame, class_id, *core, *key, " ".join(detectors), False, scan.threshold, _encoded(scan)
+        kept = scan.found.features if keeps_features else None
+        features = None if kept is None else kept.astype("<f2").tobytes()
+        row = (
+            frame,
+            class_id,
+            *core,
+            *key,
+            " ".join(detectors),
+            False,
+            scan.threshold,
+            _encoded(scan),
+            features,
+        )
         with self._database.transaction():
             sql = f"DELETE FROM scans WHERE frame = ? AND class = ? AND {_OVERLAPS}"
             self._database.run(sql, frame, class_id, *core)
@@ -235,7 +248,7 @@ class ScanStore:
         except ValidationError as error:
             raise self._database.damaged("a record of its proposals cannot be read") from error
 
-    def _decoded(self, threshold: float, candidates: bytes) -> Scan:
+    def _decoded(self, threshold: float, candidates: bytes, features: bytes | None) -> Scan:
         try:
             table = np.frombuffer(candidates, _CANDIDATE)
             found = Detections(
@@ -245,6 +258,7 @@ class ScanStore:
                 z_extents=None if np.isnan(table["z_extent"]).all() else table["z_extent"],
                 finder_scores=table["finder_score"],
                 ids=table["id"],
+                features=np.frombuffer(features, "<f2").reshape(len(table), -1) if features else None,
             )
             return Scan(found, float(threshold))
         except (TypeError, ValueError) as error:

@@ -106,7 +106,8 @@ CREATE TABLE scans (
     frame INTEGER NOT NULL, class INTEGER NOT NULL,
     x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
     settings TEXT NOT NULL, lessons TEXT NOT NULL, finder TEXT NOT NULL,
-    detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL
+    detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL,
+    features BLOB
 );
 CREATE INDEX scans_place ON scans (frame, class, y_min, y_max, x_min, x_max);
 -- What the checked frames suggest about each imported prediction.

@@ -17,6 +17,8 @@ from napari_activeloc.ui.overlays import DENSITY, Overlays
 
 CHECKED_PARTS = "Checked parts"
 AREAS = "Areas"
+TISSUE = "Tissue"
+_TISSUE_COLOUR = "#0072b2"
 HOTSPOT = "Densest area"
 DOTS = "Dots"
 
@@ -46,7 +48,12 @@ class RegionLayers:
         self._is_updating = False
         self._store_areas_soon = controller.tasks.timer(self._store_areas)
         self._redraw_soon = controller.tasks.timer(self._redraw)
-        for signal in (self._state.boxes_changed, self._state.viewport_changed, self._map.changed):
+        for signal in (
+            self._state.boxes_changed,
+            self._state.viewport_changed,
+            self._map.changed,
+            controller.hotspot_check.changed,
+        ):
             signal.connect(self._redraw_soon.start, max_args=0)
 
     def draw_area(self, ignore: bool, scope: Scope) -> None:
@@ -62,9 +69,10 @@ class RegionLayers:
         # Lines are as wide as the image's pixels say, so they are drawn again at each doubling of the zoom.
         width = 2.0 ** round(np.log2(_LINE_SCREEN_PIXELS / min(state.viewport.magnification, 1e3)))
         self._show_rectangles(CHECKED_PARTS, state.checked_regions, width / 2, CHECKED, CHECKED + "30")
-        hotspot = self._map.hotspot
+        hotspot = self._controller.hotspot_check.hotspot
         self._show_rectangles(HOTSPOT, [hotspot.region] if hotspot else [], 1.5 * width, ASKED, CLEAR)
         self._show_areas(width)
+        self._show_tissue(width / 2)
         self._show_objects()
 
     def _is_new(self, name: str, content: object) -> bool:
@@ -84,6 +92,21 @@ class RegionLayers:
             layer.add_rectangles(corners, edge_width=width, edge_color=edge, face_color=face)
         layer.editable = False
 
+    def _show_tissue(self, width: float) -> None:
+        objects = self._map.objects
+        rings = objects.tissue if objects is not None and self._state.is_zoomed_out else []
+        layer = self._overlays.shown(TISSUE)
+        if not self._is_new(TISSUE, ([ring.tobytes() for ring in rings], rings and width)) or (
+            layer is None and not rings
+        ):
+            return
+        if layer is None:
+            layer = self._overlays.add("shapes", None, TISSUE, ndim=2, opacity=1)
+        layer.data = []
+        if rings:
+            layer.add_paths([to_napari(ring) for ring in rings], edge_width=width, edge_color=_TISSUE_COLOUR)
+        layer.editable = False
+
     def _show_objects(self) -> None:
         state = self._state
         objects = self._map.objects
@@ -91,7 +114,8 @@ class RegionLayers:
         points = np.empty((0, 2))
         colours: Any = PROPOSED
         if state.is_zoomed_out and objects is not None and visible is not None:
-            points = objects.points_in(visible)
+            points = np.vstack([objects.points_in(visible), objects.own])
+            colours = [PROPOSED] * (len(points) - len(objects.own)) + [CHECKED] * len(objects.own)
         elif state.shows_dots:
             styles = BoxStyles(self._controller)
             styled = styles.of_own(state.shown(state.boxes))

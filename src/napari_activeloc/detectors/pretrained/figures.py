@@ -24,12 +24,16 @@ ZOOM = 1.15
 _BATCH = 32
 
 
-def figure_log_odds(weights: Weights, crops: Tensor) -> Tensor:
-    """For standardised (n, 3, SIDE, SIDE) crops, from the middle of the third stage and from all of it."""
+def figure_features(weights: Weights, crops: Tensor) -> Tensor:
+    """For standardised (n, 3, SIDE, SIDE) crops: the third stage's middle, all of it, and the log odds."""
     features = convnext_stages(weights, crops, 3)[-1]
     pooled = torch.cat([features[:, :, 1:3, 1:3].mean((2, 3)), features.mean((2, 3))], 1)
     pooled = functional.layer_norm(pooled, pooled.shape[1:])
-    return functional.linear(pooled, weights["out.weight"], weights["out.bias"])[:, 0]
+    return torch.cat([pooled, functional.linear(pooled, weights["out.weight"], weights["out.bias"])], 1)
+
+
+def figure_log_odds(weights: Weights, crops: Tensor) -> Tensor:
+    return figure_features(weights, crops)[:, -1]
 
 
 @cache
@@ -37,8 +41,8 @@ def load_weights(path: Path) -> Weights:
     return {name: tensor.float() for name, tensor in load_file(path).items()}
 
 
-def score_spots(weights: Weights, image: np.ndarray, spots: np.ndarray, turns: int = 0) -> np.ndarray:
-    """The log odds of each (x, y), with its crop turned by so many right angles."""
+def describe_spots(weights: Weights, image: np.ndarray, spots: np.ndarray, turns: int = 0) -> np.ndarray:
+    """The `figure_features` of each (x, y), with its crop turned by so many right angles."""
     source = CropSource.of(image, 1)
     axes = ZOOM * np.linalg.matrix_power(np.array([[0.0, -1], [1, 0]]), turns)
 
@@ -52,11 +56,16 @@ def score_spots(weights: Weights, image: np.ndarray, spots: np.ndarray, turns: i
             for spot, crop in zip(some, crops, strict=True):
                 cut_crop(source, spot, axes, TRUE_COLOURS, crop)
             return (
-                figure_log_odds(on_device, torch.tensor(crops, device=device).permute(0, 3, 1, 2))
+                figure_features(on_device, torch.tensor(crops, device=device).permute(0, 3, 1, 2))
                 .cpu()
                 .numpy()
             )
 
-        return np.concatenate([np.empty(0), *map_on(device, of_batch, range(0, len(spots), _BATCH))])
+        return np.concatenate(
+            [
+                np.empty((0, weights["out.weight"].shape[1] + 1)),
+                *map_on(device, of_batch, range(0, len(spots), _BATCH)),
+            ]
+        )
 
     return on_best_device(lambda device, _: score(device))

@@ -11,7 +11,6 @@ from scipy.special import expit
 
 from napari_activeloc.boxes import Detections, boxes_around, inside
 from napari_activeloc.detectors.base import DetectorSettings
-from napari_activeloc.detectors.common.cache import FeatureCache
 from napari_activeloc.detectors.pretrained import Pretrained
 from napari_activeloc.detectors.pretrained.pixels import as_rgb
 from napari_activeloc.detectors.starters.base import Starter
@@ -23,21 +22,14 @@ _SPOTS_PER_MM2 = 600
 _FEWEST_SPOTS = 4
 _USUAL_RANK = 100
 """In spots for each mm² of tissue. A figure's odds are taken to fall in proportion to its spot's rank."""
-_SECOND_LOOK = -3.0
+_SECOND_LOOK = -2.0
 """Spots above these log odds are turned three more ways, and the results averaged."""
 _SAME_FIGURE = 0.15
 """The two halves of an anaphase are two spots, whose boxes overlap by more than this."""
 
 
-class _Found(Detections):
-    """Candidates that a `FeatureCache` can hold."""
-
-    @property
-    def nbytes(self) -> int:
-        return self.edges.nbytes + self.scores.nbytes + 1000
-
-
-_RECENT: FeatureCache[_Found] = FeatureCache(32 * 2**20)
+FEATURES = 321
+"""Of each candidate. The last is the network's log odds."""
 
 
 class Mitoses(Starter):
@@ -51,8 +43,7 @@ class Mitoses(Starter):
         pass
 
     def detect(self, image: np.ndarray) -> Detections:
-        found = _RECENT.get(image, None, lambda: _find(as_rgb(image)))
-        return Detections(found.edges, found.scores)
+        return _find(image if image.shape[2] == 3 else as_rgb(image))
 
     def boxes_at(self, image: np.ndarray, x: float, y: float) -> Detections:
         """A figure has no edges that are worth finding."""
@@ -69,18 +60,20 @@ class Mitoses(Starter):
         return cls(settings, seed)
 
 
-def _find(image: np.ndarray) -> _Found:
-    from napari_activeloc.detectors.pretrained.figures import load_weights, score_spots
+def describe(image: np.ndarray, spots: np.ndarray, turns: int = 0) -> np.ndarray:
+    """(n, FEATURES) for (x, y) places in an image at `PIXEL_UM`."""
+    from napari_activeloc.detectors.pretrained.figures import describe_spots, load_weights
 
+    return describe_spots(load_weights(WEIGHTS), image, spots, turns)
+
+
+def _find(image: np.ndarray) -> Detections:
     tissue_mm2 = max(tissue_share(image), 0.01) * image.shape[0] * image.shape[1] * PIXEL_UM**2 / 1e6
     spots = dark_spots(image)[: max(round(_SPOTS_PER_MM2 * tissue_mm2), _FEWEST_SPOTS)]
-    weights = load_weights(WEIGHTS)
     by_rank = -np.log((np.arange(len(spots)) + 1) / tissue_mm2 / _USUAL_RANK).clip(min=-1)
-    by_crop = score_spots(weights, image, spots)
-    again = by_crop + by_rank > _SECOND_LOOK
-    by_crop[again] = np.mean(
-        [by_crop[again], *(score_spots(weights, image, spots[again], n) for n in (1, 2, 3))], 0
-    )
+    features = describe(image, spots)
+    again = features[:, -1] + by_rank > _SECOND_LOOK
+    features[again] = np.mean([features[again], *(describe(image, spots[again], n) for n in (1, 2, 3))], 0)
     edges = inside(boxes_around(spots, np.full(spots.shape, BOX_SIDE)), image)
-    found = Detections(edges, expit(by_crop + by_rank).clip(1e-6, 1 - 1e-6)).suppressed(_SAME_FIGURE)
-    return _Found(found.edges, found.scores)
+    scores = expit(features[:, -1] + by_rank).clip(1e-6, 1 - 1e-6)
+    return Detections(edges, scores, features=features.astype(np.float16)).suppressed(_SAME_FIGURE)

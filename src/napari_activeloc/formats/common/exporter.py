@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -23,6 +23,7 @@ from napari_activeloc.formats.common.records import (
     FrameBoxes,
     FrameStatus,
     Mothers,
+    NamedShape,
     TrainingOptions,
 )
 from napari_activeloc.formats.common.stacks import Stacks
@@ -78,6 +79,7 @@ class Exporter:
     result: Exported
     progress: Progress
     options: TrainingOptions
+    hotspots: Sequence[NamedShape]
     mothers: Mothers
     colours: Mapping[str, str]
     is_split: bool = False

@@ -10,7 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from napari_activeloc.boxes import DEFAULT_LABEL
+import shapely
+
+from napari_activeloc.boxes import DEFAULT_LABEL, Edges
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.formats.common import files
@@ -18,9 +20,12 @@ from napari_activeloc.formats.common.marks import Mark
 from napari_activeloc.formats.common.matching import FrameMatcher, FrameRef
 from napari_activeloc.formats.common.placement import FrameMarks, Placement
 from napari_activeloc.formats.common.records import Imported
+from napari_activeloc.formats.common.stacks import Located
 from napari_activeloc.formats.common.units import LengthUnit, parse_unit
 from napari_activeloc.images import Frames
 
+_MOST_CORNERS = 5000
+_SMALLEST_REGION_UM = 150
 EVERY_CLASS = object()
 """The label of a mark that holds for all classes, such as an area to ignore."""
 
@@ -58,6 +63,7 @@ class Importer:
         self._classes: dict[str, str] = {}
         self._has_numbered_class = False
         self._marks: dict[FrameRef, FrameMarks] = defaultdict(FrameMarks)
+        self._areas: list[tuple[FrameRef, tuple, bool]] = []
         self._result = Imported()
         self._mark_count = 0
         self._has_unsized_points = False
@@ -116,6 +122,28 @@ class Importer:
         listed.marks.append(mark)
         listed.unfinished |= mark.predicted
 
+    def add_area(self, ref: FrameRef, outline: Sequence[Sequence[float]], is_ignored: bool = False) -> None:
+        """A region, as (x, y) corners. A very fine outline is simplified."""
+        ring = shapely.LineString([corner[:2] for corner in outline])
+        tolerance = 0.5
+        while len(ring.coords) > _MOST_CORNERS:
+            ring = ring.simplify(tolerance)
+            tolerance *= 2
+        self.add_frame(ref)
+        self._areas.append((ref, tuple(ring.coords), is_ignored))
+        self.note("Outlines of regions became areas to work in, and their holes became ignored areas.")
+
+    def is_region(self, edges: Edges) -> bool:
+        """Whether an outline is far larger than any cell."""
+        try:
+            pixel_um = self.frames.info(0).pixel_um
+        except UnreadableImageError:
+            return False
+        return (
+            pixel_um is not None
+            and min(edges[2] - edges[0], edges[3] - edges[1]) * pixel_um[0] > _SMALLEST_REGION_UM
+        )
+
     def skip(self, ref: FrameRef, reason: str, is_object: bool = False) -> None:
         """A frame that loses the mark of an object is no longer complete."""
         self._result.skipped.append(f"{ref}: {reason}")
@@ -164,6 +192,9 @@ class Importer:
             if problem is not None and not listed.optional:
                 result.unmatched.append(f"{ref} ({problem})" if problem else str(ref))
         placement.finish()
+        for ref, outline, is_ignored in self._areas:
+            if isinstance(place := matches.get(ref), Located):
+                result.areas.append((place.frame, outline, is_ignored))
         if result.unmatched and not result.boxes:
             result.classes = []  # The file is about other images, and so are its classes.
         return result

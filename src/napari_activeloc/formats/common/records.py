@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
+
+import shapely
 
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import ActiveLocError
@@ -90,6 +92,17 @@ class Imported:
     """The mother's track by (the first frame of the sequence, the daughter's track)."""
     notes: list[str] = field(default_factory=list)
     """Sentences for the user about what had to be inferred."""
+    areas: list[tuple[int, tuple[tuple[float, float], ...], bool]] = field(default_factory=list)
+    """Regions that say where to look: the frame, the outline, and whether it is to be ignored, as a hole is.
+    """
+
+
+class NamedShape(NamedTuple):
+    """A part of a frame that is no object, such as a hotspot."""
+
+    frame: int
+    name: str
+    shape: shapely.Geometry
 
 
 @dataclass(frozen=True)
@@ -149,6 +162,7 @@ FORMATS = {
         Format("napari", "napari Points", (".csv",), "napari_layers", True, ".csv"),
         Format("geff", "GEFF lineage", (), "geff", True, ".geff", folder=True),
         Format("labelme", "LabelMe", (".json",), "labelme"),
+        Format("slide-marks", "ImageScope, ASAP or NDP.view", (".xml", ".ndpa"), "slide_marks"),
         Format("labels", "Label images", (".tif", ".tiff", ".png"), "label_images"),
         Format("trackmate", "TrackMate", (*_TABLES, ".xml"), "trackmate"),
     ]

@@ -43,7 +43,8 @@ CREATE TABLE scans (
     frame INTEGER NOT NULL, class INTEGER NOT NULL,
     x_min REAL NOT NULL, y_min REAL NOT NULL, x_max REAL NOT NULL, y_max REAL NOT NULL,
     settings TEXT NOT NULL, lessons TEXT NOT NULL, finder TEXT NOT NULL,
-    detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL
+    detectors TEXT NOT NULL, is_whole INTEGER NOT NULL, threshold REAL NOT NULL, candidates BLOB NOT NULL,
+    features BLOB
 );
 CREATE INDEX scans_place ON scans (frame, class, y_min, y_max, x_min, x_max);
 CREATE TABLE verdicts (
@@ -91,7 +92,7 @@ def _join_scans(connection: sqlite3.Connection) -> None:
         new["finder_score"] = old["score"]
         new["id"] = last_id + 1 + np.arange(len(old))
         last_id += len(old)
-        sql = "INSERT INTO scans VALUES (?, ?, ?, ?, ?, ?, '', '', '', '', 0, ?, ?)"
+        sql = "INSERT INTO scans VALUES (?, ?, ?, ?, ?, ?, '', '', '', '', 0, ?, ?, NULL)"
         connection.execute(sql, [*place, threshold, new.tobytes()])
     connection.execute("UPDATE last_ids SET id = ? WHERE name = 'boxes'", [last_id])
     connection.execute("DROP TABLE tile_scans")

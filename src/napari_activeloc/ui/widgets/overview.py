@@ -22,7 +22,7 @@ from napari_activeloc.images.sampling import sample_plane
 from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2
 from napari_activeloc.session.box_styles import ASKED
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.session.object_map import describe_hotspot
+from napari_activeloc.session.hotspot_check import describe_hotspot
 from napari_activeloc.session.wording import counted
 from napari_activeloc.store.area_table import Scope
 from napari_activeloc.ui.conventions import CHECKED
@@ -65,7 +65,7 @@ class Overview(QWidget):
         painter.drawPixmap(self.rect(), self._picture)
         for region in self._state.checked_regions:
             painter.fillRect(self._rectangle(region), QColor(f"#c0{CHECKED[1:]}"))
-        hotspot = self._controller.object_map.hotspot
+        hotspot = self._controller.hotspot_check.hotspot
         visible = self._state.visible
         outlines = [
             (visible, "white", 3),
@@ -114,15 +114,15 @@ class RegionPanel(QWidget):
         self.area_mm2.setSuffix(" mm²")
         self.find_hotspot = button(
             "Find the densest",
-            lambda: controller.object_map.find_hotspot(self.area_mm2.value()),
-            "Outline the square of this size that holds the most objects, once all have been detected.",
+            lambda: controller.hotspot_check.find(self.area_mm2.value()),
+            "Scan the slide, and outline the tissue of this area that holds the most objects.",
         )
         self._hotspot_row = holder(row(self.find_hotspot, self.area_mm2))
         self.setLayout(row(self.overview, column(self.summary, self._hotspot_row)))
         for signal in (
             self._state.boxes_changed,
             self._state.viewport_changed,
-            controller.object_map.changed,
+            controller.hotspot_check.changed,
         ):
             signal.connect(self.refresh)
         self.refresh()
@@ -145,7 +145,7 @@ class RegionPanel(QWidget):
             )
         elif state.frame in self._controller.frame_review.checked:
             words = "All of this frame is checked."
-        hotspot = self._controller.object_map.hotspot
+        hotspot = self._controller.hotspot_check.hotspot
         self.summary.setText(f"{words}\n{describe_hotspot(hotspot)}" if hotspot else words)
         self._hotspot_row.setHidden(not state.is_large)
 
