@@ -1,7 +1,7 @@
 """Finishing by an audit, without a viewer."""
 
 import numpy as np
-from scenes import saved, scenes
+from scenes import saved, scene, scenes
 
 from napari_activeloc import Project
 from napari_activeloc.session.counting import Counting
@@ -35,3 +35,21 @@ def test_an_audit_of_a_large_frame_leads_from_region_to_region(host, tmp_path):
         host.settle()
         assert host.project.audit.result().audited >= done
     assert host.project.state(0) != "checked"
+
+
+def test_where_objects_are_rare_an_audit_asks_their_candidates_as_crops_first(host, tmp_path):
+    images, truth = zip(*(scene(seed, count=1, shape=(256, 256)) for seed in range(9)), strict=True)
+    project = Project.create(tmp_path / "p", saved(tmp_path / "rare", images), detector="hough")
+    for frame in range(4):
+        project.commit(frame, truth[frame])
+    project.predict()
+    host.open(project)
+    counting = Counting(host.controller)
+    counting.toggle_audit()
+    host.settle()
+    crops = host.controller.crop_review
+    assert (host.controller.review, host.project.audit.result()) == (crops, None)
+    assert {card.frame for card in crops.cards} == set(range(4, 9))
+    counting.toggle_audit()
+    host.settle()
+    assert host.frames.is_auditing

@@ -76,13 +76,17 @@ def find_tissue(frames: Frames, frame: int) -> Tissue | None:
     smooth = ndimage.uniform_filter(picture, (3, 3, 1))
     colour = smooth.max(2) - smooth[..., 1]
     is_bright = smooth.min(2) > 200
-    is_stained = colour > _LEAST_COLOUR + (np.median(colour[is_bright]) if is_bright.mean() > 0.05 else 0)
+    least = _LEAST_COLOUR + (np.median(colour[is_bright]) if is_bright.mean() > 0.05 else 0)
+    is_stained = colour > least
     cell_mm2 = cell**2 * np.prod(info.pixel_um) / 1e6
     pieces = _without_small(is_stained, _SMALLEST_PIECE_MM2 / cell_mm2)
     if pieces.sum() <= _LEAST_COHERENT * is_stained.sum():
         return None
     closed = ndimage.minimum_filter(ndimage.maximum_filter(pieces, 3), 3)
-    return Tissue(~_without_small(~closed, _LARGEST_GAP_MM2 / cell_mm2), 1 - smooth[..., 0] / 255, cell)
+    mask = ~_without_small(~closed, _LARGEST_GAP_MM2 / cell_mm2)
+    # Smoothing has widened each piece by a cell, which on a needle core is 6% of its area.
+    mask &= ndimage.minimum_filter(mask, 3) | (picture.max(2) - picture[..., 1] > least)
+    return Tissue(mask, 1 - smooth[..., 0] / 255, cell)
 
 
 def _without_small(mask: np.ndarray, cells: float) -> np.ndarray:

@@ -28,6 +28,7 @@ from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn
 from napari_activeloc.learning.search.mistakes import Mistake, MistakeFinder
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.search import Search
+from napari_activeloc.project.slide_search import candidates_worth_a_crop
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
@@ -95,6 +96,22 @@ class Questions:
             return self._best_scored(count, label, wait, progress)
         candidates = self.search.candidates(count, label, wait, progress)
         return [Question(each.frame, each.box, abs(float(each.log_odds))) for each in candidates]
+
+    def before_audit(self, count: int, progress: Progress = silent) -> list[Question]:
+        """The unanswered candidates of rare classes in the stored predictions, likeliest first.
+
+        They hold most of the doubt, and a crop takes far less time than the field around it.
+        """
+        scans = self._scanner.stored()
+        labels = [label for label in scans.class_names.values() if self.search.objects_are_rare(label)]
+        frames = scans.predicted_frames() if labels else []
+        questions = []
+        for done, frame in enumerate(frames):
+            progress(done / len(frames))
+            for label in labels:
+                boxes = candidates_worth_a_crop(self._store, scans, frame, label, None, count)
+                questions += [Question(frame, box, 0) for box in boxes]
+        return heapq.nlargest(count, questions, key=lambda each: each.box.probability or 0)
 
     def mistakes(self, progress: Progress = silent) -> list[Mistake]:
         """Wrong boxes, wrong classes and missed objects in the user's work, likeliest first.

@@ -49,6 +49,7 @@ class Counting:
         self.within = USUAL_PRECISION
         self._forecast: int | None = None
         self.has_offered_conditions = False
+        self._has_offered_crops = False
         self._statuses: set[str] = set()
         self._has_examples = False
         controller.results_changed.connect(self._follow_audit)
@@ -127,16 +128,28 @@ class Counting:
         self.refresh()
 
     def toggle_audit(self) -> None:
-        def toggle(_: object = None) -> None:
+        def toggle() -> None:
             self._controller.activate(self._review)
             self._review.set_auditing(not self._review.is_auditing)
             self.refresh()
 
+        def start(progress: Progress) -> bool:
+            if not self._has_offered_crops and self._project.questions.before_audit(1, progress):
+                return False
+            self._project.audit.start(None, progress)
+            return True
+
+        def begin(has_started: bool) -> None:
+            if has_started:
+                toggle()
+            else:
+                self._has_offered_crops = True
+                self._controller.show_crops("audit")
+
         if self.has_audit:
             toggle()
         else:
-            start = partial(self._project.audit.start, None)
-            self._controller.commands.start("Preparing the audit", start, toggle)
+            self._controller.commands.start("Preparing the audit", start, begin)
 
     def discard_audit(self) -> None:
         self._controller.commands.edit(self._project.audit.discard)

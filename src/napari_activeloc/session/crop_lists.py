@@ -12,7 +12,7 @@ from napari_activeloc.learning.search.mistakes import Mistake
 from napari_activeloc.project import Project
 from napari_activeloc.project.questions import Answer, Question
 
-ListName = Literal["likeliest", "uncertain", "boxes", "mistakes", "hotspot"]
+ListName = Literal["likeliest", "uncertain", "boxes", "mistakes", "hotspot", "audit"]
 
 TITLES: dict[ListName, str] = {
     "likeliest": "Likeliest objects",
@@ -20,6 +20,7 @@ TITLES: dict[ListName, str] = {
     "boxes": "Your boxes and predictions",
     "mistakes": "Likely mistakes in labels",
     "hotspot": "Candidates in the hotspot",
+    "audit": "Candidates to check before an audit",
 }
 
 
@@ -71,6 +72,8 @@ def questions_as_cards(
         questions = project.questions.likeliest(count, label, wait=False, progress=progress)
     elif name == "hotspot":
         questions = project.hotspots.questions(count, progress)
+    elif name == "audit":
+        questions = project.questions.before_audit(count, progress)
     else:
         questions = project.questions.ranked(count, wait=False, progress=progress)
     has_classes = len(project.classes) > 1

@@ -40,6 +40,7 @@ _HINTS: dict[ListName, str] = {
     "boxes": "Click the wrong boxes to take their tick away. Enter keeps the ticked ones.",
     "mistakes": "Leave a tick on the crops whose box and class are right. Then press Enter.",
     "hotspot": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
+    "audit": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
 }
 _EMPTY_HINTS: dict[ListName, str] = {
     "likeliest": "Drag a box around one object first. Enter gives the next image, 0 if it has none.",
@@ -47,6 +48,7 @@ _EMPTY_HINTS: dict[ListName, str] = {
     "boxes": "There are no more boxes to review.",
     "mistakes": "There are no more likely mistakes.",
     "hotspot": "No candidate is left in a hotspot. Find the densest area on Frames.",
+    "audit": "No candidate is left. Now check some whole fields for what the detector has missed.",
 }
 
 
@@ -106,6 +108,10 @@ class CropReview(Review):
     @property
     def next_step(self) -> NextStep:
         if not self.cards and not self._fetching.busy:
+            if self.list_name == "audit":
+                return NextStep(
+                    "Go on with the counts", partial(self._controller.page_requested.emit, "counts")
+                )
             return NextStep("Go back to the frames", partial(self._controller.page_requested.emit, "frames"))
         if self.one_at_a_time:
             return NextStep("Yes (Y)", partial(self.answer, "yes"))

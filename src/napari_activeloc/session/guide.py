@@ -45,6 +45,8 @@ class Guide:
         self._frames.arrived.connect(self._advise_on_frames)
 
     def advice(self, review: Review) -> Advice | None:
+        if review is self._controller.crop_review and self._controller.crop_review.list_name == "audit":
+            return None
         if (advice := self._on_hotspot(review)) is not False:
             return advice
         if review is self._frames and not self._frames.is_auditing:
