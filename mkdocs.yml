@@ -36,6 +36,7 @@ nav:
       - tracks.md
       - counting.md
       - comparing.md
+      - measuring.md
       - formats.md
       - starters.md
       - detectors.md

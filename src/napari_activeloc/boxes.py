@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.masks import Mask
 
 DEFAULT_LABEL = "object"
 SAME_OBJECT = 0.5
@@ -58,6 +59,8 @@ class Box:
     id: int | None = field(default=None, compare=False, repr=False, kw_only=True)
     origin: Origin | None = field(default=None, compare=False, repr=False, kw_only=True)
     probability: float | None = field(default=None, compare=False, repr=False, kw_only=True)
+    outline: Mask | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """Only on its way from a file or to one. `project.objects.outlines` gives those of a project."""
 
     def __post_init__(self) -> None:
         try:

@@ -129,6 +129,11 @@ def test_a_qupath_region_says_where_its_cells_were_looked_for(stills, read, labe
     parent = feature("annotation", 0, 0, width, 100, classification=label, childObjects=cells * nested)
     found = read(stills("a.png"), "a.geojson", json.dumps([parent, *cells * (not nested)]))
     assert edges(found) == {0: [(10, 10, 30, 30), (90, 50, 110, 70)]}
+    if label:  # a named region is where the objects count, and a plain one only how far they were marked
+        assert [(frame, outline[2], ignored) for frame, outline, ignored in found.areas] == [
+            (0, (width, 100), False)
+        ]
+        regions = {}
     assert (found.regions, found.drafts) == (regions, set(regions))
 
 

@@ -19,7 +19,9 @@ from pycocotools.coco import COCO
 from napari_activeloc import ActiveLocError, Box, Cancelled, Layout, Project
 from napari_activeloc.formats import FORMATS
 
-WRITABLE = [name for name, entry in FORMATS.items() if entry.writable]
+WRITABLE = [
+    name for name, entry in FORMATS.items() if entry.writable and name != "labels"
+]  # that holds no boxes
 NAMES = ["a/001.png", "b/001.png", "a/001.jpg"]
 
 

@@ -18,7 +18,9 @@ from napari_activeloc.images import open_frames
 
 pytestmark = pytest.mark.usefixtures("tracks_compared")
 
-WRITABLE = [name for name, entry in formats.FORMATS.items() if entry.writable]
+WRITABLE = [
+    name for name, entry in formats.FORMATS.items() if entry.writable and name != "labels"
+]  # that holds no boxes
 CELL = Box(20, 10, 100, 40, "cell")
 
 

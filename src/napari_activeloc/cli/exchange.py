@@ -63,6 +63,7 @@ def import_command(
 @click.option(
     "--predictions", is_flag=True, help="Add the model's boxes for unchecked frames, marked as such."
 )
+@click.option("--outlines", is_flag=True, help="Write each object's outline in place of its box.")
 @click.option(
     "--validation",
     type=float,

@@ -16,7 +16,15 @@ from napari_activeloc.formats.common.atomic import atomic_file, atomic_folder
 from napari_activeloc.formats.common.exporter import GENERATOR, Exporter, ExportFrame
 from napari_activeloc.formats.common.files import finite, is_yes, read_json
 from napari_activeloc.formats.common.importer import Importer
-from napari_activeloc.formats.common.marks import Mark, box_attributes, enclosing, from_corner, rounded
+from napari_activeloc.formats.common.marks import (
+    Mark,
+    box_attributes,
+    enclosing,
+    from_corner,
+    outer_rings,
+    outline_rings,
+    rounded,
+)
 from napari_activeloc.formats.common.matching import FrameRef
 from napari_activeloc.formats.common.pictures import collect_items, is_own_file, save_pictures
 from napari_activeloc.formats.common.records import TrainingOptions
@@ -107,6 +115,9 @@ def _annotation(box: Box) -> dict[str, object]:
         "segmentation": [[left, top, right, top, right, bottom, left, bottom]],
         **box_attributes(box),
     }
+    if box.outline:
+        entry["segmentation"] = [ring.ravel().tolist() for ring in outer_rings(box.outline)]
+        entry["area"] = int(box.outline.flat.pixels.sum())
     if box.track is not None:
         entry["attributes"] = {"track_id": box.track}  # Where CVAT looks for it.
     return entry
@@ -119,7 +130,7 @@ def _length(start: float, end: float) -> float:
 
 
 class _Annotation(NamedTuple):
-    """An entry of `annotations`, without its outline."""
+    """An entry of `annotations`."""
 
     image_id: str
     category_id: str
@@ -192,6 +203,8 @@ def _compact(entry: dict[str, Any]) -> object:
     nested = entry.get("attributes")
     mark = Mark.with_attributes(_edges(entry), None, (nested if isinstance(nested, dict) else {}) | entry)
     mark.unsure = is_yes(entry.get("iscrowd")) or is_yes(entry.get("ignore"))
+    if isinstance(rings := entry.get("segmentation"), list):
+        mark.outline = outline_rings(rings)
     if mark.track == NO_TRACK and "attributes" not in entry:
         mark.track = None
     return _Annotation(_id(entry["image_id"]), _id(entry.get("category_id")), mark)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 from PIL import ImageColor
 
 from napari_activeloc.boxes import Box, Edges, areas, as_edges, centres
@@ -23,6 +24,7 @@ from napari_activeloc.formats.common.marks import (
     enclosing,
     is_predicted,
     middle_plane,
+    outline_rings,
     rounded,
 )
 from napari_activeloc.formats.common.matching import FrameRef, named_after
@@ -33,7 +35,7 @@ _DETECTIONS = ("detection", "cell")
 _HOTSPOT = "hotspot"
 _CONTAINERS = ("root", "tmacore", "tile", _HOTSPOT)
 _LARGEST_CELL = 100
-"""In pixels. The corners of smaller outlines are not kept, since they are never regions."""
+"""In pixels. A smaller outline is never a region."""
 
 
 def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
@@ -71,6 +73,9 @@ def _feature(exporter: Exporter, item: ExportFrame, box: Box, classification: ob
     left, top, right, bottom = map(rounded, box.edges)
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
     geometry: dict[str, object] = {"type": "Polygon", "coordinates": [ring]}
+    if box.outline:
+        pieces = box.outline.polygons()
+        geometry = dict((pieces[0] if len(pieces) == 1 else shapely.MultiPolygon(pieces)).__geo_interface__)
     position = exporter.stacks.of(item.frame).position(item.frame, middle_plane(box))
     if position.t or position.z:
         geometry["plane"] = {"c": -1, "z": position.z, "t": position.t}
@@ -89,7 +94,7 @@ def _feature(exporter: Exporter, item: ExportFrame, box: Box, classification: ob
 
 
 class _Geometry(NamedTuple):
-    """A geometry, without the vertices of small outlines."""
+    """A geometry, with its vertices as arrays, which take less memory."""
 
     kind: str
     parts: list[Edges]
@@ -98,7 +103,8 @@ class _Geometry(NamedTuple):
     z: int
     is_rectangle: bool = False
     polygons: Any = ()
-    """For each piece of a large outline: its ring, and then those of its holes."""
+    """For each piece of an outline: its ring, and then those of its holes."""
+    is_large: bool = False
 
 
 class _Feature(NamedTuple):
@@ -131,7 +137,7 @@ def read(path: Path, importer: Importer) -> None:
         if not index % 1024:
             importer.progress(index / len(features))
         ref = _frame_ref(importer, image, feature, geometry)
-        is_annotation = feature.object_type == "annotation" and not feature.metadata and geometry.polygons
+        is_annotation = feature.object_type == "annotation" and not feature.metadata and geometry.is_large
         # A plain rectangle only says which part was marked.
         is_field = geometry.is_rectangle and not feature.label and index in parents
         if is_annotation and not is_field and (index in parents or importer.is_region(geometry.parts[0])):
@@ -166,6 +172,7 @@ def _add_feature(importer: Importer, ref: FrameRef, feature: _Feature, geometry:
         importer.skip(ref, f"a {geometry.kind} encloses nothing", is_object=bool(feature.label))
     for edges in geometry.parts:
         mark = Mark.with_attributes(edges, feature.label, feature.metadata or {})
+        mark.outline = outline_rings(ring for rings in geometry.polygons for ring in rings)
         mark.is_point = geometry.kind.endswith("point")
         # A detection that the user turned into an annotation is the user's own.
         mark.predicted &= feature.object_type != "annotation"
@@ -213,7 +220,7 @@ def _parents(features: list[tuple[_Feature, _Geometry]]) -> set[int]:
         for index, member, outline in zip(indices, members, edges, strict=True):
             if member.object_type == "annotation" and not member.metadata:
                 held = detections.count_in(outline) - 1 if member.label else objects.count_in(outline)
-                if held > 0 or (features[index][1].polygons and points.count_in(outline) > 1):
+                if held > 0 or (features[index][1].is_large and points.count_in(outline) > 1):
                     parents.add(index)
     return parents
 
@@ -283,5 +290,6 @@ def _geometry(entry: dict[str, Any]) -> _Geometry:
         t,
         z,
         is_rectangle,
-        polygons if max(x_max - x_min, y_max - y_min) > _LARGEST_CELL else (),
+        [[np.array(ring, float) for ring in rings] for rings in polygons],
+        max(x_max - x_min, y_max - y_min) > _LARGEST_CELL,
     )

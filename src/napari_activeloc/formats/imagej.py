@@ -26,6 +26,8 @@ from napari_activeloc.formats.common.marks import (
     enclosing,
     flagged_name,
     is_predicted,
+    outer_rings,
+    outline_rings,
     split_flags,
 )
 from napari_activeloc.formats.common.matching import FrameRef, named_after
@@ -78,7 +80,13 @@ def _roi(item: ExportFrame, box: Box, written: WrittenPosition, number: int) -> 
         right=math.ceil(box.x_max),
         bottom=math.ceil(box.y_max),
     )
-    if any(edge % 1 for edge in box.edges):
+    if box.outline:
+        corners = outer_rings(box.outline)[0]
+        roi.roitype = ROI_TYPE.TRACED
+        (roi.left, roi.top), (roi.right, roi.bottom) = corners.min(0).tolist(), corners.max(0).tolist()
+        roi.n_coordinates = len(corners)
+        roi.integer_coordinates = corners - corners.min(0)
+    elif any(edge % 1 for edge in box.edges):
         roi.options = ROI_OPTIONS.SUB_PIXEL_RESOLUTION
         roi.xd = box.x_min
         roi.yd = box.y_min
@@ -200,7 +208,10 @@ def _add_roi(importer: Importer, ref: FrameRef, roi: ImagejRoi, name: str, prope
         importer.skip(ref, f"the ROI {name} encloses nothing")
     else:
         importer.add_frame(ref, properties.get("frame_status"))
-        importer.add(ref, Mark.with_attributes(_edges(roi), label, properties))
+        mark = Mark.with_attributes(_edges(roi), label, properties)
+        if roi.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
+            mark.outline = outline_rings(roi.coordinates(multi=True))
+        importer.add(ref, mark)
 
 
 def _add_points(importer: Importer, ref: FrameRef, roi: ImagejRoi, label: str | None) -> None:

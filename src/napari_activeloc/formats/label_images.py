@@ -5,19 +5,24 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from napari_activeloc.core.masks import Mask, label_image
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats.common import files
+from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
 from napari_activeloc.formats.common.importer import Importer
-from napari_activeloc.formats.common.marks import STRAY_CLICK, Mark, enclosing
+from napari_activeloc.formats.common.marks import STRAY_CLICK, Mark
 from napari_activeloc.formats.common.matching import FrameRef
+from napari_activeloc.formats.common.names import safe_name
+from napari_activeloc.formats.common.pictures import collect_items, save_pictures
 from napari_activeloc.formats.common.records import Imported
+from napari_activeloc.formats.common.validation import Subset
 from napari_activeloc.formats.napari_layers import frame_ref_at, image_or_layer
 from napari_activeloc.images import Frames
 
@@ -44,6 +49,36 @@ def from_labels(
         _check_size(np.shape(labels))
         _add_objects(importer, FrameRef(), np.asarray(labels))
     return importer.finish("The layer", portion(progress, 0.9, 1))
+
+
+def write_folder(folder: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
+    """Each picture beside its `_masks.tif`, as Cellpose trains on.
+
+    With several classes, each has one more.
+    """
+    import tifffile
+
+    usable = []
+    for item in collect_items(exporter, items):
+        if any(box.unsure for box in item.boxes):
+            exporter.leave_out(item, "has an unsure box, which a label image cannot mark")
+        else:
+            usable.append(item)
+
+    def folder_of(item: ExportFrame, subset: Subset) -> Path:
+        return folder / (subset if item.status == "checked" else "predicted")
+
+    for item, subset, stem, _ in save_pictures(exporter, usable, folder_of, exporter.options.validation):
+        masks = {number: box.outline.flat for number, box in enumerate(item.boxes, 1) if box.outline}
+        files_of_masks = {folder_of(item, subset) / f"{stem}_masks.tif": masks}
+        for place, label in enumerate(exporter.classes if len(exporter.classes) > 1 else [], 1):
+            own = {number: mask for number, mask in masks.items() if item.boxes[number - 1].label == label}
+            files_of_masks[folder / "classes" / f"{place} {safe_name(label)}" / f"{stem}.tif"] = own
+        for path, own in files_of_masks.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            labels = label_image(own, (item.info.height, item.info.width))
+            labels = labels.astype(np.uint16) if len(item.boxes) < 2**16 else labels
+            tifffile.imwrite(path, labels, compression="zlib")
 
 
 def choose_masks(pictures: list[Path], frames: Frames) -> list[Path]:
@@ -110,13 +145,15 @@ def _add_objects(importer: Importer, image: FrameRef, array: np.ndarray) -> None
         importer.progress(done / math.prod(leading))
         ref = frame_ref_at(importer.frames, image, index)
         importer.add_frame(ref, size=(width, height))
-        for number, (rows, columns) in _objects(importer, array[index]):
-            group = None if number is None else (image, number)
-            importer.add(ref, Mark((columns.start, rows.start, columns.stop, rows.stop), group=group))
+        for number, is_whole, (rows, columns) in _objects(importer, array[index]):
+            outline = Mask((rows.start, columns.start), array[index][rows, columns] == number)
+            importer.add(
+                ref, Mark(outline.edges, group=(image, number) if is_whole else None, outline=outline)
+            )
 
 
-def _objects(importer: Importer, plane: np.ndarray) -> Iterator[tuple[int | None, _Slices]]:
-    """Each object's number, unless others share it, and its rows and columns."""
+def _objects(importer: Importer, plane: np.ndarray) -> Iterator[tuple[int, bool, _Slices]]:
+    """Each object's number, whether it has that to itself, and its rows and columns."""
     from scipy.ndimage import find_objects
     from skimage.measure import label as connected_components
 
@@ -132,19 +169,19 @@ def _objects(importer: Importer, plane: np.ndarray) -> Iterator[tuple[int | None
     for number, its_pieces in by_number.items():
         whole = _around(its_pieces)
         if _area(whole) <= _SCATTERED * sum(map(_area, its_pieces)):
-            yield number, whole
+            yield number, True, whole
             continue
         large = [piece for piece in its_pieces if max(_sides(piece)) >= STRAY_CLICK]
         if len(large) > 1:
             importer.note("Some numbers are painted in several places far apart. Each place got its own box.")
-        yield from ((number if len(large) == 1 else None, piece) for piece in large)
+        yield from ((number, len(large) == 1, piece) for piece in large)
 
 
 def _around(pieces: list[_Slices]) -> _Slices:
-    starts = [(columns.start, rows.start) for rows, columns in pieces]
-    stops = [(columns.stop, rows.stop) for rows, columns in pieces]
-    x_min, y_min, x_max, y_max = enclosing(starts + stops)
-    return slice(y_min, y_max), slice(x_min, x_max)
+    return tuple(
+        slice(min(each.start for each in axis), max(each.stop for each in axis))
+        for axis in zip(*pieces, strict=True)
+    )
 
 
 def _sides(piece: _Slices) -> list[int]:

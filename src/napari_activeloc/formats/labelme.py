@@ -9,7 +9,7 @@ from typing import Any
 from napari_activeloc.boxes import Edges
 from napari_activeloc.formats.common.files import is_yes, optional_number, read_json
 from napari_activeloc.formats.common.importer import EVERY_CLASS, Importer
-from napari_activeloc.formats.common.marks import Mark, enclosing, from_centre
+from napari_activeloc.formats.common.marks import Mark, enclosing, from_centre, outline_rings
 from napari_activeloc.formats.common.matching import image_of
 
 _POINTS = ("point", "points")
@@ -40,7 +40,10 @@ def read(path: Path, importer: Importer) -> None:
             importer.skip(ref, f"a {kind} ({shape.get('label')}) encloses nothing", is_object=True)
         else:
             score = optional_number(shape.get("score"), "a score")
-            importer.add(ref, Mark(_edges(kind, vertices), label, score, unsure, group=group))
+            outline = outline_rings([vertices]) if kind == "polygon" else ()
+            importer.add(
+                ref, Mark(_edges(kind, vertices), label, score, unsure, group=group, outline=outline)
+            )
 
 
 def _kind(shape: dict[str, Any]) -> str:

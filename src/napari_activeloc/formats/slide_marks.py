@@ -15,7 +15,7 @@ from defusedxml import ElementTree
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats.common.files import finite, is_yes, read_text
 from napari_activeloc.formats.common.importer import Importer
-from napari_activeloc.formats.common.marks import Mark, enclosing
+from napari_activeloc.formats.common.marks import Mark, enclosing, outline_rings
 from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.stacks import Located
 
@@ -51,7 +51,7 @@ def read(path: Path, importer: Importer) -> None:
         elif is_hole or holds_others or importer.is_region(edges):
             importer.add_area(ref, corners, is_hole)
         else:
-            importer.add(ref, Mark(edges, label))
+            importer.add(ref, Mark(edges, label, outline=outline_rings([corners])))
 
 
 def _corners(elements: list[Element], x: str, y: str) -> list[tuple[float, float]]:

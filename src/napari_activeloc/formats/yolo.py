@@ -14,7 +14,14 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats.common import files
 from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
 from napari_activeloc.formats.common.importer import Importer
-from napari_activeloc.formats.common.marks import FRACTIONS, Mark, enclosing, is_predicted
+from napari_activeloc.formats.common.marks import (
+    FRACTIONS,
+    Mark,
+    enclosing,
+    is_predicted,
+    outer_rings,
+    outline_rings,
+)
 from napari_activeloc.formats.common.matching import FrameRef
 from napari_activeloc.formats.common.pictures import collect_items, save_pictures
 from napari_activeloc.formats.common.sidecar import SIDECAR_SUFFIX, Sidecar, SidecarFrame
@@ -85,6 +92,9 @@ def _write_settings(path: Path, classes: list[str], subfolders: set[str]) -> Non
 def _line(number: int, box: Box, item: ExportFrame) -> str:
     """The edges are rounded, not the centre and size, so that the box stays inside the image."""
     sizes = (item.info.width, item.info.height) * 2
+    if box.outline:
+        fractions = (outer_rings(box.outline)[0] / sizes[:2]).clip(0, 1)
+        return " ".join([str(number), *(f"{each:.6f}" for each in fractions.ravel())])
     half_steps = (round(edge / size * _STEPS / 2) for edge, size in zip(box.edges, sizes, strict=True))
     left, top, right, bottom = half_steps
     steps = left + right, top + bottom, 2 * (right - left), 2 * (bottom - top)
@@ -229,4 +239,5 @@ def _parse_line(line: str, key_point_values: int) -> tuple[int, Mark]:
     else:
         x, y, width, height = values
         edges = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    return int(number), Mark(edges, score=score, coordinates=FRACTIONS)
+    outline = outline_rings([values]) if len(values) > 4 else ()
+    return int(number), Mark(edges, score=score, coordinates=FRACTIONS, outline=outline)

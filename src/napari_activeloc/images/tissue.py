@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
+from napari_activeloc.core.masks import Mask
 from napari_activeloc.images.base import Frames
 from napari_activeloc.images.intensity import is_photograph
 from napari_activeloc.images.sampling import sample_plane
@@ -40,10 +41,8 @@ class Tissue:
 
     @cached_property
     def _outline(self) -> bytes:
-        changes = np.diff(self.mask.astype(np.int8), axis=1, prepend=0, append=0)
-        (rows, starts), (_, ends) = np.nonzero(changes > 0), np.nonzero(changes < 0)
-        runs = shapely.box(*(np.array([starts, rows, ends, rows + 1]) * self.cell))
-        return shapely.to_wkb(shapely.simplify(shapely.union_all(runs), 0.75 * self.cell))
+        cells = shapely.simplify(shapely.MultiPolygon(Mask((0, 0), self.mask).polygons()), 0.75)
+        return shapely.to_wkb(shapely.transform(cells, lambda corners: corners * self.cell))
 
     @property
     def outline(self) -> shapely.Geometry:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 from napari_activeloc.boxes import Detections, as_edges
 from napari_activeloc.core.errors import DetectorUnavailableError
 from napari_activeloc.core.progress import Progress, silent
+from napari_activeloc.core.regions import Window, whole_pixels
 from napari_activeloc.detectors.pretrained import Pretrained, download
 from napari_activeloc.inference.preparation import FramePixels, Preparation
 
@@ -69,6 +72,25 @@ def boxes_at(folder: Path, pixels: FramePixels, x: float, y: float) -> Detection
     return Detections(
         as_edges([_box_of(masks[n]) for n in order]) * scale, qualities[order].astype(float).clip(0.01, 0.99)
     )
+
+
+def log_odds_in_boxes(
+    folder: Path, pixels: FramePixels, edges: np.ndarray, progress: Progress
+) -> Iterator[tuple[Window, np.ndarray]]:
+    """For each box, a window of the frame and whether its pixels belong to the boxed thing."""
+    from napari_activeloc.detectors.pretrained.segmenter import mask_in
+
+    image = photograph_of(pixels)
+    size = np.tile(pixels.size, 2)
+    for done, box in enumerate(edges.clip(0, size)):
+        progress(done / len(edges))
+        odds = mask_in(folder, image, box * image.shape[1] / pixels.size[0])
+        left, top, right, bottom = window = whole_pixels(tuple(box))
+        within = tuple(window / size * np.tile(odds.shape[::-1], 2))
+        resized = Image.fromarray(odds).resize(
+            (right - left, bottom - top), Image.Resampling.BILINEAR, within
+        )
+        yield window, np.asarray(resized)
 
 
 def _box_of(mask: np.ndarray) -> tuple[int, int, int, int]:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -23,12 +26,15 @@ from napari_activeloc.measure.estimator import ClassEstimator
 from napari_activeloc.measure.event_rates import filmed_hours, is_division, with_event_values
 from napari_activeloc.measure.events import Event
 from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.object_means import Measurement, with_object_means
 from napari_activeloc.measure.results import Count, Results, count_table, write_counts
 from napari_activeloc.measure.summary import Summary
-from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, TallyReader
+from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, TallyReader, rows_by
 from napari_activeloc.measure.validation import Validation, validate
 from napari_activeloc.measure.well_results import WellResult, summarise_wells
 from napari_activeloc.measure.wells import Well, Wells
+from napari_activeloc.objects.measurements import measured_columns
+from napari_activeloc.objects.measurer import Measurer
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.store.area_table import Area
@@ -62,7 +68,9 @@ class Counts:
         areas: AreasOfAllFrames,
         object_side: Callable[[], float],
         find_events: EventFinder,
+        measurer: Measurer,
     ) -> None:
+        self._measurer = measurer
         self._store = store
         self._model_manager = model_manager
         self._scanner = scanner
@@ -103,6 +111,26 @@ class Counts:
         sides = [[side] if isinstance(side, str) else dict.fromkeys(side) for side in (part, whole)]
         ids = [[self._store.object_class(label).id for label in side] for side in sides]
         self._set_note("index", ids, "set the index")
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        """Those that are compared between conditions, as the counts are."""
+        names = self._store.class_names()
+        chosen = self._store.annotations.note("measurements") or []
+        return [Measurement(names[id], column) for id, column in chosen if id in names]
+
+    def set_measurements(self, measurements: Iterable[tuple[str, str]]) -> None:
+        """Each is a class and a column of `objects.table(measure=True)`, such as `("nucleus", "area_um2")`."""
+        chosen = [
+            [self._store.object_class(label).id, column] for label, column in dict.fromkeys(measurements)
+        ]
+        known = measured_columns(self._store.frames)
+        for _, column in chosen:
+            if column not in known:
+                raise ActiveLocError(
+                    f"There is no measurement {column!r}. These are: {', '.join(known):.600}."
+                )
+        self._set_note("measurements", chosen, "choose the measurements")
 
     @property
     def design(self) -> Design:
@@ -156,7 +184,8 @@ class Counts:
     ) -> Results:
         """Everything at once. `within` is how exact the audit is to be."""
         estimate = self._estimate(portion(progress, 0, 0.7), wait)
-        wells = self._with_events(summarise_wells(estimate), estimate, portion(progress, 0.7, 1))
+        wells = self._with_events(summarise_wells(estimate), estimate, portion(progress, 0.7, 0.8))
+        wells = self._with_measurements(wells, wait, portion(progress, 0.8, 1))
         index = estimate.index_of(estimate.all_rows)
         comparisons = Comparisons.of(self.design, wells, 100 if estimate.is_share else np.inf, index)
         return Results(
@@ -247,7 +276,7 @@ class Counts:
         return Estimate(
             tally,
             wells,
-            estimators,
+            self._with_guesses(tally, estimators),
             index,
             is_share,
             self._is_readable(tally),
@@ -293,6 +322,34 @@ class Counts:
             return wells
         events = self._find_events(labels[0], progress)
         return with_event_values(wells, events, labels[0], hours, self._store.frames, self.wells.of_frames())
+
+    def _with_measurements(self, wells: list[WellResult], wait: bool, progress: Progress) -> list[WellResult]:
+        if not self.measurements:
+            return wells
+        if wait:
+            self._measurer.outliner.learn(portion(progress, 0, 0.2))
+        view = self._objects()
+        rows = view.all_counted(None, portion(progress, 0.2, 0.3))
+        table = self._measurer.columns(view, rows, portion(progress, 0.3, 1))
+        table["label"] = np.array(view.labels, object)[rows["kind"]]
+        table["well"] = np.array([well.name for well in self.wells.of_frames()], object)[rows["frame"]]
+        return with_object_means(wells, table, self.measurements)
+
+    def _with_guesses(self, tally: Tally, estimators: dict[str, ClassEstimator]) -> dict[str, ClassEstimator]:
+        """Objects that await a class may have another than was guessed."""
+        sorting = self._store.annotations.sorting
+        names = self._store.class_names()
+        units = rows_by([unit.frame for unit in tally.units])
+        for split in sorting.splits():
+            boxes = sorting.boxes(split.class_ids)
+            guessed = np.zeros(len(tally.units))
+            for id, count in Counter(boxes["frame_id"][boxes["awaits"]].tolist()).items():
+                if (frame := self._store.frame_index.number(id)) is not None:
+                    rows = units[self._store.frames.planes(frame).start]
+                    guessed[rows] += count / len(rows)
+            for id, error in zip(split.class_ids, split.errors or repeat(1), strict=False):
+                estimators = estimators | {names[id]: replace(estimators[names[id]], guessed=error * guessed)}
+        return estimators
 
     def _set_note(self, name: str, value: object, description: str) -> None:
         with self._store.history.edit(description):

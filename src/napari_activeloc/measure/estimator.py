@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,8 @@ class ClassEstimator(ABC):
     """Numbers from 0. What is learned about the errors in one stratum does not hold in another."""
     is_unfamiliar: np.ndarray
     prior: ErrorPrior
+    guessed: np.ndarray | None = field(default=None, kw_only=True)
+    """How far the count may be off because objects that await a class have a guessed one."""
 
     @property
     @abstractmethod
@@ -46,14 +48,25 @@ class ClassEstimator(ABC):
         rows = np.arange(len(self.known)) if rows is None else rows
         value = float(self.values[rows].sum())
         unchecked = rows[~self.is_checked[rows]]
-        if not len(unchecked):
-            return Interval(value, value, value)
-        below, above = self._margins(unchecked)
-        return Interval(value, max(value - below, float(self.known[rows].sum())), value + above)
+        below, above = self._margins(unchecked) if len(unchecked) else (0, 0)
+        below = min(below, value - float(self.known[rows].sum()))
+        guessed = self._guessed(rows)
+        return Interval(value, max(value - math.hypot(below, guessed), 0), value + math.hypot(above, guessed))
+
+    def error(self, rows: np.ndarray) -> CountingError:
+        """That part of the error of their total which they share with the rest of their strata."""
+        shared = self.shared_error(rows)
+        if not (guessed := self._guessed(rows)):
+            return shared
+        source = self.label, "guessed", int(self.strata[rows[0]])
+        return CountingError({**shared.loadings, source: np.array([guessed / student_quantile(math.inf)])})
+
+    def _guessed(self, rows: np.ndarray) -> float:
+        return 0 if self.guessed is None else float(self.guessed[rows].sum())
 
     @abstractmethod
     def shared_error(self, rows: np.ndarray) -> CountingError:
-        """That part of the error of their total which they share with the rest of their strata."""
+        """The detector's part of `error`."""
 
     @abstractmethod
     def is_verified(self, stratum: int) -> bool:

@@ -59,6 +59,8 @@ class WellResult:
     evidence: dict[str, Evidence] = field(repr=False, compare=False)
     """By title."""
     events: EventTally | None = None
+    objects: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+    """By title, the single objects' values of a measurement."""
 
 
 def summarise_wells(estimate: Estimate) -> list[WellResult]:
@@ -108,7 +110,7 @@ def _evidence(
     """Of a weighted sum of some classes' totals, divided by the exposure."""
     estimators = [estimate.estimators[label] for label in weights]
     error = CountingError.weighted_sum(
-        (weights[each.label] / exposure, each.shared_error(rows)) for each in estimators
+        (weights[each.label] / exposure, each.error(rows)) for each in estimators
     )
     return Evidence(error, all(each.is_verified(int(each.strata[rows[0]])) for each in estimators), exposure)
 

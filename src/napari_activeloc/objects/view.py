@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_activeloc.boxes import Box, Detections, Edges, Origin, as_edges, intersection, sizes_of
 from napari_activeloc.core.errors import UnreadableImageError
+from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import NOWHERE, bands_of, boxes_centred_in, centred_in, padded
 from napari_activeloc.core.scan import Scan
 from napari_activeloc.core.work import FrameWork
@@ -119,6 +120,19 @@ class ObjectView:
             rows = rows[(rows["edges"][:, 2:] < limits).all(1)]
         return rows
 
+    def all_counted(self, frames: Sequence[int] | None, progress: Progress) -> np.ndarray:
+        """`counted` for these frames, or for all, in the order of frames and ids."""
+        planes = self._store.frames.planes
+        stacks = sorted({planes(frame).start for frame in (self.frames() if frames is None else frames)})
+        parts = [np.empty(0, ROW)]
+        for done, frame in enumerate(stacks):
+            for band in self.bands(frame):
+                progress(done / len(stacks))
+                parts.append(self.counted(frame, band))
+        rows = np.concatenate(parts)
+        rows = rows if frames is None else rows[np.isin(rows["frame"], frames)]
+        return rows[np.lexsort((rows["id"], rows["frame"]))]
+
     def bands(self, frame: int) -> Sequence[Edges | None]:
         """Regions that cover the frame, and whose objects are few enough to be read at once."""
         with suppress(UnreadableImageError):
@@ -140,14 +154,14 @@ class ObjectView:
             parts = [
                 _rows_of_candidates(frame, self.labels.index(label), each) for label, each in found.items()
             ]
-        rows = np.concatenate([self._rows_of_boxes(frame, (box for box in boxes if not box.unsure)), *parts])
+        rows = np.concatenate([self.rows_of_boxes(frame, (box for box in boxes if not box.unsure)), *parts])
         return (
             rows
             if region is None
             else rows[centred_in(rows["edges"], as_edges(region), self._store.frame_size(frame))]
         )
 
-    def _rows_of_boxes(self, frame: int, boxes: Iterable[Box]) -> np.ndarray:
+    def rows_of_boxes(self, frame: int, boxes: Iterable[Box]) -> np.ndarray:
         kinds = {label: kind for kind, label in enumerate(self.labels)}
         rows = [
             (

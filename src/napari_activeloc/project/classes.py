@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from napari_activeloc.boxes import DEFAULT_LABEL, Box, bounds_of, overlaps_any
@@ -13,6 +13,7 @@ from napari_activeloc.core.work import FrameWork
 from napari_activeloc.inference.proposals import same_objects
 from napari_activeloc.learning.marks import NESTING
 from napari_activeloc.learning.model_manager import ModelManager
+from napari_activeloc.project.sorting import Sorting
 from napari_activeloc.store.annotations import ObjectClass
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -30,7 +31,8 @@ class Classes:
     of the first class that comes, so frames checked as empty count for that class.
     """
 
-    def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
+    def __init__(self, store: ProjectStore, model_manager: ModelManager, sorting: Sorting) -> None:
+        self._sorting = sorting
         self._model_manager = model_manager
         self._store = store
         self._annotations = store.annotations
@@ -107,6 +109,50 @@ class Classes:
                 self._merge_checks(frame, work, name, into)
                 self._merge_rejections(frame, work, name, into)
             self._annotations.delete_class(source)
+
+    def split(self, name: str, into: Sequence[str]) -> None:
+        """Its objects keep their places, and await one of the new classes.
+
+        `questions.unsorted` asks for them.
+
+        Until the user sorts an object, its class is a guess. Checked frames stay checked.
+        """
+        names = list(dict.fromkeys([into] if isinstance(into, str) else into))
+        if len(names) < 2:
+            raise ActiveLocError("Name at least two classes to split it into.")
+        if not self._sorting.has_objects(self[name].name):
+            raise ActiveLocError(f"The class {name!r} has no objects to sort yet.")
+        with self._history.edit(f"split class {name}"):
+            self._add_beside(name, [each for each in names if each != name])
+            self._sorting.split(name, names)
+
+    def _add_beside(self, name: str, new_names: Sequence[str]) -> None:
+        """Classes for some of this one's objects. What was checked or rejected for it holds for them too."""
+        if len(self) + len(new_names) > MAX_CLASSES:
+            raise ActiveLocError(f"A project holds at most {MAX_CLASSES} classes.")
+        with self._history.edit(f"split class {name}"):
+            self._sorting.keep_proposals(name)
+            for each in new_names:
+                self._require_new(each)
+                self._add_class(each)
+            for frame in self._annotations.frames_with(self[name]):
+                work = self._annotations.work(frame, imported=False)
+                if name in work.checked:
+                    self._annotations.set_checked(frame, {*work.checked, *new_names})
+                rejected = [box for box in work.rejected if box.label == name]
+                for each in new_names:
+                    self._annotations.add_checked_regions(frame, each, work.regions.get(name, []))
+                    self._annotations.add_rejections(frame, [replace(box, label=each) for box in rejected])
+
+    def gate(self, name: str, new_name: str, ids: Collection[int]) -> None:
+        """Move these objects of a class into a new one, such as those above some intensity."""
+        wanted = set(map(int, ids))
+        with self._history.edit(f"make class {new_name}"):
+            self._add_beside(name, [new_name])
+            for frame in self._annotations.frames_with(self[name]):
+                work = self._annotations.work(frame)
+                boxes = [box for box in work.boxes + work.imported_predictions if box.id in wanted]
+                self._annotations.update_boxes(frame, [replace(box, label=new_name) for box in boxes])
 
     def nest(self, name: str, other: str) -> bool:
         """Whether one object can be boxed in both, as a cell and its nucleus are.

@@ -80,18 +80,19 @@ class Clicks:
                 self._note_problem(error)
 
     def _segmenter(self, snapshot: ModelSnapshot, frame: int, label: str, progress: Progress) -> Path | None:
-        model = self._store.settings.segmenter
-        if (
-            not model
-            or model in self._problems
-            or self._store.look != "photograph"
-            or is_slide(self._store.frames, frame)
-        ):
+        if self._store.look != "photograph" or is_slide(self._store.frames, frame):
             return None
         if label in snapshot.classes and snapshot.models.models[label].leader.detector_name not in STARTERS:
             work_left = snapshot.models.calibrations[label].work_left
             if work_left is not None and work_left < _GOOD_WORK_LEFT:
                 return None
+        return self.segmenter(progress)
+
+    def segmenter(self, progress: Progress) -> Path | None:
+        """The folder of the model for photographs, if these are any and it can run."""
+        model = self._store.settings.segmenter
+        if not model or model in self._problems or self._store.look != "photograph":
+            return None
         self._announce(photo_masks.segmenter_notice(model))
         try:
             folder = photo_masks.segmenter_folder(model, progress)

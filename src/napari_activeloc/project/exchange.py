@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Literal, get_args
@@ -10,13 +11,14 @@ from typing import Literal, get_args
 import numpy as np
 
 from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, as_edges, bounds_of, edges_of, overlapping_pairs
-from napari_activeloc.core.errors import ActiveLocError
+from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import boxes_centred_in, centred_in
 from napari_activeloc.core.working_area import rectangles_within
 from napari_activeloc.formats import FrameBoxes, Imported
 from napari_activeloc.formats.common.records import NamedShape
 from napari_activeloc.measure.lineage import Families
+from napari_activeloc.objects.outliner import Outliner
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
@@ -56,6 +58,15 @@ def frames_to_export(
             predicted.update(
                 objects.scans.scanned_classes(frame) if objects.scans.is_predicted(frame) else []
             )
+        if guessed := _guessed_ids(
+            store, frame
+        ):  # a guessed class is a prediction, though the box is the user's
+            unsettled = {box.label for box in boxes if box.id in guessed}
+            boxes = [replace(box, origin="predicted") if box.id in guessed else box for box in boxes]
+            boxes = [box for box in boxes if predictions or box.id not in guessed]
+            predicted |= unsettled & checked if predictions else set()
+            checked -= unsettled
+            regions = [] if unsettled else regions
         predicted -= checked
         crop = None
         if as_pictures and work.area.is_limited:
@@ -66,6 +77,23 @@ def frames_to_export(
                     regions = [part for each in regions for part in rectangles_within(work.area.within(each))]
         if boxes or checked or regions or predicted:
             yield FrameBoxes(frame, boxes, checked, frozenset(predicted), tuple(regions), crop)
+
+
+def _guessed_ids(store: ProjectStore, frame: int) -> set[int]:
+    id = store.frame_index.id(frame)
+    return set() if id is None else store.annotations.sorting.awaiting(id)
+
+
+def with_outlines(
+    annotated: Iterable[FrameBoxes], outliner: Outliner, objects: ObjectView, progress: Progress
+) -> Iterator[FrameBoxes]:
+    """The boxes of an unreadable frame stay as they are."""
+    for each in annotated:
+        boxes = each.boxes
+        with suppress(UnreadableImageError):
+            masks = outliner.masks(objects, each.frame, objects.rows_of_boxes(each.frame, boxes), progress)
+            boxes = [replace(box, outline=mask) for box, mask in zip(boxes, masks, strict=True)]
+        yield replace(each, boxes=boxes)
 
 
 def with_lineage(
@@ -166,6 +194,8 @@ def _replace_boxes(
     # Many formats cannot hold unsure boxes, so their absence from the file says nothing.
     kept_ids = {*unchanged.values(), *(box.id for box in _not_among(unsure, boxes, SAME_OBJECT))}
     store.annotations.delete_boxes(frame_id, [box for box in work.in_area(ours) if box.id not in kept_ids])
+    outlines = {id: mask for n, id in unchanged.items() if id and (mask := boxes[n].outline)}
+    store.annotations.outlines.put(frame_id, outlines)
     store.annotations.add_boxes(frame_id, [box for n, box in enumerate(boxes) if n not in unchanged])
     if region is None:
         check_frame(store, frame, labels)

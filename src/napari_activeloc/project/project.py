@@ -31,6 +31,9 @@ from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
 from napari_activeloc.measure.hotspots import Hotspot
 from napari_activeloc.measure.tracks import FrameBox, Tracks
+from napari_activeloc.objects.appearance import Appearance
+from napari_activeloc.objects.measurer import Measurer
+from napari_activeloc.objects.outliner import Outliner
 from napari_activeloc.objects.proposer import Proposer
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.project import exchange, starters
@@ -46,6 +49,7 @@ from napari_activeloc.project.open_regions import object_side
 from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
 from napari_activeloc.project.search import Search
+from napari_activeloc.project.sorting import Sorting
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.scan.frame_scan import ScanTiles
 from napari_activeloc.scan.scanner import Scanner
@@ -75,12 +79,15 @@ class Project:
         self._tracker = Tracker(store, self._scanner.stored)
         self._proposer = Proposer(store, self._model_manager, self._scanner, self._objects)
         self.events: ProjectEvents = store.events
-        self.classes = Classes(store, self._model_manager)
+        self._sorting = Sorting(store, self._objects, Appearance(store))
+        self._scanner.before_renewing = self._sorting.renew
+        self.classes = Classes(store, self._model_manager, self._sorting)
         self.areas = Areas(store)
         self._extents = ExtentFinder(store, self._model_manager)
         self._clicks = Clicks(store, self._model_manager, self._extents)
         self._editor = Editor(store, self.classes, self._extents)
         self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
+        self._measurer = Measurer(store, Outliner(store, self._clicks.segmenter))
         find_events = partial(self.tracks.events, wait=False)
         self.counts = Counts(
             store,
@@ -90,11 +97,16 @@ class Project:
             self.areas,
             self.object_side,
             find_events,
+            self._measurer,
         )
         self.audit = Audit(store, self.counts)
-        self.objects = Objects(store, self._scanner, self._objects, self.counts.wells)
+        self.objects = Objects(
+            store, self._scanner, self._objects, self.counts.wells, self._measurer, self._editor
+        )
         search = Search(store, self._model_manager, self._scanner, self.audit)
-        self.questions = Questions(store, self._model_manager, self._editor, self._scanner, search)
+        self.questions = Questions(
+            store, self._model_manager, self._editor, self._scanner, search, self._sorting
+        )
         self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
         self.hotspots = Hotspots(store, self._scanner, self._objects)
         self.images = Images(store, array if store.frames.root is None else None)
@@ -580,14 +592,25 @@ class Project:
         format: str | None = None,
         predictions: bool = False,
         progress: Progress = silent,
+        outlines: bool = False,
         **options: Any,
     ) -> formats.Exported:
-        """The user's work and, on request, the stored predictions, marked as such."""
+        """The user's work and, on request, the stored predictions, marked as such.
+
+        With `outlines`, a format that holds polygons gets those in place of rectangles.
+        """
         entry = formats.format_for(path, format)
+        if outlines and not entry.outlines:
+            raise ActiveLocError(f"A {entry.title} export holds no outlines.")
         if predictions:
             self._scanner.renew(portion(progress, 0, 0))
         objects = self._objects()
         annotated = exchange.frames_to_export(self._store, objects, predictions, entry.pictures)
+        if outlines or entry.name == "labels":
+            self._measurer.outliner.learn(portion(progress, 0, 0))
+            annotated = exchange.with_outlines(
+                annotated, self._measurer.outliner, objects, portion(progress, 0, 0)
+            )
         mothers: dict[tuple[int, int], int] = {}
         if entry.name in exchange.LINEAGE_FORMATS:
             families = self.tracks.families(objects, predictions, portion(progress, 0, 0))

@@ -29,6 +29,7 @@ from napari_activeloc.learning.search.mistakes import Mistake, MistakeFinder
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.search import Search
 from napari_activeloc.project.slide_search import candidates_worth_a_crop
+from napari_activeloc.project.sorting import Sorting
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
@@ -74,7 +75,9 @@ class Questions:
         editor: Editor,
         scanner: Scanner,
         search: Search,
+        sorting: Sorting,
     ) -> None:
+        self._sorting = sorting
         self._store = store
         self._model_manager = model_manager
         self._editor = editor
@@ -112,6 +115,26 @@ class Questions:
                 boxes = candidates_worth_a_crop(self._store, scans, frame, label, None, count)
                 questions += [Question(frame, box, 0) for box in boxes]
         return heapq.nlargest(count, questions, key=lambda each: each.box.probability or 0)
+
+    def unsorted(self, count: int, progress: Progress = silent) -> list[Question]:
+        """The objects whose classes would teach most, after `classes.split`.
+
+        Each box's label is the guess.
+        """
+        with self._model_manager.background.foreground():
+            return [Question(frame, box, 0) for frame, box in self._sorting.unsorted(count, progress)]
+
+    def sort(self, question: Question, label: str) -> None:
+        """Give an object its class."""
+        self._sorting.sort(question.frame, question.box, label)
+
+    def reject_unsorted(self, question: Question) -> None:
+        """It is no object at all."""
+        self._editor.reject(question.frame, [self._sorting.stored(question.frame, question.box)])
+
+    def is_unsorted(self, frame: int, box: Box) -> bool:
+        """Whether its class is only a guess."""
+        return self._sorting.is_unsorted(frame, box)
 
     def mistakes(self, progress: Progress = silent) -> list[Mistake]:
         """Wrong boxes, wrong classes and missed objects in the user's work, likeliest first.

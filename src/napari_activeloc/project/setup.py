@@ -26,6 +26,8 @@ def count_alike(
         project.counts.set_index([], [])
     elif {*index.part, *index.whole} <= set(project.classes.names):
         project.counts.set_index(*index)
+    with suppress(ActiveLocError):  # these images have other channels
+        project.counts.set_measurements(original.counts.measurements)
     if takes_conditions:
         with suppress(ActiveLocError):  # one of these images fits several of its rows
             project.counts.wells.take_from(original.counts.wells)

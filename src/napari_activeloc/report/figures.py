@@ -44,10 +44,12 @@ def figures_of(project: Project, results: Results) -> dict[str, Figure]:
 
 
 def comparison_figures(results: Comparisons) -> dict[str, Figure]:
-    """Of the main value."""
+    """Of the main value, and of each measurement that is compared."""
     title = results.titles[0]
     curves = [each for each in results.curves if each.title == title]
-    return {"wells": dot_plot(results, title), **({"doses": dose_plot(curves)} if curves else {})}
+    figures = {"wells": dot_plot(results, title), **({"doses": dose_plot(curves)} if curves else {})}
+    measurements = dict.fromkeys(each for well in results.wells for each in well.objects)
+    return figures | {f"measurement-{n}": dot_plot(results, each) for n, each in enumerate(measurements, 1)}
 
 
 def dose_plot(curves: Sequence[DoseResponse]) -> Figure:
@@ -90,12 +92,21 @@ def dose_plot(curves: Sequence[DoseResponse]) -> Figure:
 
 
 def dot_plot(results: Comparisons, title: str) -> Figure:
-    """A dot for each repeat, beside its condition's mean and interval."""
+    """A dot for each repeat, beside its condition's mean and interval. Single objects lie behind them."""
     colours = _condition_colours(results)
     repeats = {each.condition: each.repeats.get(title, {}) for each in results.conditions}
     means = {each.condition: each.values.get(title) for each in results.conditions}
     figure, axes = new_axes("", plain(title), (min(2.2 + 0.9 * len(colours), 9), 3.4))
     for place, (condition, colour) in enumerate(colours.items()):
+        cloud = [
+            value
+            for well in results.wells
+            if well.condition == condition
+            for value in well.objects.get(title, ())
+        ]
+        cloud = cloud[:: len(cloud) // _MOST_POINTS + 1]
+        spread = np.random.default_rng(0).uniform(-0.3, 0.1, len(cloud))
+        axes.plot(place + spread, cloud, ".", color=colour, alpha=0.15, markersize=3, markeredgewidth=0)
         values = list(repeats[condition].values())
         values = values[:: len(values) // _MOST_POINTS + 1]
         offsets = np.linspace(-0.25, 0.05, len(values) + 2)[1:-1]

@@ -56,7 +56,9 @@ def save_results(project: Project, folder: str | os.PathLike[str], progress: Pro
     folder = Path(folder).expanduser()
     results = project.counts.results(portion(progress, 0, 0.7))
     results.save_tables(folder)
-    project.objects.export(folder / "objects.csv", portion(progress, 0.7, 0.7))
+    project.objects.export(
+        folder / "objects.csv", portion(progress, 0.7, 0.7), bool(project.counts.measurements)
+    )
     figures = figures_of(project, results)
     save_figures(figures, folder)
     _write_page(project, results, figures, folder / "report.html", portion(progress, 0.7, 1))

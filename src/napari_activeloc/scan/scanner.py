@@ -22,6 +22,8 @@ class Scanner:
 
     def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
         self._store = store
+        self.before_renewing: Callable[[Progress], None] = lambda progress: None
+        """For guessed classes, which the detectors learn from."""
         self._model_manager = model_manager
         self.imported = ImportedScorer(store, model_manager)
 
@@ -53,6 +55,7 @@ class Scanner:
         self, progress: Progress, frames: Sequence[int] | None = None, region: Edges | None = None
     ) -> None:
         """The predictions that the work or the settings have outdated: all, or those of some frames."""
+        self.before_renewing(portion(progress, 0, 0))
         self.imported.renew(frames, region, portion(progress, 0, 0))
         stored = self.stored()
         if frames is None:

@@ -25,6 +25,7 @@ from napari_activeloc.session.hotspot_check import HotspotCheck
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.object_map import ObjectMap
+from napari_activeloc.session.outline_view import OutlineView
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
 from napari_activeloc.session.state import AnnotationState
@@ -59,6 +60,7 @@ class ProjectController:
         self.editor = BoxEditor(project, self.state, self.commands, messages)
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
         self.object_map = ObjectMap(self)
+        self.outline_view = OutlineView(self)
         self.hotspot_check = HotspotCheck(self)
         self.frame_review = FrameReview(self)
         self.crop_review = CropReview(self)
@@ -134,6 +136,16 @@ class ProjectController:
         self.crop_review.choose_list(name)
         self.page_requested.emit("crops")  # first, so that the review knows how many crops it has room for
         self.activate(self.crop_review)
+
+    def split_class(self, names: list[str]) -> None:
+        """The class in hand. Pages of crops then ask for its objects' new classes."""
+        label = self.state.label
+        self.commands.start(
+            "Splitting the class",
+            lambda _: self.project.classes.split(label, names),
+            lambda _: self.show_crops("unsorted"),
+            writes=True,
+        )
 
     def press(self, key: str) -> bool:
         """Pass a key to the active review. False if it is none of its keys."""

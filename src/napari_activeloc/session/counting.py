@@ -107,7 +107,7 @@ class Counting:
             return False
         if results.audit is not None:
             return not results.audit.frames_needed
-        return all(total.is_exact for total in results.totals.values())
+        return self._statuses == {"checked"} or all(total.is_exact for total in results.totals.values())
 
     @property
     def audit_status(self) -> str:

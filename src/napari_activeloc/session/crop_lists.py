@@ -12,7 +12,7 @@ from napari_activeloc.learning.search.mistakes import Mistake
 from napari_activeloc.project import Project
 from napari_activeloc.project.questions import Answer, Question
 
-ListName = Literal["likeliest", "uncertain", "boxes", "mistakes", "hotspot", "audit"]
+ListName = Literal["likeliest", "uncertain", "boxes", "mistakes", "hotspot", "audit", "unsorted"]
 
 TITLES: dict[ListName, str] = {
     "likeliest": "Likeliest objects",
@@ -21,6 +21,7 @@ TITLES: dict[ListName, str] = {
     "mistakes": "Likely mistakes in labels",
     "hotspot": "Candidates in the hotspot",
     "audit": "Candidates to check before an audit",
+    "unsorted": "Objects to sort into classes",
 }
 
 
@@ -36,6 +37,8 @@ class Card(NamedTuple):
     """The user's box that it is about, if there is one."""
     doubts_check: bool = False
     """Whether it shows an object that a checked frame seems to lack."""
+    awaits_class: bool = False
+    """Whether it asks only for the class, of which its box's label is the answer so far."""
 
     @property
     def place(self) -> tuple[int, Bounds]:
@@ -50,7 +53,12 @@ class Card(NamedTuple):
         return self.answer != ("maybe" if self.stored.unsure else "yes")
 
     def store(self, project: Project) -> None:
-        if self.stored is None:
+        if self.awaits_class and self.answer == "yes":
+            project.questions.sort(Question(self.frame, self.box, 0), self.box.label)
+        elif self.awaits_class:
+            if self.answer == "no":
+                project.questions.reject_unsorted(Question(self.frame, self.box, 0))
+        elif self.stored is None:
             project.questions.answer(Question(self.frame, self.box, 0), self.answer)
         elif self.answer == "no":
             project.reject(self.frame, self.stored)
@@ -60,6 +68,8 @@ class Card(NamedTuple):
 
     def is_open(self, project: Project) -> bool:
         """Whether no other edit has dealt with it."""
+        if self.awaits_class:
+            return project.questions.is_unsorted(self.frame, self.box)
         if self.stored is not None:
             return self.stored in project.boxes(self.frame)
         return project.questions.is_unanswered(self.frame, self.box, despite_checks=self.doubts_check)
@@ -68,6 +78,9 @@ class Card(NamedTuple):
 def questions_as_cards(
     project: Project, name: ListName, label: str, count: int, progress: Progress
 ) -> list[Card]:
+    if name == "unsorted":
+        questions = project.questions.unsorted(count, progress)
+        return [Card(each.frame, each.box, "yes", each.box.label, awaits_class=True) for each in questions]
     if name == "likeliest":
         questions = project.questions.likeliest(count, label, wait=False, progress=progress)
     elif name == "hotspot":

@@ -41,6 +41,7 @@ _HINTS: dict[ListName, str] = {
     "mistakes": "Leave a tick on the crops whose box and class are right. Then press Enter.",
     "hotspot": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
     "audit": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
+    "unsorted": "Choose a class, and click the crops that belong to it but show another. Then press Enter.",
 }
 _EMPTY_HINTS: dict[ListName, str] = {
     "likeliest": "Drag a box around one object first. Enter gives the next image, 0 if it has none.",
@@ -49,6 +50,7 @@ _EMPTY_HINTS: dict[ListName, str] = {
     "mistakes": "There are no more likely mistakes.",
     "hotspot": "No candidate is left in a hotspot. Find the densest area on Frames.",
     "audit": "No candidate is left. Now check some whole fields for what the detector has missed.",
+    "unsorted": "Nothing awaits a class. On Frames, choose Classes > Split this class.",
 }
 
 
@@ -183,7 +185,10 @@ class CropReview(Review):
 
     def toggle(self, place: int) -> None:
         if place < len(self.cards) and self._has_been_seen(GLANCE_S / 2):
-            self._mark(place, "no" if self.cards[place].answer == "yes" else "yes")
+            if self.cards[place].awaits_class:
+                self._give_class(place, self._state.label)
+            else:
+                self._mark(place, "no" if self.cards[place].answer == "yes" else "yes")
             self.look_at(place)
 
     def answer(self, answer: Answer) -> None:
@@ -200,10 +205,8 @@ class CropReview(Review):
         """The current crop is right, but of the next class."""
         names = self._project.classes.names
         if len(names) > 1 and self._has_been_seen(GLANCE_S / 2):
-            card = self.cards[self.current]
-            label = names[(names.index(card.box.label) + 1) % len(names)]
-            self.cards[self.current] = card._replace(box=replace(card.box, label=label), caption=label)
-            self._mark(self.current, "yes")
+            label = self.cards[self.current].box.label
+            self._give_class(self.current, names[(names.index(label) + 1) % len(names)])
 
     def confirm(self) -> None:
         """Store the page. Where there is none, go on to the next image."""
@@ -310,6 +313,11 @@ class CropReview(Review):
 
     def _cards_in_view(self) -> list[Card]:
         return [card for card in self.cards if card.frame == self._state.frame]
+
+    def _give_class(self, place: int, label: str) -> None:
+        card = self.cards[place]
+        self.cards[place] = card._replace(box=replace(card.box, label=label), caption=label)
+        self._mark(place, "yes")
 
     def _mark(self, place: int, answer: Answer) -> None:
         self.cards[place] = self.cards[place]._replace(answer=answer)
@@ -428,7 +436,9 @@ class CropReview(Review):
         current = self.cards[self.current] if self.cards else None
         shown = [card for card in self._cards_in_view() if card is current or card.answer != "no"]
         highlight = current.box if current in shown else None
-        self._state.offer([card.box for card in shown if card.stored is None], highlight)
+        self._state.offer(
+            [card.box for card in shown if card.stored is None and not card.awaits_class], highlight
+        )
         self.changed.emit()
 
     def _follow_class(self) -> None:

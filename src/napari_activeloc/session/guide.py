@@ -45,7 +45,10 @@ class Guide:
         self._frames.arrived.connect(self._advise_on_frames)
 
     def advice(self, review: Review) -> Advice | None:
-        if review is self._controller.crop_review and self._controller.crop_review.list_name == "audit":
+        if review is self._controller.crop_review and self._controller.crop_review.list_name in (
+            "audit",
+            "unsorted",
+        ):
             return None
         if (advice := self._on_hotspot(review)) is not False:
             return advice

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-PageName = Literal["images", "settings", "frames", "crops", "counts", "tracks", "events", "export"]
+PageName = Literal["images", "settings", "frames", "crops", "counts", "measure", "tracks", "events", "export"]
 
 
 class NextStep(NamedTuple):

@@ -56,6 +56,9 @@ class AnnotationState:
         self.areas: list[Area] = []
         self.shows_dots = False
         """Whether boxes are drawn as dots."""
+        self.shows_outlines = False
+        self.outlined: frozenset[int | None] = frozenset()
+        """The ids of the boxes in whose place an outline is drawn."""
         self.boxes: list[Box] = []
         self.proposals: list[Box] = []
         self.has_proposals = False
@@ -131,6 +134,19 @@ class AnnotationState:
     def show_dots(self, shows_dots: bool) -> None:
         self.shows_dots = shows_dots
         self.boxes_changed.emit()
+
+    def show_outlines(self, shows_outlines: bool) -> None:
+        self.shows_outlines = shows_outlines
+        self.boxes_changed.emit()
+
+    def note_outlined(self, ids: Collection[int]) -> None:
+        if self.outlined != frozenset(ids):
+            self.outlined = frozenset(ids)
+            self.boxes_changed.emit()
+
+    def as_boxes(self, boxes: list[Box]) -> list[Box]:
+        """Those that are shown, and not as dots or outlines."""
+        return [] if self.shows_dots else [box for box in self.shown(boxes) if box.id not in self.outlined]
 
     def set_frame(self, frame: int | None, pause_reason: str | None = None) -> None:
         """The view reports where it is."""

@@ -14,6 +14,8 @@ from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
+from napari_activeloc.store.outline_table import OutlineTable
+from napari_activeloc.store.sorting_table import SortingTable
 
 CONDITION = "condition"
 """The factor that holds the conditions which the user has typed."""
@@ -55,6 +57,8 @@ class Annotations:
     def __init__(self, database: Database, history: History) -> None:
         self._database = database
         self._history = history
+        self.outlines = OutlineTable(database, history)
+        self.sorting = SortingTable(database, history)
 
     def classes(self) -> list[ObjectClass]:
         rows = self._database.rows(f"SELECT id, name, colour, key FROM classes WHERE {LIVE} ORDER BY id")
@@ -302,7 +306,7 @@ class Annotations:
         self._history.delete("notes", "name = ?", name)
         self._history.insert("notes", "name, value", [(name, json.dumps(value))])
 
-    def _insert_boxes(self, frame: int, boxes: Iterable[Box]) -> None:
+    def _insert_boxes(self, frame: int, boxes: Sequence[Box]) -> None:
         ids = self._class_ids()
         rows = [
             (frame, *b.edges, ids[b.label], b.z_min, b.z_max, b.score, b.unsure, b.track, b.id, b.origin)
@@ -310,6 +314,7 @@ class Annotations:
         ]
         self._history.insert("boxes", f"frame, {_BOX}", rows)
         self._history.touch([frame])
+        self.outlines.put(frame, {box.id: box.outline for box in boxes if box.id and box.outline})
 
     def _class_ids(self) -> dict[str, int]:
         return {each.name: each.id for each in self.classes()}

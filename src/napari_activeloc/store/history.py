@@ -101,6 +101,22 @@ class History:
             finally:
                 self._open_edit = None
 
+    @contextmanager
+    def concluding(self) -> Iterator[None]:
+        """Add to the last edit what follows from it, so that undo takes back both together."""
+        with self._database.transaction():
+            if self._open_edit is None:
+                with self.amending():
+                    yield
+                self._announce(self.last())
+            else:
+                yield
+            self._new_revision()
+
+    @property
+    def can_redo(self) -> bool:
+        return self._first_undone() is not None
+
     def insert(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         blanks = "?, " * len(columns.split(","))
         sql = f"INSERT INTO {table} ({columns}, added) VALUES ({blanks}{self._open_edit})"

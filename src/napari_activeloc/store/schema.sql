@@ -77,7 +77,7 @@ CREATE TABLE notes (name TEXT NOT NULL, value TEXT NOT NULL, added INTEGER NOT N
 CREATE TABLE outlines (
     box INTEGER NOT NULL, frame INTEGER NOT NULL,
     x_min INTEGER NOT NULL, y_min INTEGER NOT NULL, x_max INTEGER NOT NULL, y_max INTEGER NOT NULL,
-    mask BLOB NOT NULL,
+    z_min INTEGER, z_max INTEGER, mask BLOB NOT NULL,
     added INTEGER NOT NULL, removed INTEGER
 );
 CREATE INDEX outlines_frame ON outlines (frame);

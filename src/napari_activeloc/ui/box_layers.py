@@ -195,8 +195,8 @@ class BoxLayers:
         self._is_touched = False
         state.is_drawing = False
         styles = BoxStyles(self._controller)
-        boxes = [] if state.shows_dots else state.shown(state.boxes)
-        proposals = [] if state.shows_dots else state.shown(state.in_window(state.proposals))
+        boxes = state.as_boxes(state.boxes)
+        proposals = state.as_boxes(state.in_window(state.proposals))
         shapes = boxes if len(boxes) <= _MOST_SHAPES else [box for box in boxes if box == self._in_hand]
         magnification = self._adapter.magnification()
         with self._updating():

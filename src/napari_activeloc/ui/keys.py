@@ -48,6 +48,7 @@ class KeyBindings:
             "X": editor.reject_all,
             "M": lambda: editor.toggle_unsure(self._meant_boxes()),
             "C": lambda: editor.relabel(self._meant_boxes(), self._controller.state.label),
+            "O": lambda: self._controller.state.show_outlines(not self._controller.state.shows_outlines),
             "Control-Z": editor.undo,
             "Control-Shift-Z": editor.redo,
             "Control-Y": editor.redo,

@@ -69,9 +69,13 @@ class Overlays:
                 "image", values, name, contrast_limits=(0, 1), interpolation2d="linear", **_MAP_STYLES[name]
             )
         layer.data = values
+        self.place(layer, region)
+
+    def place(self, layer: Any, region: Edges) -> None:
+        """Let an image or labels span this region of the frame."""
         self._adapter.align(layer)
         corner = np.array([region[1], region[0]])
-        zoom = (np.array([region[3], region[2]]) - corner) / values.shape
+        zoom = (np.array([region[3], region[2]]) - corner) / layer.data.shape
         offset = layer.scale * (corner + (zoom - 1) / 2)
         layer.translate = self._adapter.image.translate[-2:] + layer.rotate @ offset
         layer.scale = layer.scale * zoom

@@ -17,6 +17,7 @@ from napari_activeloc.ui.box_layers import BoxLayers
 from napari_activeloc.ui.connections import Connections
 from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.keys import KeyBindings
+from napari_activeloc.ui.outline_layer import OUTLINES, OutlineLayer
 from napari_activeloc.ui.overlays import Overlays
 from napari_activeloc.ui.region_layers import DOTS, RegionLayers
 from napari_activeloc.ui.stack_layers import StackLayers
@@ -47,6 +48,7 @@ class ProjectView:
         self._marker = TrackMarker(controller, self.overlays)
         self.gestures = Gestures(controller, self.adapter, self.layers)
         self.regions = RegionLayers(controller, self.overlays, self.gestures)
+        self.outline_layer = OutlineLayer(controller, self.adapter, self.overlays)
         self._stack_layers = StackLayers(controller, self.adapter, self.overlays)
         self.keys = KeyBindings(controller, self.adapter, self.layers, self.gestures)
         self._viewer = viewer
@@ -137,7 +139,7 @@ class ProjectView:
     def _hidden_layers(self) -> list[Any]:
         """Of those that the user must see to judge a frame. One channel of the image is enough."""
         images = self.adapter.layers
-        dots = filter(None, [self.overlays.shown(DOTS)]) if self._state.shows_dots else []
+        dots = filter(None, map(self.overlays.shown, [OUTLINES, *[DOTS] * self._state.shows_dots]))
         hidden = [
             each for each in (*self.layers.all, *dots, *images) if not each.visible or each.opacity < _FAINT
         ]

@@ -74,3 +74,15 @@ def masks_at(folder: Path, image: np.ndarray, x: float, y: float) -> tuple[np.nd
         image_embeddings=levels, input_points=point, input_labels=torch.ones(1, 1, 1, dtype=torch.long)
     )
     return result.pred_masks[0, 0].numpy(), result.iou_scores[0, 0].numpy()
+
+
+@torch.no_grad()
+def mask_in(folder: Path, image: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The log odds of the boxed thing's mask, which spans the image."""
+    box = torch.tensor(edges / np.tile(image.shape[1::-1], 2) * _SIDE, dtype=torch.float32)[None, None]
+    levels = embedding_of(folder, image).levels
+    return (
+        _load(folder)(image_embeddings=levels, input_boxes=box, multimask_output=False)
+        .pred_masks[0, 0, 0]
+        .numpy()
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -14,6 +14,7 @@ import numpy as np
 
 from napari_activeloc.boxes import Box, Edges, centres, edges_of
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.masks import Mask
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.formats.common.marks import part_inside, shifted, with_edges
 from napari_activeloc.formats.common.names import safe_name
@@ -207,8 +208,16 @@ class Exporter:
             for index in np.flatnonzero((xs >= x_min) & (xs < x_max) & (ys >= y_min) & (ys < y_max)):
                 box = item.boxes[index]
                 edges = part_inside(shifted(box.edges, -x_min, -y_min), info.width, info.height)
+                if edges and box.outline:
+                    box = replace(box, outline=_part_of(box.outline, tile))
                 boxes += [with_edges(box, edges)] if edges else []
             yield item._replace(info=info, boxes=boxes, region=tile)
+
+
+def _part_of(outline: Mask, tile: Region) -> Mask | None:
+    """In the tile's own coordinates."""
+    part, pixels = outline.flat.within(tile[1::-1], (tile[3] - tile[1], tile[2] - tile[0]))
+    return Mask.of(pixels, [each.start for each in part])
 
 
 def _cut_region(region: Edges) -> list[Region]:

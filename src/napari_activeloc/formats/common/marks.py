@@ -6,7 +6,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from napari_activeloc.boxes import Box, Edges
+from napari_activeloc.core.masks import Mask
 from napari_activeloc.formats.common.files import finite, is_yes, optional_number, whole
 
 STRAY_CLICK = 2
@@ -49,6 +52,8 @@ class Mark:
     """Marks of one group and class on one frame are pieces of one object."""
     is_point: bool = False
     coordinates: Coordinates = PIXEL_EDGES
+    outline: Mask | Sequence[np.ndarray] = ()
+    """Its pixels, or the (x, y) rings of its polygons and their holes."""
 
     @classmethod
     def point(cls, x: float, y: float, label: Any = None, **fields: Any) -> Mark:
@@ -121,6 +126,21 @@ def enclosing(points: Iterable[Sequence[Any]]) -> Edges:
         raise ValueError("a shape has no vertices")
     xs, ys = zip(*pairs, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def outline_rings(rings: Iterable[Any]) -> list[np.ndarray]:
+    """Each is x, y, x, y and so on, or pairs of them. An upright rectangle is only a box, and gives none."""
+    arrays = [np.array(ring, np.float32) for ring in rings if len(ring)]
+    corners = [ring.reshape(-1, 2) if ring.ndim == 1 else ring[:, :2] for ring in arrays]
+    if not all(np.isfinite(ring).all() for ring in corners):
+        raise ValueError("a polygon has a vertex that is not a number")
+    is_rectangle = len(corners) == 1 and all(len(set(axis)) <= 2 for axis in corners[0].T.tolist())
+    return [] if is_rectangle else corners
+
+
+def outer_rings(outline: Mask) -> list[np.ndarray]:
+    """The (x, y) corners of each piece, largest first, for formats that know no holes."""
+    return [np.array(piece.exterior.coords[:-1], int) for piece in outline.polygons()]
 
 
 def from_centre(x: float, y: float, width: float, height: float) -> Edges:

@@ -6,8 +6,11 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.masks import Mask
 from napari_activeloc.formats.common.marks import PIXEL_EDGES, Mark, from_centre, part_inside, shifted
 from napari_activeloc.formats.common.matching import FrameRef
 from napari_activeloc.formats.common.records import Imported
@@ -73,8 +76,10 @@ class Placement:
                 self._result.skipped.append(f"{ref}: the box {edges} is outside the image")
                 continue
             placed += 1
+            outline = _outline(mark, size)
+            outline = outline and outline.shifted(round(x_min), round(y_min))
             for frame, z_extent in targets:
-                self._add(frame, mark, inside, z_extent)
+                self._add(frame, mark, inside, z_extent, outline)
 
         # Boxes that all miss the image are in other units, and do not show that the frame is empty.
         unfinished = listed.unfinished or (bool(listed.marks) and not placed)
@@ -137,7 +142,11 @@ class Placement:
             return [(frame, (z_min, z_max))]
         return [(planes[z], None) for z in range(math.floor(z_min), math.ceil(z_max))]
 
-    def _add(self, frame: int, mark: Mark, edges: Edges, z_extent: ZExtent | None) -> None:
+    def _add(
+        self, frame: int, mark: Mark, edges: Edges, z_extent: ZExtent | None, outline: Mask | None
+    ) -> None:
+        if outline and z_extent and mark.z_extent is None and z_extent[1] - z_extent[0] == 1:
+            outline = Mask((int(z_extent[0]), *outline.start), outline.pixels[None])
         boxes = self._result.boxes[frame]
         z_min, z_max = z_extent or (None, None)
         box = Box(
@@ -149,6 +158,7 @@ class Placement:
             z_min=z_min,
             z_max=z_max,
             origin="predicted" if mark.predicted else "imported",
+            outline=outline,
         )
         index = len(boxes)
         if mark.group is not None:
@@ -169,6 +179,13 @@ class Placement:
         if mark.mother is not None:
             self._result.mothers[self._frames.sequence(frame).start, mark.track] = mark.mother
         return mark.track
+
+
+def _outline(mark: Mark, size: tuple[float, float]) -> Mask | None:
+    if isinstance(mark.outline, Mask):
+        return mark.outline
+    scale = size if mark.coordinates.fractions else 1
+    return Mask.of_rings([ring * np.array(scale) for ring in mark.outline], size) if mark.outline else None
 
 
 def _covers(region: Edges, info: FrameInfo) -> bool:
@@ -205,7 +222,8 @@ def _plane_edges(mark: Mark, z_extent: ZExtent, info: FrameInfo) -> ZExtent:
 def _joined(box: Box, piece: Box) -> Box:
     lows = {name: min(getattr(box, name), getattr(piece, name)) for name in _sides(box, "min")}
     highs = {name: max(getattr(box, name), getattr(piece, name)) for name in _sides(box, "max")}
-    return replace(box, **lows, **highs)
+    outline = box.outline.joined(piece.outline) if box.outline and piece.outline else None
+    return replace(box, outline=outline, **lows, **highs)
 
 
 def _sides(box: Box, end: str) -> list[str]:

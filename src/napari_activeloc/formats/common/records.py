@@ -123,6 +123,8 @@ class Format:
     """Whether it has no way to mark a draft, so that an export holds complete frames only."""
     pictures: bool = False
     """Whether an export is a set of pictures, which takes `TrainingOptions` and holds regions as tiles."""
+    outlines: bool = False
+    """Whether an export can hold the objects' outlines."""
     file_for_each: Literal["stack", "sequence"] | None = None
     """What gets a file of its own, when the export's path is a folder."""
 
@@ -135,11 +137,22 @@ FORMATS = {
     entry.name: entry
     for entry in [
         Format("csv", "CSV table", _TABLES, "csv_boxes", True, ".csv"),
-        Format("coco", "COCO", (".json",), "coco", suffix=".json", **_TRAINING_SET),
+        Format("coco", "COCO", (".json",), "coco", suffix=".json", outlines=True, **_TRAINING_SET),
         Format("voc", "Pascal VOC", (".xml",), "voc", folder=True, **_TRAINING_SET),
-        Format("yolo", "YOLO", (".txt", ".yaml", ".yml"), "yolo", folder=True, **_TRAINING_SET),
+        Format(
+            "yolo", "YOLO", (".txt", ".yaml", ".yml"), "yolo", folder=True, outlines=True, **_TRAINING_SET
+        ),
         Format("mot", "MOT", (".txt", ".csv"), "mot", True, ".txt", training=True, file_for_each="sequence"),
-        Format("imagej", "ImageJ ROIs", (".zip", ".roi"), "imagej", True, ".zip", file_for_each="stack"),
+        Format(
+            "imagej",
+            "ImageJ ROIs",
+            (".zip", ".roi"),
+            "imagej",
+            True,
+            ".zip",
+            outlines=True,
+            file_for_each="stack",
+        ),
         Format(
             "geojson",
             "QuPath GeoJSON",
@@ -147,6 +160,7 @@ FORMATS = {
             "geojson",
             True,
             ".geojson",
+            outlines=True,
             file_for_each="stack",
         ),
         Format("cvat", "CVAT XML", (".xml",), "cvat", True, ".xml", file_for_each="sequence"),
@@ -163,7 +177,15 @@ FORMATS = {
         Format("geff", "GEFF lineage", (), "geff", True, ".geff", folder=True),
         Format("labelme", "LabelMe", (".json",), "labelme"),
         Format("slide-marks", "ImageScope, ASAP or NDP.view", (".xml", ".ndpa"), "slide_marks"),
-        Format("labels", "Label images", (".tif", ".tiff", ".png"), "label_images"),
+        Format(
+            "labels",
+            "Label images",
+            (".tif", ".tiff", ".png"),
+            "label_images",
+            folder=True,
+            outlines=True,
+            **_TRAINING_SET,
+        ),
         Format("trackmate", "TrackMate", (*_TABLES, ".xml"), "trackmate"),
     ]
 }

@@ -27,7 +27,7 @@ ALTER TABLE boxes ADD awaits_class INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE outlines (
     box INTEGER NOT NULL, frame INTEGER NOT NULL,
     x_min INTEGER NOT NULL, y_min INTEGER NOT NULL, x_max INTEGER NOT NULL, y_max INTEGER NOT NULL,
-    mask BLOB NOT NULL,
+    z_min INTEGER, z_max INTEGER, mask BLOB NOT NULL,
     added INTEGER NOT NULL, removed INTEGER
 );
 CREATE INDEX outlines_frame ON outlines (frame);

@@ -22,6 +22,7 @@ class ClassList(QWidget):
 
     def __init__(self, controller: ProjectController) -> None:
         super().__init__()
+        self._controller = controller
         self._commands = controller.commands
         self._state = controller.state
         self._classes = controller.project.classes
@@ -36,6 +37,7 @@ class ClassList(QWidget):
         self._menu.addAction("Rename…", self._rename)
         self._menu.addAction("Colour…", self._recolour)
         self._menu.addAction("Key…", self._rekey)
+        self._menu.addAction("Split this class…", self._split)
         self._menu.addAction("Merge into…", self._merge)
         self._menu.addAction("Overlap with…", self._set_nesting)
         layout = row(self.rows, self._menu_button)
@@ -123,6 +125,14 @@ class ClassList(QWidget):
         )
         if is_given and choices:
             self._commands.edit(lambda: self._classes.set_nesting(label, *choices[choice]))
+
+    def _split(self) -> None:
+        question = "The new classes, with commas between them, such as: prophase, metaphase, anaphase"
+        text, is_given = QInputDialog.getText(self, "Split this class", question)
+        if is_given:
+            self._controller.split_class(
+                [name.strip() for name in text.replace(";", ",").split(",") if name.strip()]
+            )
 
     def _merge(self) -> None:
         label = self._state.label

@@ -153,8 +153,9 @@ class ExportDialog(QDialog):
         self.predictions = checkbox(
             "Add the detector's boxes for unchecked frames, marked as predicted", lambda _: None
         )
+        self.outlines = checkbox("Outlines in place of boxes", lambda _: None)
         self.save = button("Export…", self._choose_place)
-        options = (self._kind_row, self.training_options, self._note, self.predictions)
+        options = (self._kind_row, self.training_options, self._note, self.outlines, self.predictions)
         _lay_out(self, form({"Format": self.format}), *options, self.save)
         self._show_options()
 
@@ -166,6 +167,7 @@ class ExportDialog(QDialog):
                 "step": self.step.value(),
                 "pictures": self.pictures.value,
             }
+        options["outlines"] = self._format.outlines and self.outlines.isChecked()
         show = partial(_report, self.parentWidget())
         export_boxes(self._controller, path, self.format.value, self.predictions.isChecked(), show, **options)
         self.accept()
@@ -180,6 +182,7 @@ class ExportDialog(QDialog):
 
     def _show_options(self) -> None:
         self._kind_row.setVisible(self._format.pictures and not self._format.folder)
+        self.outlines.setVisible(self._format.outlines and self._format.name != "labels")
         self.training_options.setVisible(self._is_training_set)
         if self._format.training:
             self._note.setText("Only what you have checked is exported.")

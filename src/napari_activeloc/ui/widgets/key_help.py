@@ -26,6 +26,7 @@ _EDITING = {
     },
     "Everywhere": {
         "Ctrl+Z, Ctrl+Shift+Z": "undo, redo",
+        "O": "show outlines in place of boxes, or boxes again",
         "Hold V": "hide all boxes",
         "Wheel": "zoom",
         "Space and drag": "pan",

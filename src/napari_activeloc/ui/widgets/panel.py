@@ -28,6 +28,7 @@ from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
 from napari_activeloc.ui.widgets.export import ExportPage
 from napari_activeloc.ui.widgets.images import ImagesPage
+from napari_activeloc.ui.widgets.measure import MeasurePage
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     button,
@@ -159,8 +160,9 @@ class Panel(QWidget):
         self.annotate = AnnotatePage(view)
         self.search = SearchPage(view)
         self.counts = CountsPage(view)
+        self.measure = MeasurePage(view)
         self.export = ExportPage(view)
-        pages = [self.images, self.settings, self.annotate, self.search, self.counts]
+        pages = [self.images, self.settings, self.annotate, self.search, self.counts, self.measure]
         frames = view.controller.project.frames
         if frames.grid_shape.time > 1:
             self.tracks = TracksPage(view)

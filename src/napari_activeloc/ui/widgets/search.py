@@ -96,7 +96,7 @@ class SearchPage(ProjectPage):
         self.list_name.choose(review.list_name)
         self.label.offer({name: name for name in names})
         self.label.choose(self._state.label)
-        self.label.setVisible(len(names) > 1 and review.list_name in ("likeliest", "boxes"))
+        self.label.setVisible(len(names) > 1 and review.list_name in ("likeliest", "boxes", "unsorted"))
         self.one_at_a_time.setChecked(review.one_at_a_time)
 
         is_sequence = len(self._project.frames.sequence(self._state.frame or 0)) > 1
