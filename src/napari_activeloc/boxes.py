@@ -56,6 +56,8 @@ class Box:
     z_min: float | None = field(default=None, kw_only=True)
     z_max: float | None = field(default=None, kw_only=True)
     """Its extent through a z stack, as edges of planes counted from 0. Both are given, or neither."""
+    occluded: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    """Whether something hides a part of it."""
     id: int | None = field(default=None, compare=False, repr=False, kw_only=True)
     origin: Origin | None = field(default=None, compare=False, repr=False, kw_only=True)
     probability: float | None = field(default=None, compare=False, repr=False, kw_only=True)

@@ -20,8 +20,8 @@ from napari_activeloc import ActiveLocError, Box, Cancelled, Layout, Project
 from napari_activeloc.formats import FORMATS
 
 WRITABLE = [
-    name for name, entry in FORMATS.items() if entry.writable and name != "labels"
-]  # that holds no boxes
+    name for name, entry in FORMATS.items() if entry.writable and name not in ("labels", "ctc")
+]  # masks only
 NAMES = ["a/001.png", "b/001.png", "a/001.jpg"]
 
 

@@ -19,8 +19,8 @@ from napari_activeloc.images import open_frames
 pytestmark = pytest.mark.usefixtures("tracks_compared")
 
 WRITABLE = [
-    name for name, entry in formats.FORMATS.items() if entry.writable and name != "labels"
-]  # that holds no boxes
+    name for name, entry in formats.FORMATS.items() if entry.writable and name not in ("labels", "ctc")
+]  # masks only
 CELL = Box(20, 10, 100, 40, "cell")
 
 

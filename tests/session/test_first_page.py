@@ -33,7 +33,7 @@ def start(host):
 def test_a_plate_is_described_with_what_is_missing_and_passed_over(host, tmp_path, caplog):
     names = [f"p_{well}_s{site}_w{n}.tif" for well in ("B02", "B03") for site in (1, 2) for n in (1, 2)]
     opener = choose(host, write_files(tmp_path / "plate", [*names[:-1], "p_B02_s1_w1_masks.png"]))
-    picture, understood, remarks = opener.preview
+    picture, understood, remarks, *_ = opener.preview
     assert (picture.size, understood) == ((160, 96), "2 wells × 2 sites, 2 channels")
     missing, passed_over = remarks.splitlines()
     assert missing.startswith("1 channel file is missing: w2 beside p_B03_s2_w1.tif. The detector leaves")

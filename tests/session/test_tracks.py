@@ -91,7 +91,7 @@ def test_events_are_sorted_accepted_rejected_and_moved(host, movie):
     review.sort_by("duration")
     assert [event.duration for event in review.events] == ["under 10 min", "5 to 15 min", "15 to 25 min"]
     host.press("G")
-    assert [still.frame for still in review.stills] == [6, 7, 8, 9, 10]
+    assert [still.frame for still in review.stills] == [7, 8, 9, 10]
     assert review.marked_box == boxes[8][0]
     host.press("N")
     assert (host.state.frame, len(host.project.rejected(8))) == (12, 1)

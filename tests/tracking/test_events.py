@@ -74,7 +74,7 @@ def test_links_can_be_split_joined_and_deleted_and_reach_mot_files(blank, tmp_pa
     blank.replace(2, box, replace(box, y_max=27))
     assert spans(blank) == [(0, 1), (2, 11)]
     blank.export(tmp_path / "gt.txt", "mot")
-    assert np.loadtxt(tmp_path / "gt.txt", delimiter=",")[:, 1].tolist() == [1, 1, *[2001] * 4]
+    assert np.loadtxt(tmp_path / "gt.txt", delimiter=",")[:, 1].tolist() == [1, 1, 2, 2, 2, 2]
     blank.tracks.unlink(blank.tracks.events()[0])
     assert spans(blank) == [(0, 0), (1, 1), (2, 11)]
     blank.undo()

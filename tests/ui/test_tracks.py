@@ -23,7 +23,7 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
     user.push(rows, at=QPoint(rows.width() * 15 // 40, ROW_HEIGHT + 4))
     user.settle()
     assert (user.state.frame, user.controller.track_review.selected) == (7, 12)
-    assert user.viewer.layers["Selected"].text.string.constant == "12"
+    assert sorted(user.viewer.layers["Numbers"].text.values) == ["11", "12", "13"]
     assert len({each.colour for each in user.view.layers.proposals.shown}) == 3
     user.click(*truth[7][2].centre)
     user.settle()
@@ -33,17 +33,18 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
 
     events = user.panel.events
     user.open_tab(events)
+    events.as_list.click()
     events.show_tracks.click()
     assert len(user.viewer.layers["Tracks"].data) == 60
     user.push(events.table.viewport(), at=events.table.visualItemRect(events.table.item(3, 0)).center())
     user.settle()
     user.push(events.filmstrip, at=events.filmstrip.place(0).center())
     user.settle()
-    assert user.state.frame == 5
+    assert user.state.frame == 6
     user.state.go_to(16)
     user.press("BracketRight")
     user.settle()
-    assert [events.table.item(3, column).text() for column in (0, 2)] == ["E7-1", "10 frames"]
+    assert (events.table.item(3, 0).text()[:3], events.table.item(3, 2).text()) == ("E7-", "10 frames")
     monkeypatch.setattr("napari_activeloc.ui.widgets.page.file_to_save", lambda *_: tmp_path / "plot.png")
     user.push(events.save_plot)
     user.settle()

@@ -50,11 +50,14 @@ _ALIASES = {
     "height": ("h", "bb_height"),
     "score": ("confidence", "conf"),
     "unsure": ("difficult", "maybe"),
-    "frame": ("frame_index", "frame_number"),
-    "track": ("track_id", "tracklet_id"),
+    "frame": ("frame_index", "frame_number", "frame_id", "timepoint"),
+    "time": (),
+    "slice": ("slice_n", "slice_no"),
+    "track": ("track_id", "tracklet_id", "tracker_id", "particle", "track_n", "track_no"),
     "mother_track": ("parent_track_id", "parent_track"),
     "unit": ("units",),
-    **dict.fromkeys(("t", "z", "origin", "frame_status"), ()),
+    "z": ("position_z", "centroid_z"),
+    **dict.fromkeys(("t", "origin", "frame_status"), ()),
     **dict.fromkeys((f"bbox-{axis}" for axis in range(6)), ()),
 }
 
@@ -179,7 +182,7 @@ class _BoxTable:
                 unit = self._unit(row)
                 if self._is_unit_row(row):
                     continue
-            cells = tuple(map(row.get, ("image", "frame", "t", "z", "frame_status")))
+            cells = tuple(map(row.get, ("image", "frame", "time", "slice", "t", "z", "unit", "frame_status")))
             if cells not in refs:
                 refs[cells] = self._frame_ref(row)
                 self._importer.add_frame(refs[cells], row.get("frame_status"))
@@ -227,6 +230,8 @@ class _BoxTable:
     def _frame_ref(self, row: Row) -> FrameRef:
         table = self._table
         number = table.optional_whole_number(row, "frame")
+        if "frame" not in row and "t" not in row:
+            number = self._other_frame_number(row)
         t = table.optional_whole_number(row, "t")
         # Beside a point, z may be a position and not a plane's number.
         z = None if self._has_z_position(row) else table.optional_whole_number(row, "z")
@@ -241,6 +246,21 @@ class _BoxTable:
         if t is None and z is None:
             return ref._replace(number=number)
         return ref._replace(t=number if t is None else t, z=z, project_axes=True)
+
+    def _other_frame_number(self, row: Row) -> int | None:
+        """ImageJ's slices and Imaris's times count from 1. A time with a unit is no frame's number."""
+        table = self._table
+        if self._importer.frames.grid_shape.time == 1:
+            return None
+        if "slice" in row:
+            return table.whole_number(row, "slice") - 1
+        if "time" not in row or "image" in row:
+            return None
+        if column_key(table.titles["time"]) != "time" or table.number(row, "time") % 1:
+            raise table.error(
+                "its times are no frame numbers. Add a column titled frame, which counts from 0"
+            )
+        return table.whole_number(row, "time") - ("collection" in map(column_key, table.columns))
 
     def _exported_frame(self, name: str, number: int | None, t: int | None, z: int | None) -> FrameRef:
         """The name counts, as frame numbers change when files come and go, unless t or z has been edited."""
@@ -260,7 +280,8 @@ class _BoxTable:
         if len(self._layout) > 2 or row.get("z", "").lower() in MISSING:
             return False
         is_length = split_title(self._table.titles["z"])[1] not in (None, PIXEL)
-        return is_length or self._importer.unit not in (None, PIXEL) or bool(self._table.number(row, "z") % 1)
+        has_unit = (self._row_unit(row) or self._importer.unit) not in (None, PIXEL)
+        return is_length or has_unit or bool(self._table.number(row, "z") % 1)
 
     def _mark(self, row: Row, unit: LengthUnit) -> Mark:
         table = self._table

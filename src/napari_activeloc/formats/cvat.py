@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.formats.common.atomic import atomic_file
 from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
-from napari_activeloc.formats.common.files import finite, is_yes, whole, xml_children
+from napari_activeloc.formats.common.files import check_box_count, finite, is_yes, whole, xml_children
 from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.marks import (
     Mark,
@@ -21,6 +23,7 @@ from napari_activeloc.formats.common.marks import (
     from_centre,
     from_corner,
     is_predicted,
+    outline_rings,
     rounded,
 )
 from napari_activeloc.formats.common.matching import FrameRef, named_after
@@ -102,7 +105,7 @@ def _source(box: Box) -> str:
 
 def _add_box(parent: Element, box: Box, about: dict[str, object]) -> None:
     corners = dict(zip(_CORNERS, map(rounded, box.edges), strict=True))
-    element = add_element(parent, "box", {**about, "occluded": 0, **corners, "z_order": 0})
+    element = add_element(parent, "box", {**about, "occluded": int(box.occluded), **corners, "z_order": 0})
     attributes = box_attributes(box) | ({"difficult": "true"} if box.unsure else {})
     if parent.tag == "track":
         attributes.pop("track_id", None)
@@ -162,7 +165,8 @@ def _image_ref(image: Element) -> FrameRef:
 def _read_track(track: Element, video: _Video, importer: Importer) -> None:
     if video.task_count > 1:
         raise ValueError("it has the tracks of several videos. In CVAT, export each task by itself")
-    shapes = [shape for shape in track if shape.tag != "attribute" and not is_yes(shape.get("outside"))]
+    listed = [shape for shape in track if shape.tag != "attribute"]
+    shapes = [shape for shape in [*listed, *_between_keyframes(listed)] if not is_yes(shape.get("outside"))]
     is_untracked = "id" not in track.attrib or (is_yes(track.get("untracked")) and len(shapes) == 1)
     number = None if is_untracked else whole(track.get("id"), "a track's id")
     for shape in shapes:
@@ -172,6 +176,23 @@ def _read_track(track: Element, video: _Video, importer: Importer) -> None:
             ref = video.image._replace(number=frame)
             importer.add_frame(ref, size=video.size)
         _add_shape(importer, ref, shape, track.get("label"), number)
+
+
+def _between_keyframes(shapes: list[Element]) -> Iterator[Element]:
+    """Some files list only the keyframes. CVAT draws straight lines between them."""
+    boxes = sorted(
+        (each for each in shapes if each.tag == "box"), key=lambda each: whole(each.get("frame"), "a frame")
+    )
+    for earlier, later in pairwise(boxes):
+        first, last = (whole(each.get("frame"), "a frame") for each in (earlier, later))
+        check_box_count("A track", last - first)
+        for frame in range(first + 1, first if is_yes(earlier.get("outside")) else last):
+            box = copy(earlier)
+            box.attrib = earlier.attrib | {"frame": str(frame)}
+            for name in _CORNERS:
+                start, end = (finite(each.get(name), name) for each in (earlier, later))
+                box.set(name, str(round(start + (end - start) * (frame - first) / (last - first), 6)))
+            yield box
 
 
 def _add_shape(
@@ -195,6 +216,9 @@ def _add_shape(
     except ValueError:  # The user's own attributes, which only share a name with ours.
         mark = Mark(edges, label)
     mark.unsure = unsure
+    mark.occluded = is_yes(shape.get("occluded"))
+    if shape.tag == "polygon":
+        mark.outline = outline_rings([_vertices(shape)])
     if track is not None:
         mark.track = track
     importer.add(ref, mark)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from napari_activeloc.core.errors import ActiveLocError
-from napari_activeloc.formats import csv_boxes, geff, label_images
+from napari_activeloc.formats import csv_boxes, ctc, geff, label_images
 from napari_activeloc.formats.common import files
 from napari_activeloc.formats.common.importer import Importer
 from napari_activeloc.formats.common.overwriting import xml_root
@@ -69,6 +69,8 @@ def detect_file(path: Path, encoding: str | None) -> str:
         head = file.read(64)
     if head.startswith((b"Iout", b"PK")) and b"\0" in head:
         return "imagej"
+    if path.name in ctc.TRACK_LISTS:
+        return "ctc"
     if head.startswith(_PICTURE_SIGNATURES):
         return "labels"
     if head.startswith((b"\x93NUMPY", b"\xff\xd8\xff")):
@@ -119,6 +121,9 @@ def detect_folder(folder: Path, wanted: str | None, importer: Importer) -> tuple
     """The folder's format, and its files of that format. Read-me files and the like are passed over."""
     if wanted in (None, "geff") and (store := geff.find_store(folder)):
         return "geff", [store]
+    lists = [each / name for each in (folder, folder / "TRA") for name in ctc.TRACK_LISTS]
+    if wanted in (None, "ctc") and (found := [path for path in lists if path.is_file()]):
+        return "ctc", found[:1]
     by_format = {} if wanted == "labels" else _annotation_files(folder, wanted, importer.encoding)
     if len(by_format) > 1:
         names = ", ".join(by_format)

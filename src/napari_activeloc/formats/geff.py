@@ -6,7 +6,8 @@ Positions are centres, with whole numbers at the centres of pixels, as napari ha
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from napari_activeloc.formats.common.marks import Coordinates, Mark, from_centre
 from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.tracks import TrackNumbers, tracks_from_links
 from napari_activeloc.formats.common.units import PIXEL, parse_unit
+from napari_activeloc.images import Frames
+from napari_activeloc.images.units import SECONDS, convert
 
 _VERSION = "1.0"
 _PROPERTY_TYPES = {
@@ -139,7 +142,8 @@ def read(path: Path, importer: Importer) -> None:
         exported[sequence, time] = FrameRef(str(name))
         importer.add_frame(FrameRef(str(name)), status)
 
-    times = {id: _frame_number(node, time_axes[0]) for id, node in nodes.items()}
+    movie_times = cache(partial(_times_of_movie, importer.frames))
+    times = {id: _frame_number(node, time_axes[0], movie_times) for id, node in nodes.items()}
     in_order = sorted(nodes, key=times.__getitem__)
     track_property = (metadata.get("track_node_props") or {}).get("tracklet", "")
     given = {
@@ -179,12 +183,21 @@ def _read_store(path: Path) -> tuple[Any, dict[Hashable, _Node], list[tuple[Hash
     return metadata, nodes, [(source, target) for source, target in group["edges/ids"][:].tolist()]
 
 
-def _frame_number(node: _Node, time_axis: dict[str, Any]) -> int:
+def _times_of_movie(frames: Frames) -> np.ndarray:
+    """In seconds, and NaN where they are not known."""
+    return np.array([frames.info(frame).time_s for frame in frames.sequence(0)], float)
+
+
+def _frame_number(node: _Node, time_axis: dict[str, Any], movie_times: Callable[[], np.ndarray]) -> int:
     if time_axis.get("unit") in (None, "frame"):
         return files.whole(node[time_axis["name"]], "a node's time")
     frame = node.get("frame", node.get("FRAME"))
     if frame is None:
-        raise ValueError(f"its times are in {time_axis['unit']}s, and its nodes have no frame numbers")
+        seconds = convert(node[time_axis["name"]], time_axis["unit"], SECONDS)
+        misses = np.abs(movie_times() - (math.nan if seconds is None else seconds))
+        if len(misses) < 2 or not misses.min() < np.diff(movie_times()).min() / 4:
+            raise ValueError(f"its times are in {time_axis['unit']}s, and fit no frames of the images")
+        return int(misses.argmin())
     return files.whole(frame, "a node's frame")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ def from_labels(
     importer.progress = portion(progress, 0, 0.9)
     with files.reading("The layer", "labels"):
         _check_size(np.shape(labels))
-        _add_objects(importer, FrameRef(), np.asarray(labels))
+        add_objects(importer, FrameRef(), np.asarray(labels))
     return importer.finish("The layer", portion(progress, 0.9, 1))
 
 
@@ -92,7 +92,7 @@ def choose_masks(pictures: list[Path], frames: Frames) -> list[Path]:
 def read(path: Path, importer: Importer) -> None:
     image = path.with_name(_MASK_IN_NAME.sub("", path.stem) or path.stem)
     ref = FrameRef(image.as_posix(), is_hint=True, fallback=path.name)
-    _add_objects(importer, image_or_layer(importer, ref), _read_array(path))
+    add_objects(importer, image_or_layer(importer, ref), read_array(path))
 
 
 def _check_size(shape: tuple[int, ...]) -> None:
@@ -100,7 +100,7 @@ def _check_size(shape: tuple[int, ...]) -> None:
         raise ValueError(f"its shape is {shape}, and labels need two axes and at most {MAX_VOXELS:,} pixels")
 
 
-def _read_array(path: Path) -> np.ndarray:
+def read_array(path: Path) -> np.ndarray:
     """The numbers as stored, and not a palette's colours. In a colour picture, each colour is a number."""
     import tifffile
 
@@ -126,13 +126,18 @@ def _read_array(path: Path) -> np.ndarray:
     return colours.astype(np.int64) @ (2**16) ** np.arange(colours.shape[-1])
 
 
-def _add_objects(importer: Importer, image: FrameRef, array: np.ndarray) -> None:
-    """Plane by plane. The pieces of one number are joined again wherever they land on one frame."""
+def add_objects(
+    importer: Importer, image: FrameRef, array: np.ndarray, mothers: Mapping[int, int | None] | None = None
+) -> None:
+    """Plane by plane. The pieces of one number are joined again wherever they land on one frame.
+
+    With `mothers`, the numbers are tracks.
+    """
     from scipy import ndimage
 
     if array.dtype.kind == "f" and not np.array_equal(array, np.floor(array)):
         raise ValueError("its pixels are not whole numbers")
-    is_binary = not np.any((array != 0) & (array != array.max()))
+    is_binary = mothers is None and not np.any((array != 0) & (array != array.max()))
     if is_binary:
         # Touching pixels are one object: within a plane, and through z where frames join the planes.
         joins_planes = array.ndim > 2 and importer.frames.key(0).z < 0
@@ -147,9 +152,10 @@ def _add_objects(importer: Importer, image: FrameRef, array: np.ndarray) -> None
         importer.add_frame(ref, size=(width, height))
         for number, is_whole, (rows, columns) in _objects(importer, array[index]):
             outline = Mask((rows.start, columns.start), array[index][rows, columns] == number)
-            importer.add(
-                ref, Mark(outline.edges, group=(image, number) if is_whole else None, outline=outline)
-            )
+            mark = Mark(outline.edges, group=(image, number) if is_whole else None, outline=outline)
+            if mothers is not None:
+                mark.track, mark.mother = number, mothers.get(number)
+            importer.add(ref, mark)
 
 
 def _objects(importer: Importer, plane: np.ndarray) -> Iterator[tuple[int, bool, _Slices]]:

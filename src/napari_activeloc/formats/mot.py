@@ -18,6 +18,8 @@ from napari_activeloc.formats.common.tracks import NO_TRACK, TrackNumbers
 
 _BOX_COLUMNS = ("left", "top", "width", "height")
 _COLUMNS = ("frame", "track", *_BOX_COLUMNS, "confidence", "class", "visibility", "z")
+_OCCLUDED = 0.5
+"""The visibility that is written for an occluded box. CVAT writes 0."""
 _MOT16_CLASSES = (
     *("pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non-motorised vehicle"),
     *("static person", "distractor", "occluder", "occluder on the ground", "full occluder"),
@@ -42,7 +44,10 @@ def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
             for box, track in zip(item.boxes, tracks.of_boxes(item), strict=True):
                 left, top, right, bottom = map(rounded, box.edges)
                 place = _joined((left + 1, top + 1, right - left, bottom - top))
-                file.write(f"{number},{track},{place},{int(not box.unsure)},{classes[box.label]},1\n")
+                visibility = _OCCLUDED if box.occluded else 1
+                file.write(
+                    f"{number},{track},{place},{int(not box.unsure)},{classes[box.label]},{visibility}\n"
+                )
                 if is_predicted(box):
                     exported.predicted[place] = box.score
         sidecar.untracked = sorted(tracks.made_up)
@@ -72,14 +77,21 @@ def read(path: Path, importer: Importer) -> None:
 
     refs = {int(number): FrameRef(exported.image) for number, exported in sidecar.frames.items()}
     placed = []
-    for row in table.box_rows(importer.progress):
+    rows = list(table.box_rows(importer.progress))
+    # A tracker gives scores, and numbers classes its own way. Its ninth column is no visibility.
+    is_tracked = has_classes and not names and any(table.number(row, "confidence") % 1 for row in rows)
+    for row in rows:
         number = table.whole_number(row, "frame")
         if number < 1:
             raise table.error(f"the frame is {number}, and MOT counts frames from 1")
         if number not in refs:
             refs[number] = _frame_ref(path, number, is_from_cvat, importer)
         mark = _mark(table, row, first_pixel, sidecar.frames.get(str(number)))
-        mark.label = _label(table, row, names, importer) if has_classes else None
+        if is_tracked and (kind := table.whole_number(row, "class")) >= 0:
+            mark.label = importer.numbered_class(f"class {kind}")
+        elif has_classes and not is_tracked:
+            mark.label = _label(table, row, names, importer)
+            mark.occluded = "visibility" in row and 0 <= table.number(row, "visibility") <= _OCCLUDED
         placed.append((refs[number], mark))
     # A made-up number is a real track once the other tool has given it a second box.
     lengths = Counter(mark.track for _, mark in placed)

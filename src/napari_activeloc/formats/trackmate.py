@@ -20,9 +20,10 @@ from napari_activeloc.formats.common.marks import Coordinates, Mark, from_centre
 from napari_activeloc.formats.common.matching import FrameRef, named_after
 from napari_activeloc.formats.common.tables import read_table
 from napari_activeloc.formats.common.tracks import tracks_from_links
-from napari_activeloc.formats.common.units import LengthUnit, parse_unit
+from napari_activeloc.formats.common.units import PIXEL, LengthUnit, parse_unit
 
 _POSITION = ("POSITION_X", "POSITION_Y", "POSITION_Z")
+_CALIBRATION = ("pixelwidth", "pixelheight", "voxeldepth")
 _OPTIONAL_COLUMNS = dict.fromkeys(("POSITION_Z", "RADIUS", "TRACK_ID"), ())
 _MOST_HEADER_ROWS = 3
 """Below the titles, TrackMate 7 writes a row of names, one of short names, and one of units."""
@@ -36,6 +37,8 @@ class _Spot(NamedTuple):
     y: float
     z: float
     radius: float | None
+    z_scale: float = 1
+    """From the unit of the radius to that of z."""
 
 
 class _Model(NamedTuple):
@@ -61,7 +64,9 @@ def read(path: Path, importer: Importer) -> None:
         radius = (spot.radius or 0) if importer.point_size is None else 0
         mark = Mark(from_centre(spot.x, spot.y, 2 * radius, 2 * radius), is_point=not radius)
         mark.coordinates = coordinates
-        mark.z_extent = (spot.z - radius, spot.z + radius) if has_depth else None
+        mark.z_extent = (
+            (spot.z - radius * spot.z_scale, spot.z + radius * spot.z_scale) if has_depth else None
+        )
         mark.track = tracks.get(id)
         mark.mother = None if mark.track is None else mothers.get(mark.track)
         importer.add(model.image._replace(number=spot.frame), mark)
@@ -88,7 +93,15 @@ def _read_xml(path: Path, importer: Importer) -> _Model:
     image_data = sections["Settings"].find("ImageData") if "Settings" in sections else None
     file_name = None if image_data is None else image_data.get("filename")
     image = FrameRef(file_name, is_hint=True) if file_name else named_after(path)
-    return _Model(image, parse_unit(section.get("spatialunits")), spots, lineages, links)
+    if image_data is None or not all(image_data.get(name) for name in _CALIBRATION):
+        return _Model(image, parse_unit(section.get("spatialunits")), spots, lineages, links)
+    # The file's own calibration gives the pixels back, whatever the images say of theirs.
+    width, height, depth = (finite(image_data.get(name), name) or 1 for name in _CALIBRATION)
+    in_pixels = {
+        id: _Spot(frame, x / width, y / height, z / depth, radius and radius / width, width / depth)
+        for id, (frame, x, y, z, radius, _) in spots.items()
+    }
+    return _Model(image, PIXEL, in_pixels, lineages, links)
 
 
 def _read_table(path: Path, importer: Importer) -> _Model:

@@ -203,10 +203,22 @@ def _add_unlabelled_images(labels_folder: Path, importer: Importer) -> None:
             importer.add_frame(FrameRef(picture.as_posix())).optional = True
 
 
+def _is_movie(name: str, importer: Importer) -> bool:
+    if ("movie", name) not in importer.cache:
+        found = importer.matcher.match([FrameRef(name, number=1)]) if name else {}
+        importer.cache["movie", name] = (
+            bool(found) and importer.frames.key(next(iter(found.values())).frame).t > 0
+        )
+    return importer.cache["movie", name]
+
+
 def _read_labels(path: Path, data_set: _DataSet, importer: Importer) -> None:
     exported = data_set.sidecar.frames.get(path.stem, SidecarFrame())
     picture = FrameRef(_pictures_folder(path.parent) + path.stem)
     ref = importer.exported_frame(exported.image, exported.region, picture, data_set.folder)
+    video, _, number = path.stem.rpartition("_")
+    if not exported.image and number.isdecimal() and _is_movie(video, importer):  # its frames count from 1
+        ref = FrameRef(video, number=int(number) - 1)
     importer.add_frame(ref, exported.status)
     lines = files.read_lines(path, importer.encoding)
     files.check_box_count(path, len(lines))
@@ -214,10 +226,10 @@ def _read_labels(path: Path, data_set: _DataSet, importer: Importer) -> None:
         if not line or line.startswith("#"):
             continue
         try:
-            number, mark = _parse_line(line, data_set.key_point_values)
-            if data_set.names and number not in data_set.names:
-                raise ValueError(f"class {number} is not among the {len(data_set.names)} that have names")
-            mark.label = data_set.names.get(number) or importer.numbered_class(f"class {number}")
+            kind, mark = _parse_line(line, data_set.key_point_values)
+            if data_set.names and kind not in data_set.names:
+                raise ValueError(f"class {kind} is not among the {len(data_set.names)} that have names")
+            mark.label = data_set.names.get(kind) or importer.numbered_class(f"class {kind}")
             mark.predicted = line in exported.predicted
             mark.score = exported.predicted.get(line, mark.score)
             importer.add(ref, mark)
@@ -231,6 +243,9 @@ def _parse_line(line: str, key_point_values: int) -> tuple[int, Mark]:
     if len(values) < 4 or number < 0 or number % 1:
         raise ValueError(f"{line[:60]!r} is not a class number and four fractions")
     del values[4 : 4 + key_point_values]
+    # A tracker's box ends with its id. No outline has so few numbers, and no confidence is above 1.
+    has_track = len(values) == 6 or (len(values) > 4 and values[-1] > 1.5 and not values[-1] % 1)
+    track = files.whole(values.pop(), "a track's id") if has_track and not values[-1] % 1 else None
     score = values.pop() if len(values) % 2 else None
     if any(abs(value - 0.5) > 1 for value in values):
         raise ValueError("YOLO has fractions of the image's size, and these are outside 0 to 1")
@@ -240,4 +255,4 @@ def _parse_line(line: str, key_point_values: int) -> tuple[int, Mark]:
         x, y, width, height = values
         edges = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     outline = outline_rings([values]) if len(values) > 4 else ()
-    return int(number), Mark(edges, score=score, coordinates=FRACTIONS, outline=outline)
+    return int(number), Mark(edges, score=score, track=track, coordinates=FRACTIONS, outline=outline)

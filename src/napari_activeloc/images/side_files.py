@@ -34,10 +34,13 @@ _MASK_WORDS = (
 )
 _SUSPECT_WORDS = (
     *("thumb", "mask", "label", "lbl", "seg", "gt", "outlines", "flows", "probabilit", "object ", "_cp_"),
-    *("overlay", "merge", "composite", "dc_", "sc_"),
+    *("man_track", "overlay", "merge", "composite", "dc_", "sc_"),
 )
 """Every rule below needs one of these, so that a large plate is not tried against each rule."""
 _CELLPOSE = re.compile(r".*_cp_(masks|outlines|output|flows)")
+_TRACKING_CHALLENGE = re.compile(
+    r"\d_(GT|ST|RES|ERR_SEG)/((TRA|SEG)/)?(man_track|man_seg|mask)[\d_]+\.tiff?$"
+)
 _MASK = re.compile(rf"(.+?)[_. -]+(?:{_MASK_WORDS})|(?:masks?|labels?|seg)[_-](.+)")
 _OVERLAY = re.compile(r"(.+?)[_. -]+(?:overlay|merged?|composite)")
 _THUMBNAIL = re.compile(r"[_. -]thumb(?:nail)?(?![a-z])|^thumb(?:nail)?[_-]")
@@ -85,7 +88,7 @@ class _Neighbours:
 
     def reason_to_skip(self, name: str) -> str | None:
         stem = _stem(name)
-        if _CELLPOSE.fullmatch(stem):
+        if _CELLPOSE.fullmatch(stem) or _TRACKING_CHALLENGE.search(name):
             return "masks"
         if self._is_yokogawa and stem.startswith(("dc_", "sc_")):
             return "correction images"

@@ -130,12 +130,13 @@ def _from_lsm(lsm: dict[str, Any]) -> SourceMetadata:
 
 def _from_imagej(imagej: dict[str, Any], page: Any) -> SourceMetadata:
     unit = imagej.get("unit")
+    spacing = imagej.get("spacing", 1 if "slices" in imagej else None)  # ImageJ leaves out a spacing of 1
     width, height = _pixel_in_tags(page)
     x_um = convert(width, unit, MICROMETRES)
     y_um = convert(height, imagej.get("yunit", unit), MICROMETRES)
     return SourceMetadata(
         pixel_um=(x_um, y_um) if x_um and y_um else None,
-        z_step_um=convert(imagej.get("spacing"), imagej.get("zunit", unit), MICROMETRES) or None,
+        z_step_um=convert(spacing, imagej.get("zunit", unit), MICROMETRES) or None,
         interval_s=convert(imagej.get("finterval"), imagej.get("tunit", "s"), SECONDS) or None,
     )
 

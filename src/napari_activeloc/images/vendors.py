@@ -43,12 +43,20 @@ def open_vendor_file(path: Path) -> PixelSource:
     positions = []
     for number, name in enumerate(reader.scenes):
         reader.set_scene(number)
-        sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
+        try:
+            sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
+        except ValueError as error:
+            if "frame dimension" not in str(error):
+                raise
+            logger.warning(
+                "%s: the series %s was scanned from the side, and is passed over.", path.name, name
+            )
+            continue
         other_axes = [axis for axis in sizes if axis not in _IMAGE_AXES]
         for tile in np.ndindex(*(sizes[axis] for axis in other_axes)):
             # An ND2 file has one set of channels, whose names take the reader long to find for each scene.
             twin = images[0] if images and suffix == ".nd2" else None
-            images.append(_Scene(reader, suffix, number, dict(zip(other_axes, tile, strict=True)), twin))
+            images.append(_Scene(reader, path, number, dict(zip(other_axes, tile, strict=True)), twin))
             positions.append(StagePosition(str(name)))
     if not images:
         raise ActiveLocError("It holds no image.")
@@ -59,9 +67,11 @@ class _Scene(PixelSource):
     """One scene of a reader, which all the scenes of a file share. Axes of length 1 are left out."""
 
     def __init__(
-        self, reader: Any, suffix: str, number: int, tile: dict[str, int], twin: _Scene | None
+        self, reader: Any, path: Path, number: int, tile: dict[str, int], twin: _Scene | None
     ) -> None:
         """`twin` is a scene that is known to have the same channels."""
+        suffix = path.suffix.lower()
+        self._path = path
         self._twin = twin
         self._reader = reader
         self._number = number
@@ -99,6 +109,7 @@ class _Scene(PixelSource):
             pixel_um=pixel_size(x_um, y_um, "um"),
             z_step_um=convert(z_um and abs(z_um), "um", MICROMETRES) or None,
             interval_s=self._interval_s() if "T" in self._axes else None,
+            times_s=self._nd2_times_s() if "T" in self._axes and self._suffix == ".nd2" else (),
             channel_names=(self._twin or self)._channel_names,
         )
 
@@ -112,6 +123,23 @@ class _Scene(PixelSource):
             return None if times_s is None else float(times_s[1] - times_s[0]) or None
         interval = self._optional("time_interval")
         return interval.total_seconds() if isinstance(interval, timedelta) else None
+
+    def _nd2_times_s(self) -> list[float]:
+        """When each time point was really taken. The plan knows nothing of a pause."""
+        import nd2
+
+        try:
+            with nd2.ND2File(self._path) as file:
+                firsts: dict[int, int] = {}
+                for number, loops in enumerate(file.loop_indices):
+                    if loops.get("P", self._number) == self._number:
+                        firsts.setdefault(loops["T"], number)
+                stamps: Any = [file.frame_metadata(number) for number in firsts.values()]
+                seconds = np.array([each.channels[0].time.relativeTimeMs for each in stamps]) / 1000
+        except Exception as error:  # as in `_optional`
+            logger.info("The file gives no times: %s", error)
+            return []
+        return (seconds - seconds[0]).tolist() if (np.diff(seconds) > 0).all() else []
 
     def _optional(self, name: str) -> Any:
         """A reader raises where a file lacks a piece of metadata. Its pixels are good all the same."""

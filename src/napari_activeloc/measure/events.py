@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -31,12 +31,12 @@ class Event(NamedTuple):
     y: float
     """Its centre in the last frame."""
     status: str
-    """"predicted" or "outdated" while any box is the detector's. Otherwise "checked" if its frames and the
+    """"predicted" or "outdated" until the user has accepted it. Otherwise "checked" if its frames and the
     two around them are checked, "accepted" if some were only scanned, "incomplete" if some were neither."""
     image: str
     sightings: list[FrameBox]
     id: str = ""
-    """Such as E12-2, for the second event that starts in frame 12."""
+    """Such as E12-340: its first frame, and the id of its box there. Edits to other events leave it alone."""
     start_s: float | None = None
     longest_s: float | None = None
     """From the frame before it to the frame after it. It was over sooner. None if it is cut off."""
@@ -71,6 +71,24 @@ class Stay(NamedTuple):
 
     sightings: list[FrameBox]
     daughters_seen: bool
+
+
+class Verdict(NamedTuple):
+    """What the user said of an event on a page."""
+
+    class_id: int
+    box_id: int
+    is_right: bool
+    is_random: bool
+    """Whether it was drawn at random, and not for being doubtful."""
+
+
+VERDICTS = "verdicts on events"
+
+
+def verdicts(store: ProjectStore) -> list[Verdict]:
+    """Oldest first."""
+    return [Verdict(*each) for each in store.annotations.note(VERDICTS) or []]
 
 
 def time_unit(seconds: float) -> tuple[str, float]:
@@ -116,18 +134,16 @@ class EventDescriber:
     def __init__(self, store: ProjectStore, scanned: Collection[int], outdated: Collection[int]) -> None:
         self._store = store
         self._scanned = set(scanned)
+        self._reviewed = {each.box_id for each in verdicts(store) if each.is_right}
         self._outdated = set(outdated)
         self._checked = {label: set(store.checked_frames(label)) for label in store.class_names().values()}
 
     def events(self, stays: Sequence[Stay]) -> list[Event]:
         """In the order of their first frames."""
-        starts: Counter[int] = Counter()
-        events = []
-        for stay in sorted(stays, key=lambda stay: (stay.sightings[0].frame, stay.sightings[0].box.centre)):
-            first = stay.sightings[0].frame
-            starts[first] += 1
-            events.append(self._event(stay, f"E{first}-{starts[first]}"))
-        return events
+        ordered = sorted(stays, key=lambda stay: (stay.sightings[0].frame, stay.sightings[0].box.centre))
+        return [
+            self._event(stay, f"E{stay.sightings[0].frame}-{stay.sightings[0].box.id}") for stay in ordered
+        ]
 
     def _event(self, stay: Stay, id: str) -> Event:
         first = stay.sightings[0].frame
@@ -158,7 +174,7 @@ class EventDescriber:
 
     def _status(self, stay: Stay, surroundings: range) -> str:
         predicted = {frame for frame, box in stay.sightings if box.origin == "predicted"}
-        if predicted:
+        if predicted and self._reviewed.isdisjoint(box.id for _, box in stay.sightings):
             return "outdated" if predicted & self._outdated else "predicted"
         unchecked = set(surroundings) - self._checked[stay.sightings[0].box.label]
         if not unchecked:

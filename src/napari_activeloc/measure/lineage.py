@@ -11,6 +11,7 @@ from napari_activeloc.tracking.decisions import DecisionNotes
 from napari_activeloc.tracking.filling import is_made_up, unused_numbers
 from napari_activeloc.tracking.links import Links
 from napari_activeloc.tracking.sightings import NOTHING, SIGHTING
+from napari_activeloc.tracking.stage import stage_offsets
 from napari_activeloc.tracking.view import FrameBox
 
 
@@ -27,6 +28,7 @@ class Families:
         rows = self._rows = np.zeros(len(sightings), SIGHTING)
         rows["time"] = [sequence.index(frame) for frame, _ in sightings]
         rows["edges"] = [box.edges for _, box in sightings]
+        rows["z"] = [box.z_extent or (0, 0) for _, box in sightings]
         kinds = {label: kind for kind, label in enumerate(labels)}
         rows["kind"] = [kinds[box.label] for _, box in sightings]
         rows["track"] = [box.track or 0 for _, box in sightings]
@@ -36,15 +38,18 @@ class Families:
             self._link_given(daughter, mother)
         if has_tracks:
             dividing = np.isin(labels, list(notes.dividing_classes()))[rows["kind"]]
-            self.links.find_divisions(rows, dividing, is_made_up(rows, len(sequence)))
-        self.links.correct(rows, notes.of_sequence(sequence).corrections)
+            at_rest = rows.copy()
+            at_rest["edges"] -= np.tile(stage_offsets(rows, len(sequence))[rows["time"]], 2)
+            self.links.find_divisions(at_rest, dividing, is_made_up(rows, len(sequence)))
+        linked = self.links.correct(rows, notes.of_sequence(sequence).corrections)
+        self._is_given = np.isin(np.arange(len(rows)), linked)
 
     def stays(self) -> list[Stay]:
         mothers = set(self.links.previous[self.links.budded].tolist())
         return [
             Stay([self.sightings[row] for row in run], not mothers.isdisjoint(run))
             for kind in np.unique(self._rows["kind"]).tolist()
-            for run in self.links.stays(self._rows, kind)
+            for run in self.links.stays(self._rows, kind, self._is_given)
         ]
 
     def mothers(self) -> dict[int, int]:

@@ -15,6 +15,7 @@ from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import write_table
 from napari_activeloc.inference.proposals import same_objects
+from napari_activeloc.measure.cell_cycles import Branch, CellCycle, cell_cycles
 from napari_activeloc.measure.events import COLUMNS, Event, EventDescriber, joined_across_planes, time_of
 from napari_activeloc.measure.lineage import Families
 from napari_activeloc.objects.view import ObjectView
@@ -39,6 +40,14 @@ class Lineage(NamedTuple):
     """The same, but both daughters get new numbers."""
     mothers: dict[int, int]
     events: list[Event]
+
+    def branches(self) -> dict[int, Branch]:
+        """By track."""
+        branches: dict[int, Branch] = {}
+        for track, (frame, _) in zip(self.tracks, self.sightings, strict=True):
+            first = branches[track].first_frame if track in branches else frame
+            branches[track] = Branch(first, frame, self.mothers.get(track))
+        return branches
 
 
 class Tracks(TrackEditor):
@@ -74,8 +83,7 @@ class Tracks(TrackEditor):
         """
         if all(box.track is None for box in boxes) or not self._tracker.is_tracked(frame):
             return list(boxes)
-        given = self._tracker.view(frame).given_tracks
-        return [box if box.track in given else replace(box, track=None) for box in boxes]
+        return _without_guesses(self._tracker.view(frame), boxes)
 
     def divides(self, label: str | None = None) -> bool:
         """Whether objects of this class can divide: as the user has said, or else as its name suggests."""
@@ -151,10 +159,23 @@ class Tracks(TrackEditor):
         rows = ([getattr(event, name) for name in COLUMNS] for event in self.events(label, progress, wait))
         write_table(path, COLUMNS, rows)
 
+    def cell_cycles(self, progress: Progress = silent, wait: bool = True) -> list[CellCycle]:
+        """Each cell whose birth and division were both seen. It takes all cells to be tracked."""
+        return cell_cycles(self.lineage(True, progress, wait).branches(), self._store.frames)
+
     def accept_event(self, event: Event) -> None:
-        """Its boxes become the user's."""
+        """Its boxes become the user's.
+
+        A guessed number is not stored, since it would join it to other events.
+        """
+        sequences = {self._store.frames.sequence(frame) for frame, _ in event.sightings}
+        views = {sequence: self._tracker.view(sequence.start) for sequence in sequences}
         with self._store.history.edit("accept an event"):
-            self._keep(self._current(event))
+            self._keep(
+                FrameBox(frame, kept)
+                for frame, box in self._current(event)
+                for kept in _without_guesses(views[self._store.frames.sequence(frame)], [box])
+            )
 
     def reject_event(self, event: Event) -> None:
         """It is no such event. Its boxes become rejections, which teach the detector."""
@@ -237,7 +258,7 @@ class Tracks(TrackEditor):
         current = []
         for frame, box in event.sightings:
             work = self._store.work(frame)
-            stored = [each for each in work.boxes + work.imported_predictions if each.edges == box.edges]
+            stored = [each for each in work.boxes + work.imported_predictions if each.bounds == box.bounds]
             stored = [each for each in stored if each.label == box.label]
             if not stored and box.origin != "predicted":
                 raise ActiveLocError("The event's boxes have changed. List the events again.")
@@ -264,3 +285,7 @@ class Tracks(TrackEditor):
             if len(rows) and box.origin != "predicted":
                 nearest = np.abs(rows["time"] - view.sequence.index(frame)).argmin()
                 self._keep([FrameBox(frame, replace(box, label=view.labels[rows["kind"][nearest]], id=None))])
+
+
+def _without_guesses(view: TrackView, boxes: Sequence[Box]) -> list[Box]:
+    return [box if box.track in view.given_tracks else replace(box, track=None) for box in boxes]

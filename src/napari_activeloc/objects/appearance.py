@@ -11,6 +11,9 @@ from napari_activeloc.crops.linear import Projection
 from napari_activeloc.inference.preparation import FramePixels, Preparation
 from napari_activeloc.store.project_store import ProjectStore
 
+_FEATURE_WEIGHT = 1 / 3
+"""Of each standardised feature. Weighting them alike did better than the scorer's weights."""
+
 
 class Appearance:
     """It keeps each object's features, since describing them is the slow part."""
@@ -27,14 +30,14 @@ class Appearance:
         """(object, component). The components are those of these objects."""
         name = frames.tobytes() + edges.tobytes()
         if self._projected is None or self._projected[0] != name:
-            features, recipe = self.features(frames, edges, progress)
-            weights = np.r_[recipe.column_weights(), np.ones(features.shape[1] - recipe.length)]
+            features = self._described(frames, edges, progress)
+            weights = np.full(features.shape[1], _FEATURE_WEIGHT)
             self._projected = name, Projection.fit(features, weights)(features)
         return self._projected[1]
 
-    def features(
+    def _described(
         self, frames: np.ndarray, edges: np.ndarray, progress: Progress
-    ) -> tuple[np.ndarray, Recipe]:
+    ) -> np.ndarray:
         known = self._features
         keys = [(frame, *box) for frame, box in zip(frames.tolist(), edges.tolist(), strict=True)]
         is_new = np.array([key not in known for key in keys])
@@ -46,7 +49,7 @@ class Appearance:
             described = describe_together(recipe, boxes, step_of(progress, done, len(waiting)))
             described = np.hstack([described, np.log(sizes_of(edges[rows]))], dtype=np.float16)
             known |= {keys[row]: each for row, each in zip(rows.tolist(), described, strict=True)}
-        return np.array([known[key] for key in keys], np.float32), recipe
+        return np.array([known[key] for key in keys], np.float32)
 
     def _first_recipe(self, frames: np.ndarray, edges: np.ndarray, progress: Progress) -> Recipe:
         some = np.unique(frames)[:4].tolist()

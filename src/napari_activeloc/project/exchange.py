@@ -29,7 +29,7 @@ from napari_activeloc.tracking.decisions import DecisionNotes
 
 Treatment = Literal["partial", "complete", "predictions"]
 
-LINEAGE_FORMATS = ("csv", "geff")
+LINEAGE_FORMATS = ("csv", "geff", "ctc")
 """Those that name each daughter's mother."""
 
 _DUPLICATE = 0.9
@@ -101,13 +101,14 @@ def with_lineage(
 ) -> tuple[Iterator[FrameBoxes], dict[tuple[int, int], int]]:
     """The frames, and the mothers as `formats.write` takes them.
 
-    GEFF lets no track run through a division, so there a daughter with her mother's number gets another.
+    Only a table lets a track run through a division, so elsewhere a daughter with her mother's number gets
+    another.
     """
     numbers: dict[tuple[int, int | None], int] = {}
     all_mothers: dict[tuple[int, int], int] = {}
     for families in sequences:
         mothers = families.mothers()
-        if format == "geff":
+        if format != "csv":
             tracks, mothers = families.unbranched_tracks()
             for (frame, box), track in zip(families.sightings, tracks.tolist(), strict=True):
                 if box.track not in (None, track):
@@ -215,7 +216,12 @@ def _cut_to(box: Box, picture: Edges) -> Box:
 def _says_the_same(imported: Box, stored: Box) -> bool:
     """Apart from the edges. What a format cannot hold stays as it was."""
     same_depth = imported.z_min is None or (imported.z_min, imported.z_max) == (stored.z_min, stored.z_max)
-    return not imported.unsure and imported.track in (None, stored.track) and same_depth
+    return (
+        not imported.unsure
+        and imported.track in (None, stored.track)
+        and same_depth
+        and imported.occluded <= stored.occluded
+    )
 
 
 def _not_among(boxes: list[Box], present: list[Box], overlap: float) -> list[Box]:

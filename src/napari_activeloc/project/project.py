@@ -29,6 +29,7 @@ from napari_activeloc.learning.effort import Effort
 from napari_activeloc.learning.model_manager import DetectorStatus, ModelManager
 from napari_activeloc.measure.audit import Audit
 from napari_activeloc.measure.counts import Counts
+from napari_activeloc.measure.event_pages import EventPages
 from napari_activeloc.measure.hotspots import Hotspot
 from napari_activeloc.measure.tracks import FrameBox, Tracks
 from napari_activeloc.objects.appearance import Appearance
@@ -50,6 +51,7 @@ from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
 from napari_activeloc.project.search import Search
 from napari_activeloc.project.sorting import Sorting
+from napari_activeloc.project.track_numbers import ExportNumbers
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.scan.frame_scan import ScanTiles
 from napari_activeloc.scan.scanner import Scanner
@@ -87,6 +89,7 @@ class Project:
         self._clicks = Clicks(store, self._model_manager, self._extents)
         self._editor = Editor(store, self.classes, self._extents)
         self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
+        self.event_pages = EventPages(store, self.tracks)
         self._measurer = Measurer(store, Outliner(store, self._clicks.segmenter))
         find_events = partial(self.tracks.events, wait=False)
         self.counts = Counts(
@@ -606,7 +609,7 @@ class Project:
             self._scanner.renew(portion(progress, 0, 0))
         objects = self._objects()
         annotated = exchange.frames_to_export(self._store, objects, predictions, entry.pictures)
-        if outlines or entry.name == "labels":
+        if outlines or entry.name in ("labels", "ctc"):
             self._measurer.outliner.learn(portion(progress, 0, 0))
             annotated = exchange.with_outlines(
                 annotated, self._measurer.outliner, objects, portion(progress, 0, 0)
@@ -615,6 +618,8 @@ class Project:
         if entry.name in exchange.LINEAGE_FORMATS:
             families = self.tracks.families(objects, predictions, portion(progress, 0, 0))
             annotated, mothers = exchange.with_lineage(annotated, families, entry.name)
+        numbers = ExportNumbers(self.frames, self._tracker, predictions)
+        annotated, mothers = numbers.of_frames(annotated), numbers.of_mothers(mothers)
         names = self.classes.names
         options.setdefault("colours", {each.name: each.colour for each in self.classes})
         if entry.name == "geojson":

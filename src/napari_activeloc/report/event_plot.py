@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from napari_activeloc.measure.cell_cycles import Branch, CellCycle
 from napari_activeloc.measure.events import Event, time_unit
 
 _COLOUR = "#0072b2"
+_MOST_FAMILIES = 60
 
 
 def event_plot(events: Sequence[Event]) -> Figure:
@@ -41,3 +44,36 @@ def event_plot(events: Sequence[Event]) -> Figure:
 def _in_unit(seconds: Sequence[float]) -> tuple[np.ndarray, str]:
     name, length = time_unit(max(seconds, default=2))
     return np.array(seconds) / length, name
+
+
+def lineage_plot(branches: Mapping[int, Branch], cycles: Sequence[CellCycle]) -> Figure:
+    """A tree for each family that divides, with time from left to right."""
+    daughters = defaultdict(list)
+    for track, branch in branches.items():
+        daughters[branch.mother].append(track)
+    order = []
+    waiting = [track for track in daughters[None] if track in daughters][:_MOST_FAMILIES]
+    while waiting:
+        order.append(waiting.pop())
+        waiting += daughters.get(order[-1], [])
+    heights = {track: float(n) for n, track in enumerate(each for each in order if each not in daughters)}
+    figure = Figure((8, min(2 + 0.08 * len(heights), 20)), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    for track in reversed(order):
+        first, last, _ = branches[track]
+        if own := daughters.get(track):
+            rungs = [heights[each] for each in own]
+            heights[track] = float(np.mean(rungs))
+            last = branches[own[0]].first_frame
+            axes.plot([last, last], [min(rungs), max(rungs)], color=_COLOUR, linewidth=1)
+        axes.plot([first, last], [heights[track]] * 2, color=_COLOUR, linewidth=1)
+    title = "No cell was seen from one division to the next."
+    if cycles:
+        seconds = [each.duration_s for each in cycles if each.duration_s is not None]
+        lengths, unit = (
+            _in_unit(seconds) if seconds else (np.array([each.frames for each in cycles]), "frames")
+        )
+        title = f"Median time between divisions: {np.median(lengths):.3g} {unit}, in {len(cycles)} cells"
+    axes.set(xlabel="frame", yticks=[], title=title)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    return figure

@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import atomic_file
@@ -50,6 +52,13 @@ def as_svg(figure: Figure) -> bytes:
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg")
     return drawing.getvalue()
+
+
+def picture(image: Image.Image) -> Figure:
+    """With a pixel for each of the image's."""
+    figure = Figure((image.width / 300, image.height / 300), dpi=300)
+    figure.figimage(np.asarray(image))
+    return figure
 
 
 def precision_recall(curves: Mapping[str, Curve]) -> Figure:

@@ -59,7 +59,9 @@ class BoxStyles:
     def of_own(self, boxes: Sequence[Box]) -> list[StyledBox]:
         chosen = self._state.stack.chosen
         return [
-            StyledBox(box, self._colour(box, None), box.unsure, box is chosen or self._is_asked(box))
+            StyledBox(
+                box, self._colour(box, None), box.unsure or box.occluded, box is chosen or self._is_asked(box)
+            )
             for box in boxes
         ]
 

@@ -79,6 +79,18 @@ class BoxEditor:
             unsure = not boxes[0].unsure
             self._modify(boxes, "unsure" if unsure else "sure", unsure=unsure)
 
+    def toggle_occluded(self, boxes: Sequence[Box]) -> None:
+        if boxes:
+            occluded = not all(box.occluded for box in boxes)
+            self._modify(boxes, "partly hidden" if occluded else "wholly in view", occluded=occluded)
+
+    def set_number(self, box: Box, track: int) -> None:
+        """The user says which object this is. A box of the frame that has the number gives it up."""
+        others = [each for each in self._state.boxes if each.track == track and each != box]
+        changes = [BoxChange(each, replace(each, track=box.track)) for each in others]
+        if self.apply([*changes, BoxChange(box, replace(box, track=track))]):
+            self._messages.info(f"This is number {track}.")
+
     def set_ends(self, first: int | None = None, last: int | None = None) -> None:
         """Move the first plane of the chosen box in a z stack, its last plane, or both."""
         box = self._state.stack.chosen

@@ -1,4 +1,4 @@
-"""Reviewing events, such as divisions, one at a time."""
+"""Reviewing events, such as divisions, by the page or one at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from napari_activeloc.boxes import Box
+from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Event, Lineage
+from napari_activeloc.measure.wording import shown
+from napari_activeloc.session.event_gallery import EventGallery
 from napari_activeloc.session.filmstrip import shots_of_event
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.sequence_review import SequenceReview
@@ -44,6 +47,10 @@ class EventReview(SequenceReview):
         self._goes_on_from: int | None = None
         """The row after which to look for the next event, once the list is renewed."""
         self._listing = controller.tasks.runner()
+        self.gallery = EventGallery(controller)
+        self.gallery.changed.connect(self.changed.emit)
+        self.shows_pages = True
+        """Otherwise the list."""
 
     @property
     def label(self) -> str:
@@ -60,7 +67,14 @@ class EventReview(SequenceReview):
 
     @property
     def keys(self) -> Mapping[str, Callable[[], object]]:
-        return {"Y": self.accept, "N": self.reject, "[": self.move_start, "]": self.move_end, "G": self.go_on}
+        return {
+            "Enter": self.confirm_page,
+            "Y": self.accept,
+            "N": self.reject,
+            "[": self.move_start,
+            "]": self.move_end,
+            "G": self.go_on,
+        }
 
     def is_marked(self, box: Box) -> bool:
         return self.current is not None and (self._state.frame, box) in self.current.sightings
@@ -78,6 +92,22 @@ class EventReview(SequenceReview):
         if self.is_active:
             self._listing.run(partial(self._tracks.lineage, True, wait=False), self._take_lineage, "Linking")
 
+    @property
+    def total(self) -> Interval:
+        return self._project.event_pages.total(self.events)
+
+    @property
+    def is_on_page(self) -> bool:
+        return self.shows_pages and self.gallery.is_due and not self._needs_detection
+
+    def show_pages(self, shows_pages: bool) -> None:
+        self.shows_pages = shows_pages
+        self.changed.emit()
+
+    def confirm_page(self) -> None:
+        if self.is_on_page:
+            self.gallery.confirm()
+
     def choose_class(self, label: str) -> None:
         self._label = label
         self._list()
@@ -93,6 +123,7 @@ class EventReview(SequenceReview):
         self._state.go_to(*event.sightings[0])
 
     def go_on(self) -> None:
+        self.shows_pages = False
         self._go_on_from(self.row + 1)
 
     def accept(self) -> None:
@@ -114,6 +145,17 @@ class EventReview(SequenceReview):
         self._edit(self._tracks.unlink)
 
     def _own_guidance(self) -> tuple[str, NextStep]:
+        if self.is_on_page:
+            which = (
+                "These are drawn at random."
+                if self.gallery.page.is_random
+                else "These are the most doubtful."
+            )
+            hint = f"{which} Click each row that shows no such event. Then press Enter."
+            return hint, NextStep("Confirm this page (Enter)", self.confirm_page)
+        if self.shows_pages and self.lineage is not None and any(event.is_predicted for event in self.events):
+            hint = f"There are about {shown(self.total, 0)} events. The sample stands for the rest."
+            return hint, NextStep("Save the plot…", self.plot_requested.emit)
         if self.current is not None and self.current.is_predicted:
             hint = "Press Y to accept this event or N to reject it. [ and ] move its start and end."
             return hint, NextStep("Accept this event (Y)", self.accept)
@@ -154,6 +196,7 @@ class EventReview(SequenceReview):
         known = {(frame, box.edges) for frame, box in (self.current.sightings if self.current else [])}
         same = (each for each in events if any((frame, box.edges) in known for frame, box in each.sightings))
         self._set_current(next(same, None))
+        self.gallery.follow(events)
         self.listed.emit()
 
     def _set_current(self, event: Event | None) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from napari_activeloc.boxes import as_edges
 from napari_activeloc.core.regions import covered_share
+from napari_activeloc.measure.event_rates import is_division
 from napari_activeloc.session.hotspot_check import HotspotState, describe_hotspot
 from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.session.review import Review
@@ -138,7 +139,8 @@ class Guide:
             return "counts"
         if not any(map(project.tracks.divides, project.classes.names)):
             return "tracks"
-        return "events" if project.counts.index is None else "counts"
+        has_divisions = any(map(is_division, project.classes.names))
+        return "events" if has_divisions and project.counts.index is None else "counts"
 
     def _ask_whether_rare(self) -> None:
         label = self._controller.state.label

@@ -10,13 +10,14 @@ from napari_activeloc.boxes import Box
 from napari_activeloc.session.filmstrip import shots_of_track
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.sequence_review import SequenceReview
-from napari_activeloc.session.wording import frame_numbers
+from napari_activeloc.session.wording import counted, frame_number, frame_numbers
 from napari_activeloc.tracking.edits import UnlikelyJoinError
 from napari_activeloc.tracking.view import TrackView
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
 
+_MOST_LISTED = 5
 _WATCHED_STEP = 3
 """Playback on a slow machine skips frames. After a longer jump, those between were not watched. A guess."""
 
@@ -32,6 +33,7 @@ class TrackReview(SequenceReview):
         self.watched: tuple[int, int] | None = None
         """The first and last of the frames that have been shown one after another."""
         self._hidden_from: int | None = None
+        self._listed_gaps: list[tuple[int, int]] = []
         self._doubted_join: tuple[int, int] | None = None
         controller.events.predictions.connect(self._restart_watching, max_args=0)
         self._state.seen.drawn.connect(self._note_watched)
@@ -98,6 +100,16 @@ class TrackReview(SequenceReview):
             )
             return
         first, last = self.watched
+        if (gaps := self._tracks.gaps(first, last)) and gaps != self._listed_gaps:
+            self._listed_gaps = gaps
+            listed = ", ".join(
+                f"track {track} in frame {frame_number(frame)}" for track, frame in gaps[:_MOST_LISTED]
+            )
+            self._controller.messages.problem(
+                f"Not accepted yet, for {counted(len(gaps), 'gap')}: {listed}. "
+                "Draw the missing boxes, or press Enter again if the objects cannot be seen there."
+            )
+            return
         self._restart_watching()
         self._controller.commands.start(
             "Accepting",

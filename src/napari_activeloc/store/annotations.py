@@ -21,7 +21,7 @@ CONDITION = "condition"
 """The factor that holds the conditions which the user has typed."""
 
 _EDGES = "x_min, y_min, x_max, y_max"
-_BOX = f"{_EDGES}, class, z_min, z_max, score, unsure, track, id, origin"
+_BOX = f"{_EDGES}, class, z_min, z_max, score, unsure, track, id, origin, occluded"
 _REJECTION = f"{_EDGES}, class, z_min, z_max"
 _WHOLE_FRAME = "x_min IS NULL"
 # These two are written as in the index `boxes_place`. Sums stand for centres.
@@ -309,7 +309,19 @@ class Annotations:
     def _insert_boxes(self, frame: int, boxes: Sequence[Box]) -> None:
         ids = self._class_ids()
         rows = [
-            (frame, *b.edges, ids[b.label], b.z_min, b.z_max, b.score, b.unsure, b.track, b.id, b.origin)
+            (
+                frame,
+                *b.edges,
+                ids[b.label],
+                b.z_min,
+                b.z_max,
+                b.score,
+                b.unsure,
+                b.track,
+                b.id,
+                b.origin,
+                b.occluded,
+            )
             for b in boxes
         ]
         self._history.insert("boxes", f"frame, {_BOX}", rows)
@@ -321,7 +333,7 @@ class Annotations:
 
 
 def _box(row: tuple, names: dict[int, str]) -> Box:
-    x_min, y_min, x_max, y_max, class_id, z_min, z_max, score, unsure, track, id, origin = row
+    x_min, y_min, x_max, y_max, class_id, z_min, z_max, score, unsure, track, id, origin, occluded = row
     return Box(
         *(x_min, y_min, x_max, y_max),
         *(names[class_id], score, bool(unsure)),
@@ -330,6 +342,7 @@ def _box(row: tuple, names: dict[int, str]) -> Box:
         z_max=z_max,
         id=id,
         origin=origin,
+        occluded=bool(occluded),
     )
 
 

@@ -41,7 +41,7 @@ CREATE TABLE boxes (
     score REAL, unsure INTEGER NOT NULL, origin TEXT NOT NULL,
     added INTEGER NOT NULL, removed INTEGER,
     track INTEGER, z_min REAL, z_max REAL,
-    awaits_class INTEGER NOT NULL DEFAULT 0
+    awaits_class INTEGER NOT NULL DEFAULT 0, occluded INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX boxes_id ON boxes (id);
 -- By centre, so that a region's boxes are found among millions.

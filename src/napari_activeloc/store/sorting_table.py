@@ -12,7 +12,7 @@ from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
 
 NOTE = "sorting"
-_KEPT = "id, frame, x_min, y_min, x_max, y_max, score, unsure, origin, track, z_min, z_max"
+_KEPT = "id, frame, x_min, y_min, x_max, y_max, score, unsure, origin, track, z_min, z_max, occluded"
 _LISTED = "(SELECT value FROM json_each(?))"
 SORTABLE = np.dtype(
     [

@@ -46,6 +46,8 @@ _TAILS = 5.0
 """Degrees of freedom of the Student distribution of errors. Objects do stop and turn abruptly."""
 _SIZE_SPREAD = 0.1
 """The variance of log size among unrelated objects. A guess."""
+_DEPTH_NOISE = 0.05
+"""The further variance of a place in z, where planes are few and extents uncertain. A guess."""
 _NEW_SHARE = 0.1
 """The least share of boxes that are taken to be new objects. Less would link more eagerly."""
 _VAGUE = 0.1
@@ -53,7 +55,6 @@ _VAGUE = 0.1
 # Log odds that a pair loses. All are guesses.
 _CLASS_CHANGE = 2.0
 _MISSED_IN_CHECKED = 1.0
-_OTHER_DEPTH = 8.0
 
 _IMPORTED = int(Source.IMPORTED)
 _FAINT = int(Source.FAINT)
@@ -97,7 +98,7 @@ class Association:
         numbered = rows["numbered"] > 0
         self._columns = _Columns(
             rows["time"].copy(),
-            measurements(rows),
+            measurements(rows) - timeline.offsets_at(rows["time"]),
             rows["z"].copy(),
             rows["kind"].copy(),
             rows["source"].copy(),
@@ -247,13 +248,15 @@ def _bid(
             continue
         if rows.sources[row] == _FAINT and expected[PLACE_VARIANCE] > _VAGUE:
             continue
+        depths = _depths_apart(rows, last, row)
+        if depths * size > reach:
+            continue
         probability = max(rows.probabilities[row], 0.01)
         gain = prior + _fit(rows, motion, expected, row)
+        gain -= (_TAILS + 2) / 2 * math.log1p(depths**2 / (spread + _DEPTH_NOISE) / _TAILS)
         gain += math.log(probability / (probability * new_share + 1 - probability))
         if rows.kinds[row] != rows.kinds[last]:
             gain -= _CLASS_CHANGE
-        if rows.z[row, 0] > rows.z[last, 1] > 0 or rows.z[last, 0] > rows.z[row, 1] > 0:
-            gain -= _OTHER_DEPTH
         if gain > row_gain[row]:
             row_gain[row] = gain
             best_track[row] = track
@@ -261,6 +264,16 @@ def _bid(
             best_gain = gain
             best = row
     return best
+
+
+@inner_kernel
+def _depths_apart(rows: _Columns, one: int, other: int) -> float:
+    """`sightings.z_apart`, for the kernels."""
+    depth = rows.z[one, 1] - rows.z[one, 0]
+    other_depth = rows.z[other, 1] - rows.z[other, 0]
+    if depth <= 0 or other_depth <= 0:
+        return 0.0
+    return abs(rows.z[one, 0] + rows.z[one, 1] - rows.z[other, 0] - rows.z[other, 1]) / (depth + other_depth)
 
 
 @inner_kernel

@@ -40,14 +40,12 @@ class Behaviour(NamedTuple):
     motion: Motion
     lasting: np.ndarray
     """By class, whether objects stay long enough, and move evenly enough, for motion to be evidence."""
-    is_measured: bool
-    """Whether any track has three keyframes, so that the motion is more than a guess."""
 
 
 def fit_behaviour(keyframes: np.ndarray, timeline: Timeline) -> Behaviour:
     """`keyframes` are the sightings in the checked frames."""
     if not len(keyframes):
-        return Behaviour(Motion(), np.zeros(timeline.classes, bool), False)
+        return Behaviour(Motion(), np.zeros(timeline.classes, bool))
     times = np.unique(keyframes["time"])
     covered = areas(keyframes["edges"]).sum() / (len(times) * timeline.size[0] * timeline.size[1])
     motion = Motion(density=float(np.clip(covered, 1e-3, _MOST_DENSITY)))
@@ -68,8 +66,7 @@ def fit_behaviour(keyframes: np.ndarray, timeline: Timeline) -> Behaviour:
     hazards = [_hazard(gaps[kinds == kind], kept_kind[kinds == kind]) for kind in range(timeline.classes)]
     # Between frames that lie far apart, some boxes always link by chance.
     is_even = is_telling and motion.wandering + motion.turning < _ERRATIC
-    is_measured = bool((previous[previous[previous != NOTHING]] != NOTHING).any())
-    return Behaviour(motion, (np.array(hazards) <= _LASTING) & is_even, is_measured)
+    return Behaviour(motion, (np.array(hazards) <= _LASTING) & is_even)
 
 
 def _fit_motion(association: Association, default: Motion) -> tuple[Motion, float]:

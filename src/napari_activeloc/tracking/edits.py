@@ -147,6 +147,21 @@ class TrackEditor:
                     self._keep(FrameBox(frame, box) for box in boxes)
                     self._store.annotations.set_checked(self._id(frame), labels)
 
+    def gaps(self, first: int, last: int) -> list[tuple[int, int]]:
+        """(track, frame) where a track's boxes break off and later go on, unless the user hid it there."""
+        view = self._tracker.view(first)
+        hidden = self._notes.of_sequence(view.sequence).hidden
+        checked = set(self._store.checked_frames())
+        return [
+            (track, frame)
+            for track, frame in view.gaps(first, last)
+            if frame not in checked
+            and not any(
+                each.track == track and each.first <= view.sequence.index(frame) <= each.last
+                for each in hidden
+            )
+        ]
+
     def set_divides(self, label: str, divides: bool) -> None:
         """Whether objects of this class can divide."""
         with self._store.history.edit(f"change class {label}"):

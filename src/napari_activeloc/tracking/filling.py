@@ -44,8 +44,6 @@ _SURE_PLACE = 0.03
 """With more variance than this, a box that no one saw would more often be wrong than right."""
 _TIGHT = 0.012
 """The variance at which a box has even odds of being too loose to train on."""
-_SHORT_GAP = 25
-"""Frames. Across no more, boxes that the user gave one number are joined however erratic the motion is."""
 _OFF_PATH = 0.02
 _ROOM_TO_TURN = 6
 """A sure detection this far off its path (squared, in sizes), and this many frames from a checked one, has
@@ -244,7 +242,9 @@ def _estimate(
     slots["id"][unseen] = (rows["id"][runs.before] + _ID_STEP * steps_on)[unseen]
 
     measured = measurements(slots)
-    path, variances = _smoothed(slots, measured, runs.starts, behaviour.motion)
+    offsets = timeline.offsets_at(runs.times)
+    path, variances = _smoothed(slots, measured - offsets, runs.starts, behaviour.motion)
+    path += offsets
     smoothed = boxes_around(path[:, :2], np.exp(path[:, 2:]))
     visible = clipped(smoothed, *timeline.size)
     in_frame = areas(visible) > _SEEN_SHARE * areas(smoothed)
@@ -262,7 +262,6 @@ def _estimate(
 
     is_between = runs.before != runs.after
     is_promised = is_between & _within_numbered(rows, chains)[runs.before]
-    is_promised &= (steps_on + steps_back <= _SHORT_GAP) | (not behaviour.is_measured)
     is_sure = is_between & (variances < _SURE_PLACE)
     is_shown = ~unseen | (in_frame & (is_promised | is_sure))
 

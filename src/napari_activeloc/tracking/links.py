@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from napari_activeloc.boxes import centres, holding, sizes_of
 from napari_activeloc.tracking.association import LONGEST_GAP
-from napari_activeloc.tracking.sightings import NOTHING, next_in_group
+from napari_activeloc.tracking.sightings import NOTHING, next_in_group, z_apart
 
 _REACH = 1.0
 """How far a daughter may be from her mother, in the mother's widths and heights."""
@@ -63,7 +64,9 @@ class Links:
         previous[following[following != NOTHING]] = np.flatnonzero(following != NOTHING)
         return cls(previous, np.zeros(len(groups), bool))
 
-    def correct(self, rows: np.ndarray, corrections: Sequence[Correction]) -> None:
+    def correct(self, rows: np.ndarray, corrections: Sequence[Correction]) -> list[int]:
+        """Returns the rows that the user has linked to an earlier one."""
+        linked = []
         for ends in corrections:
             match [row_at(rows, spot) for spot in ends]:
                 case [int(row)]:
@@ -73,6 +76,8 @@ class Links:
                     self.previous[later] = NOTHING
                     self.budded[later] = ((self.previous == earlier) & ~self.budded).any()
                     self.previous[later] = earlier
+                    linked.append(later)
+        return linked
 
     def bud(self, mother: int, daughter: int) -> None:
         self.previous[daughter] = mother
@@ -100,6 +105,7 @@ class Links:
             sisters = successors[mothers]
             is_alone = sisters == NOTHING
             distances = np.hypot(*((places[row] - places[mothers]) * 2 / (sizes[row] + sizes[mothers])).T)
+            distances = np.hypot(distances, z_apart(rows["z"][row], rows["z"][mothers]))
             midpoints = (places[row] + places[sisters]) / 2
             off_centre = np.hypot(*((midpoints - places[mothers]) / sizes[mothers]).T)
             straddles = dividing[mothers] & (times[sisters] == times[row]) & (off_centre < _OFF_CENTRE)
@@ -126,8 +132,11 @@ class Links:
         previous[self.daughters()] = NOTHING
         return chain_starts(previous)
 
-    def stays(self, rows: np.ndarray, kind: int) -> list[list[int]]:
-        """Runs of linked rows of one class, daughters included. A short lapse does not end a run."""
+    def stays(self, rows: np.ndarray, kind: int, is_given: np.ndarray) -> list[list[int]]:
+        """Runs of linked rows of one class, daughters included.
+
+        `is_given` are the rows that the user has linked.
+        """
         times = rows["time"].tolist()
         is_member = (rows["kind"] == kind).tolist()
         latest = [NOTHING] * len(rows)  # for each row, the nearest member in its past
@@ -141,4 +150,25 @@ class Links:
             if is_member[row]:
                 first[row] = first.get(member, row)
                 runs.setdefault(first[row], []).append(row)
-        return list(runs.values())
+        return [part for run in runs.values() for part in _parted_at_lapses(run, times, is_given)]
+
+
+def _parted_at_lapses(run: list[int], times: list[int], is_given: np.ndarray) -> list[list[int]]:
+    """A lapse is an oversight only if it is brief beside what lies around it.
+
+    Otherwise a second event began.
+    """
+    pieces = [[run[0]]]
+    for before, row in pairwise(run):
+        if times[row] - times[before] > 1:
+            pieces.append([])
+        pieces[-1].append(row)
+    parts = pieces[:1]
+    for piece in pieces[1:]:
+        lapse = times[piece[0]] - times[parts[-1][-1]] - 1
+        longer = max(times[each[-1]] - times[each[0]] + 1 for each in (parts[-1], piece))
+        if 2 * lapse < longer or is_given[piece[0]]:
+            parts[-1] += piece
+        else:
+            parts.append(piece)
+    return parts

@@ -63,6 +63,15 @@ class Timeline(NamedTuple):
     size: tuple[float, float]
     """(width, height) of a frame."""
     classes: int
+    offsets: np.ndarray | None = None
+    """(length, 2), how far the stage has jumped by each time."""
+
+    def offsets_at(self, times: np.ndarray) -> np.ndarray:
+        """In the terms of `measurements`."""
+        offsets = np.zeros((len(times), 4))
+        if self.offsets is not None:
+            offsets[:, :2] = self.offsets[times]
+        return offsets
 
     def checked_before(self) -> np.ndarray:
         """(length + 1,) how many checked frames lie before each time."""
@@ -103,6 +112,13 @@ def is_seen(rows: np.ndarray) -> np.ndarray:
 def measurements(rows: np.ndarray) -> np.ndarray:
     """(n, 4) as (x, y, log width, log height): the terms in which tracks move."""
     return np.hstack([centres(rows["edges"]), np.log(sizes_of(rows["edges"]))])
+
+
+def z_apart(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Between the middles of (..., 2) extents, in their mean depth. It is 0 where either has none."""
+    depths = np.diff(one)[..., 0], np.diff(other)[..., 0]
+    has_both = (depths[0] > 0) & (depths[1] > 0)
+    return has_both * np.abs(one.sum(-1) - other.sum(-1)) / np.maximum(depths[0] + depths[1], 1e-9)
 
 
 def next_in_group(groups: np.ndarray, members: np.ndarray) -> np.ndarray:

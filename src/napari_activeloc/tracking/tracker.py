@@ -23,7 +23,8 @@ from napari_activeloc.tracking.behaviour import Behaviour, fit_behaviour
 from napari_activeloc.tracking.decisions import DecisionNotes
 from napari_activeloc.tracking.doubt import most_doubtful
 from napari_activeloc.tracking.filling import fill_tracks
-from napari_activeloc.tracking.sightings import SIGHTING, Timeline, frame_sightings, is_users
+from napari_activeloc.tracking.sightings import SIGHTING, Source, Timeline, frame_sightings, is_users
+from napari_activeloc.tracking.stage import stage_offsets
 from napari_activeloc.tracking.view import TrackView
 
 _CACHED_SEQUENCES = 512
@@ -221,9 +222,10 @@ class Tracker:
         table = np.frombuffer(b"".join([rows[time] for time in sorted(rows)]), SIGHTING)
         labels = self._labels()
         checked = np.array(sorted(cache.checked), np.int64)
-        timeline = Timeline(len(sequence), checked, self._frame_size(sequence, table), len(labels))
+        offsets = stage_offsets(table.compress(table["source"] != Source.FAINT), len(sequence))
+        timeline = Timeline(len(sequence), checked, self._frame_size(sequence, table), len(labels), offsets)
         keyframes = table[is_users(table) & np.isin(table["time"], checked)]
-        evidence = keyframes.tobytes(), checked.tobytes()
+        evidence = keyframes.tobytes(), checked.tobytes() + offsets.tobytes()
         if cache.behaviour is None or cache.fitted_to != evidence:
             cache.behaviour = fit_behaviour(keyframes, timeline)
             cache.fitted_to = evidence

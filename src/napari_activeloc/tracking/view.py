@@ -101,6 +101,16 @@ class TrackView:
     def frames_of(self, rows: np.ndarray) -> np.ndarray:
         return self.sequence.start + self.sequence.step * rows["time"]
 
+    def gaps(self, first: int, last: int) -> list[tuple[int, int]]:
+        """The track and the first frame of each stretch between these frames in which a track lacks its box."""
+        rows = self.filled.rows[np.argsort(self.filled.rows["track"], kind="stable")]
+        before = rows[:-1][(np.diff(rows["track"]) == 0) & (np.diff(rows["time"]) > 1)]
+        frames = (self.frames_of(before) + self.sequence.step).tolist()
+        gaps = zip(before["track"].tolist(), frames, strict=True)
+        return sorted(
+            ((track, frame) for track, frame in gaps if first <= frame <= last), key=lambda gap: gap[1]
+        )
+
     @cached_property
     def given_tracks(self) -> set[int]:
         """The numbers that are stored. All others are the tracker's guess."""

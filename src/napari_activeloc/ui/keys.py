@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, cast
 
-from qtpy.QtWidgets import QAbstractSpinBox, QApplication, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QApplication,
+    QInputDialog,
+    QLineEdit,
+    QPlainTextEdit,
+    QTextEdit,
+    QWidget,
+)
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.session.controller import ProjectController
@@ -59,6 +67,9 @@ class KeyBindings:
             keys["Q"] = lambda: stack.project(not stack.is_projected)
             keys["["] = lambda: editor.set_ends(first=stack.plane)
             keys["]"] = lambda: editor.set_ends(last=stack.plane)
+        if self._controller.project.frames.grid_shape.time > 1:
+            keys["T"] = self._ask_number
+            keys["U"] = lambda: editor.toggle_occluded(self._meant_boxes())
         classes = list(self._controller.project.classes)
         if len(classes) > 1:
             keys |= {each.key: partial(self._choose_class, each.name) for each in classes if each.key}
@@ -115,6 +126,16 @@ class KeyBindings:
             return []
         box = self._controller.state.box_at(*self._adapter.pixel_at(self._viewer.cursor.position))
         return [box] if box else []
+
+    def _ask_number(self) -> None:
+        """Of the box that is meant, or else of the one that was drawn last."""
+        for box in (self._meant_boxes() or self._controller.state.boxes[-1:])[:1]:
+            parent = QApplication.activeWindow()
+            number, is_given = QInputDialog.getInt(
+                parent, "Which object?", "This is number", box.track or 1, 0
+            )
+            if is_given:
+                self._controller.editor.set_number(box, number)
 
     def _choose_class(self, label: str) -> None:
         """A box that merely lies under the pointer keeps its class."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,6 @@ from napari.layers import Layer
 
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.measure.tracks import Lineage
-from napari_activeloc.session.box_styles import ASKED
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.ui.conventions import CLEAR, ROLE, to_napari
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
@@ -19,7 +18,7 @@ from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 CONFIDENCE = "Confidence"
 PARTS = "Parts"
 TRACKS = "Tracks"
-MARKED = "Selected"
+NUMBERS = "Numbers"
 DENSITY = "Density"
 _MAP_STYLES: dict[str, dict[str, Any]] = {
     CONFIDENCE: {"colormap": "magenta", "blending": "additive"},
@@ -105,14 +104,20 @@ class Overlays:
         }
         self.add("tracks", np.array(rows), TRACKS, graph=graph, tail_length=10, tail_width=3)
 
-    def mark(self, box: Box | None, caption: str) -> None:
-        """Write the caption above this box, or nowhere."""
-        layer = self.shown(MARKED)
-        if layer is None and box is not None:
-            layer = self.add("points", None, MARKED, ndim=2, size=0, border_width=0)
+    def write_beside(self, captions: Sequence[tuple[Box, str, str]]) -> None:
+        """Each box's caption above it, in this colour."""
+        layer = self.shown(NUMBERS)
+        if layer is None and captions:
+            layer = self.add("points", None, NUMBERS, ndim=2, size=0, border_width=0)
+            layer.editable = False
         if layer is not None:
-            layer.data = np.empty((0, 2)) if box is None else to_napari([box.edges[:2]])
-            layer.text = {"string": {"constant": caption}, "color": ASKED, "anchor": "upper_left", "size": 12}
+            layer.data = to_napari(np.reshape([box.edges[:2] for box, _, _ in captions], (-1, 2)))
+            layer.text = {
+                "string": {"array": [words for _, words, _ in captions]},
+                "color": {"array": [colour for _, _, colour in captions]} if captions else "white",
+                "anchor": "upper_left",
+                "size": 9,
+            }
 
     def _sequence_in_view(self) -> range:
         frame = self._controller.state.frame

@@ -114,8 +114,9 @@ class RegionLayers:
         points = np.empty((0, 2))
         colours: Any = PROPOSED
         if state.is_zoomed_out and objects is not None and visible is not None:
-            points = np.vstack([objects.points_in(visible), objects.own])
-            colours = [PROPOSED] * (len(points) - len(objects.own)) + [CHECKED] * len(objects.own)
+            points = objects.points_in(visible)
+            is_own = np.isin(points @ [1, 1j], objects.own @ [1, 1j])
+            colours = np.where(is_own, CHECKED, PROPOSED).tolist()
         elif state.shows_dots:
             styles = BoxStyles(self._controller)
             styled = styles.of_own(state.shown(state.boxes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,7 @@ class Importer:
         self.progress: Progress = silent
         """For the file being read."""
         self.is_folder = False
-        self.cache: dict[Path, Any] = {}
+        self.cache: dict[Hashable, Any] = {}
         """For what a reader learns once about a folder."""
         self._known_spellings = {_tidy(name): name for name in known_classes}
         self._classes: dict[str, str] = {}

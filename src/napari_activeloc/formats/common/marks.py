@@ -41,6 +41,7 @@ class Mark:
     score: float | None = None
     unsure: bool = False
     predicted: bool = False
+    occluded: bool = False
     track: int | None = None
     mother: int | None = None
     """The track that this one came from, by division."""

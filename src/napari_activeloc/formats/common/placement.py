@@ -159,6 +159,7 @@ class Placement:
             z_max=z_max,
             origin="predicted" if mark.predicted else "imported",
             outline=outline,
+            occluded=mark.occluded,
         )
         index = len(boxes)
         if mark.group is not None:
@@ -171,6 +172,8 @@ class Placement:
     def _claim_track(self, frame: int, mark: Mark) -> int | None:
         """An object is in one place at a time, so only the first box in a frame gets its number."""
         if mark.track is None:
+            return None
+        if (frame, mark.label, mark.group) in self._groups:  # a further piece of the same object
             return None
         if (frame, mark.track) in self._tracks_seen:
             self._repeated_tracks += 1

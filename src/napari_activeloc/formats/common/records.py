@@ -175,6 +175,7 @@ FORMATS = {
         ),
         Format("napari", "napari Points", (".csv",), "napari_layers", True, ".csv"),
         Format("geff", "GEFF lineage", (), "geff", True, ".geff", folder=True),
+        Format("ctc", "Cell Tracking Challenge", (), "ctc", True, folder=True, training=True, outlines=True),
         Format("labelme", "LabelMe", (".json",), "labelme"),
         Format("slide-marks", "ImageScope, ASAP or NDP.view", (".xml", ".ndpa"), "slide_marks"),
         Format(

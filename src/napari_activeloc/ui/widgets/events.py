@@ -2,24 +2,44 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from qtpy.QtWidgets import QSizePolicy, QStackedWidget
+
+from napari_activeloc.core.progress import Progress
+from napari_activeloc.measure.cell_cycles import cell_cycles
 from napari_activeloc.measure.events import Event, time_unit
+from napari_activeloc.measure.wording import shown
 from napari_activeloc.report import plots
-from napari_activeloc.report.event_plot import event_plot
+from napari_activeloc.report.event_plot import event_plot, lineage_plot
 from napari_activeloc.session.event_review import ORDERS
+from napari_activeloc.session.filmstrip import as_strip, cut_stills, shots_of_event
 from napari_activeloc.session.wording import counted, frame_number
 from napari_activeloc.ui.overlays import TRACKS
 from napari_activeloc.ui.project_view import ProjectView
+from napari_activeloc.ui.widgets.event_rows import EventRows
 from napari_activeloc.ui.widgets.filmstrip import Filmstrip
 from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
-from napari_activeloc.ui.widgets.parts import Choice, Table, button, checkbox, folded, paragraph, row
+from napari_activeloc.ui.widgets.parts import (
+    Choice,
+    Table,
+    button,
+    checkbox,
+    column,
+    folded,
+    holder,
+    paragraph,
+    row,
+)
 
+_FIGURE_SIDE = 256
 _MOST_ROWS = 2000
 """A longer table would take long to fill. The saved file has all rows."""
 
 
 class EventsPage(ProjectPage):
-    """A table of one class's events, and the filmstrip of the current one."""
+    """One class's events: pages of rows to review, or a table with the filmstrip of the current one."""
 
     step = "Finish"
     name = "events"
@@ -52,21 +72,41 @@ class EventsPage(ProjectPage):
             "Take apart", review.unlink, "Each box of the event becomes an event of its own."
         )
         self.save_plot = button("Save plot…", self._save_plot, "Events over time, and their durations.")
-        self.lay_out(
-            self.outdated,
-            row(self.shown_class, self.divides, self.show_tracks),
-            self.headline,
-            self.table,
-            self.filmstrip,
+        self.rows = EventRows(review)
+        self.as_list = checkbox("List all", lambda on: review.show_pages(not on))
+        self.save_more = folded(
+            "Save a figure",
             row(
-                button("Accept", review.accept, "Its boxes become yours. Key: Y"),
-                button("Reject", review.reject, "It is no such event, and the detector learns that. Key: N"),
-                button("Start here", review.move_start, "It starts in the frame in view. Key: ["),
-                button("End here", review.move_end, "It ends in the frame in view. Key: ]"),
+                button("Filmstrip…", self._save_filmstrip, "Of the current event."),
+                button("Lineage…", self._save_lineage, "A tree of each family, where all cells are tracked."),
             ),
-            row(button("Save events…", self._save_table), self.save_plot),
-            folded("Split or join events", row(self.split, self.join, self.unlink)),
-            growing=self.table,
+        )
+        self._list = holder(
+            column(
+                self.table,
+                self.filmstrip,
+                row(
+                    button("Accept", review.accept, "Its boxes become yours. Key: Y"),
+                    button(
+                        "Reject", review.reject, "It is no such event, and the detector learns that. Key: N"
+                    ),
+                    button("Start here", review.move_start, "It starts in the frame in view. Key: ["),
+                    button("End here", review.move_end, "It ends in the frame in view. Key: ]"),
+                ),
+                row(button("Save events…", self._save_table), self.save_plot),
+                self.save_more,
+                folded("Split or join events", row(self.split, self.join, self.unlink)),
+                self.outdated,
+            )
+        )
+        self._views = QStackedWidget()
+        self._views.addWidget(self._list)
+        self._views.addWidget(self.rows)
+        self.lay_out(
+            row(self.shown_class, self.divides, self.show_tracks, self.as_list),
+            self.headline,
+            self._views,
+            growing=self._views,
         )
         review.plot_requested.connect(self._save_plot)
         view.controller.results_changed.connect(self.refresh_soon)
@@ -82,17 +122,24 @@ class EventsPage(ProjectPage):
         self.shown_class.choose(review.label)
         self.divides.setChecked(self._tracks.divides(review.label))
         waiting = sum(event.is_predicted for event in review.events)
-        self.headline.setText(f"{counted(len(review.events), 'event')}, {waiting} still to review.")
+        total = f" In truth about {shown(review.total, 0)}." if review.total.low is not None else ""
+        self.headline.setText(f"{counted(len(review.events), 'event')}, {waiting} not reviewed.{total}")
         self.table.fill(list(ORDERS), [_cells(event) for event in review.events[:_MOST_ROWS]])
         self._follow_current()
         self._show_paths()
 
     def _follow_current(self) -> None:
+        shown_view = self.rows if self._review.is_on_page else self._list
+        for each in (self.rows, self._list):  # the hidden one must not make the page scroll
+            policy = QSizePolicy.Policy.Expanding if each is shown_view else QSizePolicy.Policy.Ignored
+            each.setSizePolicy(policy, policy)
+        self._views.setCurrentWidget(shown_view)
+        self.as_list.setChecked(not self._review.shows_pages)
         current = self._review.row
         if current >= 0 and current not in self.table.selected_rows():
             self.table.selectRow(current)
 
-    def _on_click(self, row: int, column: int) -> None:
+    def _on_click(self, row: int, _: int) -> None:
         if self.table.selected_rows() == [row]:
             self._review.show(self._review.events[row])
 
@@ -120,6 +167,27 @@ class EventsPage(ProjectPage):
             lambda path, progress: self._tracks.export_events(path, label, progress, wait=False),
         )
 
+    def _save_filmstrip(self) -> None:
+        event = self._review.current
+        if event is None:
+            self._controller.messages.problem("Click an event first.")
+            return
+
+        def write(path: Path, progress: Progress) -> None:
+            shots = [shot._replace(boxes=[]) for shot in shots_of_event(self._project, event)]
+            plots.save(
+                plots.picture(as_strip(cut_stills(self._project, shots, progress, _FIGURE_SIDE))), path
+            )
+
+        self.save_file("Save the filmstrip", f"-{event.id}.png", write)
+
+    def _save_lineage(self) -> None:
+        def write(path: Path, progress: Progress) -> None:
+            branches = self._tracks.lineage(True, progress, wait=False).branches()
+            plots.save(lineage_plot(branches, cell_cycles(branches, self._project.frames)), path)
+
+        self.save_file("Save the lineage", "-lineage.png", write)
+
     def _save_plot(self) -> None:
         events = self._review.events
         self.save_file("Save plot", "-events.png", lambda path, _: plots.save(event_plot(events), path))
@@ -131,4 +199,10 @@ def _cells(event: Event) -> list[str]:
         unit, seconds = time_unit(event.start_s or 2)
         start = f"{event.start_s / seconds:.4g} {unit}"
     notes = ["daughters"] * event.daughters_seen + ["cut off"] * event.cut_off
-    return [event.id, start, event.duration, event.status, ", ".join(notes)]
+    return [
+        event.id,
+        start,
+        event.duration,
+        "not reviewed" if event.is_predicted else "yours",
+        ", ".join(notes),
+    ]

@@ -182,7 +182,7 @@ class ExportDialog(QDialog):
 
     def _show_options(self) -> None:
         self._kind_row.setVisible(self._format.pictures and not self._format.folder)
-        self.outlines.setVisible(self._format.outlines and self._format.name != "labels")
+        self.outlines.setVisible(self._format.outlines and self._format.name not in ("labels", "ctc"))
         self.training_options.setVisible(self._is_training_set)
         if self._format.training:
             self._note.setText("Only what you have checked is exported.")

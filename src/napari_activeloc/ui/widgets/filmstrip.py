@@ -28,7 +28,6 @@ class Filmstrip(QWidget):
         self._pictures: list[tuple[int, QPixmap]] = []
         self.setToolTip(tooltip("Click a picture to go to its frame."))
         self.setFixedHeight(2 * _PITCH)
-        self.hide()
         review.stills_changed.connect(self._take_stills)
         state.frame_changed.connect(self._follow_frame)
 
@@ -55,7 +54,6 @@ class Filmstrip(QWidget):
 
     def _take_stills(self) -> None:
         self._pictures = [(still.frame, pixmap(still.picture)) for still in self._review.stills]
-        self.setVisible(bool(self._pictures))
         self.update()
 
     def _follow_frame(self) -> None:

@@ -23,6 +23,7 @@ _EDITING = {
         "1 to 9": "choose a class",
         "C": "give the box under the pointer that class",
         "M": "mark it as unsure",
+        "T, U": "in a movie, type its number, or mark it as occluded",
     },
     "Everywhere": {
         "Ctrl+Z, Ctrl+Shift+Z": "undo, redo",

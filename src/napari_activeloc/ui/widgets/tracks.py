@@ -50,13 +50,13 @@ class TracksPage(ProjectPage):
             field.editingFinished.connect(self._store_range)
         titles = ("First frame", "Last frame", "Step")
         self.lay_out(
-            self.outdated,
             self.timeline,
             self.selection,
             self.filmstrip,
             row(*self.edits[:4]),
             row(*self.edits[4:]),
             folded("Frames to ask for", form(dict(zip(titles, self.range, strict=True)))),
+            self.outdated,
             growing=self.timeline,
         )
         review.changed.connect(self._show_selection)

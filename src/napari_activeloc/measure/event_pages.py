@@ -1,0 +1,118 @@
+"""`project.event_pages`: reviewing events by the page, and their number with its interval.
+
+The doubtful ones come first. When those pages need hardly any correction, a random sample of the rest shows
+what share of them is right. The held-out frames show how many were never proposed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from napari_activeloc.measure.events import VERDICTS, Event, Verdict, verdicts
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.tracks import Tracks
+from napari_activeloc.store.project_store import ProjectStore
+
+_RECENT = 12
+_FEW_WRONG = 2
+"""Doubtful events go on until so many recent ones hold no more wrong ones than this. Guesses."""
+_MOST_DOUBTFUL = 36
+_SAMPLE = 48
+
+
+class EventPage(NamedTuple):
+    """Events to look at together."""
+
+    events: list[Event]
+    is_random: bool
+
+
+class EventPages:
+    """Methods take the events of one class, as `tracks.events` lists them."""
+
+    def __init__(self, store: ProjectStore, tracks: Tracks) -> None:
+        self._store = store
+        self._tracks = tracks
+
+    def next(self, events: Sequence[Event], count: int) -> EventPage:
+        """It is empty when the sample is complete, or every event is reviewed."""
+        waiting = [event for event in events if event.is_predicted]
+        said = self._said(events)
+        drawn = sum(each.is_random for each in said)
+        is_settled = len(said) >= _RECENT and sum(not each.is_right for each in said[-_RECENT:]) <= _FEW_WRONG
+        if not (drawn or is_settled or len(said) >= _MOST_DOUBTFUL):
+            return EventPage(sorted(waiting, key=_support)[:count], False)
+        order = np.random.default_rng([self._store.settings.seed, len(said)]).permutation(len(waiting))
+        return EventPage([waiting[row] for row in order[: min(count, max(_SAMPLE - drawn, 0))]], True)
+
+    def answer(self, page: EventPage, wrong: Collection[str], seen: Iterable[Collection[int]]) -> None:
+        """One step of undo.
+
+        `wrong` are ids. Only the boxes in each event's `seen` frames become the user's.
+        """
+        said = verdicts(self._store)
+        with self._store.history.edit("review a page of events"):
+            for event, frames in zip(page.events, seen, strict=True):
+                shown = [each for each in event.sightings if each.frame in frames]
+                if not shown:
+                    continue
+                if event.id in wrong:
+                    self._tracks.reject_event(event)
+                else:
+                    self._tracks.accept_event(event._replace(sightings=shown))
+                class_id = self._store.object_class(event.label).id
+                said.append(Verdict(class_id, shown[0].box.id or 0, event.id not in wrong, page.is_random))
+            self._store.annotations.set_note(VERDICTS, said)
+
+    def total(self, events: Sequence[Event]) -> Interval:
+        """How many there really are.
+
+        It has no bounds while events are unreviewed and none was drawn at random.
+        """
+        waiting = sum(event.is_predicted for event in events)
+        sure = len(events) - waiting
+        sample = [each.is_right for each in self._said(events) if each.is_random]
+        if waiting and not sample:
+            return Interval(len(events))
+        right, wrong = sum(sample), len(sample) - sum(sample)
+        share = right / len(sample) if sample else 1
+        low, high = betaincinv(right + 0.5, wrong + 0.5, [0.025, 0.975])
+        found = sure + share * waiting
+        missed = self._missed(events).scaled(share)
+        value = found + missed.value
+        below = math.hypot(max(share - low, 0) * waiting, missed.below)
+        return Interval(
+            value, max(value - below, sure), value + math.hypot(max(high - share, 0) * waiting, missed.above)
+        )
+
+    def _missed(self, events: Sequence[Event]) -> Interval:
+        """An event is missed least often if each of its boxes is by itself, and most often if all are
+        together.
+        """
+        detected = [event for event in events if event.status != "checked"]
+        record = detected and self._store.scan_store.held_out_record(
+            self._store.object_class(events[0].label).id
+        )
+        if not record or not record[0]:
+            return Interval(0, 0, math.inf if detected else 0)
+        right, _, missed = np.sum(
+            record[0][len(record[0]) // 2 :], 0
+        )  # later frames met a model like today's
+        low, middle, high = betaincinv(missed + 0.5, right + 0.5, [0.025, 0.5, 0.975])
+        lengths = np.array([event.frames for event in detected])
+        chances = middle ** np.sqrt(lengths), low**lengths, np.full(len(lengths), high)
+        return Interval(*(float((each / (1 - each)).sum()) for each in chances))
+
+    def _said(self, events: Sequence[Event]) -> list[Verdict]:
+        class_id = self._store.object_class(events[0].label).id if events else None
+        return [each for each in verdicts(self._store) if each.class_id == class_id]
+
+
+def _support(event: Event) -> float:
+    """About the log of the chance that not all its boxes are false."""
+    return -sum(math.log(1.001 - min(box.probability or box.score or 1, 1)) for _, box in event.sightings)

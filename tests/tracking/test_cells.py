@@ -1,0 +1,174 @@
+"""Cells on a stage: jumps, depths, pages of events, and the numbers and files that leave the project."""
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_activeloc import Box, Layout, Project
+from napari_activeloc.report.event_plot import lineage_plot
+
+HOMES = np.array([(40 + 45 * i, 40 + 45 * j) for i in range(5) for j in range(4)])
+HOMES += np.random.default_rng(0).integers(-9, 10, HOMES.shape)
+
+
+def cell(x, y, label="nucleus", **fields):
+    return Box(x - 8, y - 8, x + 8, y + 8, label, **fields)
+
+
+@pytest.fixture
+def movie(tmp_path):
+    """Makes projects of twelve frames, five minutes apart."""
+    pixels = np.random.default_rng(0).integers(0, 99, (12, 230, 320), np.uint8)
+    tifffile.imwrite(tmp_path / "movie.tif", pixels, imagej=True, metadata={"axes": "TYX", "finterval": 300})
+    projects = []
+
+    def make():
+        projects.append(
+            Project.create(tmp_path / f"p{len(projects)}", tmp_path / "movie.tif", detector="hough")
+        )
+        return projects[-1]
+
+    yield make
+    for project in projects:
+        project.close()
+
+
+@pytest.fixture
+def family(movie):
+    """A cell divides in frame 3, and one daughter again in frame 8."""
+    project = movie()
+    for t in range(12):
+        places = (
+            [(100, 100)]
+            if t < 3
+            else [(91, 100), (109, 100)]
+            if t < 8
+            else [(91, 100), (109, 91), (109, 109)]
+        )
+        project.commit(t, [cell(*place) for place in places])
+    return project
+
+
+def test_cells_keep_their_numbers_when_the_stage_jumps(movie):
+    project = movie()
+    for t in range(12):
+        project.commit(t, [cell(x + 30 * (t >= 4) + t, y) for x, y in HOMES.tolist()])
+    assert len({tuple(box.track for box in project.boxes(t)) for t in range(12)}) == 1
+
+
+def test_mitoses_at_one_place_are_two_events_across_a_lapse_or_at_two_depths(movie, tmp_path):
+    project = movie()
+    for t in range(12):
+        project.commit(t, [cell(50, 50, "mitotic")] * (t in (1, 2, 5, 6)))
+    assert [event[1:3] for event in project.tracks.events()] == [(1, 2), (5, 6)]
+    stacks = np.zeros((6, 30, 64, 64), np.uint8)
+    with Project.create(
+        tmp_path / "z", stacks, layout=Layout(axes="TZYX", z="volume"), detector="hough"
+    ) as deep:
+        for t, z in enumerate([None, 1, 1, 24, 24, None]):
+            deep.commit(t, [cell(30, 30, "mitotic", z_min=z, z_max=z + 4)] if z else [])
+        assert [event[1:3] for event in deep.tracks.events()] == [(1, 2), (3, 4)]
+
+
+def test_a_lineage_gives_the_time_between_divisions(family):
+    (cycle,) = family.tracks.cell_cycles()
+    assert (cycle.first_frame, cycle.frames, cycle.duration_s) == (3, 5, 1500)
+    figure = lineage_plot(family.tracks.lineage().branches(), [cycle])
+    assert "25 min" in figure.axes[0].get_title()
+
+
+def test_an_export_numbers_tracks_from_one_but_keeps_the_users(family, tmp_path):
+    for t in (0, 11):
+        family.add(t, cell(250, 200, track=2))
+    family.export(tmp_path / "tracks.txt", "mot")
+    assert sorted({int(line.split(",")[1]) for line in (tmp_path / "tracks.txt").read_text().split()}) == [
+        1,
+        2,
+        3,
+        4,
+    ]
+
+
+def test_the_tracking_challenges_folder_holds_the_lineage(family, movie, tmp_path):
+    family.export(tmp_path / "01_RES", "ctc")
+    listed = (tmp_path / "01_RES" / "res_track.txt").read_text().splitlines()
+    assert sorted(line.split()[1:3] for line in listed) == sorted(
+        [["0", "2"], ["3", "7"], ["3", "11"], ["8", "11"], ["8", "11"]]
+    )
+    other = movie()
+    other.import_boxes(tmp_path / "01_RES", "complete")
+    assert [each.frames for each in other.tracks.cell_cycles()] == [5]
+
+
+@pytest.mark.parametrize(("name", "format"), [("a.xml", "cvat"), ("a.txt", "mot")])
+def test_occlusion_survives_a_round_trip(movie, tmp_path, name, format):
+    project, other = movie(), movie()
+    for t in range(3):
+        project.commit(t, [cell(50, 50, track=7, occluded=t == 1)])
+    other.import_boxes(project.export(tmp_path / name, format).path)
+    assert [(box.track, box.occluded) for t in range(3) for box in other.boxes(t)] == [
+        (7, False),
+        (7, True),
+        (7, False),
+    ]
+
+
+def test_cvats_keyframes_are_joined_by_straight_lines(movie, tmp_path):
+    boxes = "".join(
+        f'<box frame="{t}" outside="{int(t == 5)}" xtl="{x}" ytl="0" xbr="{x + 20}" ybr="20"/>'
+        for t, x in ((0, 10), (4, 50), (5, 50))
+    )
+    (tmp_path / "movie.xml").write_text(
+        f'<annotations><track id="0" label="car">{boxes}</track></annotations>'
+    )
+    found = movie().import_boxes(tmp_path / "movie.xml")
+    assert [box.x_min for boxes in found.boxes.values() for box in boxes] == [10, 20, 30, 40, 50]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("movie.csv", "y,x,frame,particle\n20,30,0,7\n20,90,1,7\n", {0: 7, 1: 7}),
+        ("movie.csv", "time,x,y,track_id\n0,30,20,1\n1,32,20,1\n", {0: 1, 1: 1}),
+        ("movie.csv", "Track n°,Slice n°,X,Y\n4,1,30,20\n4,2,32,20\n", {0: 4, 1: 4}),
+        ("movie_3.txt", "0 0.5 0.5 0.2 0.2 0.9 7\n", {2: 7}),
+    ],
+)
+def test_other_trackers_files_give_their_frames_and_numbers(movie, tmp_path, name, text, expected):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    found = movie().import_boxes(tmp_path / name, point_size=10)
+    assert {frame: box.track for frame, (box,) in found.boxes.items()} == expected
+
+
+def test_pages_ask_the_doubtful_first_and_a_sample_gives_the_rest(movie, tmp_path):
+    project = movie()
+    rows = [
+        f"{t},{x - 8},{y - 8},{x + 8},{y + 8},mitotic,{0.3 if n < 2 else 0.9}"
+        for t in range(0, 12, 3)
+        for n, (x, y) in enumerate(np.vstack([HOMES, HOMES[:10] + 22]).tolist())
+    ]
+    (tmp_path / "movie.csv").write_text("\n".join(["frame,x_min,y_min,x_max,y_max,label,score", *rows]))
+    project.import_boxes(tmp_path / "movie.csv", "predictions")
+    events = project.tracks.events(wait=False)
+    ids = {event.id for event in events}
+    kinds = []
+    while (page := project.event_pages.next(events, 6)).events:
+        wrong = {event.id for event in page.events if event.sightings[0].box.score < 0.5}
+        kinds.append((page.is_random, len(wrong)))
+        project.event_pages.answer(page, wrong, [[event.first_frame] for event in page.events])
+        events = project.tracks.events(wait=False)
+    assert kinds == [(False, 6), (False, 2), (False, 0)] + [(True, 0)] * 8
+    assert {event.id for event in events} < ids
+    assert sum(len(project.boxes(t)) for t in range(12)) == 10 + 48
+    total = project.event_pages.total(events)
+    assert 105 < total.low < total.value == 112
+
+
+def test_signing_off_knows_the_gaps_that_the_user_did_not_make(movie):
+    project = movie()
+    for t in (0, 1, 2):
+        project.commit(t, [cell(50, 50, track=7)])
+    project.add(11, cell(50, 50, track=7))
+    assert [len(project.tracks.boxes(t, wait=False)) for t in range(12)] == [1] * 12
+    project.tracks.hide(5, 6, 7)
+    assert (project.tracks.view(0, wait=False).gaps(0, 11), project.tracks.gaps(0, 11)) == ([(7, 5)], [])
