@@ -89,8 +89,8 @@ def test_durations_have_bounds_and_a_status_claims_no_more_than_was_checked(blan
         rows = [(row["id"], row["duration"], row["status"]) for row in csv.DictReader(file)]
     assert rows == [
         ("E0-1", "at least 60 s", "checked"),
-        ("E10-1", "under 2 min", "checked"),
-        ("E20-1", "2 to 4 min", "incomplete"),
+        ("E10-3", "under 2 min", "checked"),
+        ("E20-4", "2 to 4 min", "incomplete"),
     ]
     assert [(event.start_s, event.cut_off) for event in blank.tracks.events()][:2] == [
         (0, True),

@@ -1,6 +1,7 @@
 """The page of tracks and events, with a real viewer."""
 
 from qtpy.QtCore import QPoint
+from qtpy.QtWidgets import QInputDialog
 from scenes import saved, walking_discs
 
 from napari_activeloc import Project
@@ -49,3 +50,30 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
     user.push(events.save_plot)
     user.settle()
     assert (tmp_path / "plot.png").stat().st_size > 1000
+
+
+def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(user, tmp_path, monkeypatch):
+    images, truth = walking_discs()
+    folder = saved(tmp_path / "images", images)
+    with Project.create(tmp_path / "p", folder, ordered=True, detector="hough") as project:
+        project.commit(0, truth[0])
+        project.predict()
+    user.open(project.path)
+    page, review = user.panel.events, user.controller.event_review
+    user.open_tab(page)
+    user.wait(lambda: review.gallery.rows)
+    user.pause(700)
+    asked = review.gallery.page.events
+    user.push(page.rows, at=page.rows.place(0, 1).center())
+    user.press("Enter")
+    user.settle()
+    assert {event.id for event in review.events} >= {event.id for event in asked[1:]}
+    assert asked[0].id not in {event.id for event in review.events}
+    assert sum(len(user.project.boxes(frame)) for frame in range(1, 20)) <= 6 * (len(asked) - 1)
+
+    user.open_tab(user.panel.annotate)
+    user.state.go_to(0)
+    user.settle()
+    monkeypatch.setattr(QInputDialog, "getInt", lambda *_: (7, True))
+    user.press("T")
+    assert 7 in {box.track for box in user.project.boxes(0)}

@@ -43,15 +43,7 @@ def open_vendor_file(path: Path) -> PixelSource:
     positions = []
     for number, name in enumerate(reader.scenes):
         reader.set_scene(number)
-        try:
-            sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
-        except ValueError as error:
-            if "frame dimension" not in str(error):
-                raise
-            logger.warning(
-                "%s: the series %s was scanned from the side, and is passed over.", path.name, name
-            )
-            continue
+        sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
         other_axes = [axis for axis in sizes if axis not in _IMAGE_AXES]
         for tile in np.ndindex(*(sizes[axis] for axis in other_axes)):
             # An ND2 file has one set of channels, whose names take the reader long to find for each scene.
@@ -92,7 +84,12 @@ class _Scene(PixelSource):
         kept = "".join(axis for axis, at in chosen.items() if isinstance(at, slice))
         # The Leica reader would load the whole scene to give one plane, except through dask.
         get = self._reader.get_image_dask_data if self._suffix == ".lif" else self._reader.get_image_data
-        pixels = np.asarray(get(kept, **self._fixed, **chosen))
+        try:
+            pixels = np.asarray(get(kept, **self._fixed, **chosen))
+        except ValueError as error:
+            if "frame dimension" in str(error):
+                raise ActiveLocError("This series was scanned from the side, which is not supported.") from error
+            raise
         is_blue_first = self._suffix == ".czi" and kept.endswith("S")
         return pixels[..., ::-1] if is_blue_first else pixels
 

@@ -86,9 +86,16 @@ class BoxEditor:
 
     def set_number(self, box: Box, track: int) -> None:
         """The user says which object this is. A box of the frame that has the number gives it up."""
+        frame = self._state.frame or 0
         others = [each for each in self._state.boxes if each.track == track and each != box]
-        changes = [BoxChange(each, replace(each, track=box.track)) for each in others]
-        if self.apply([*changes, BoxChange(box, replace(box, track=track))]):
+
+        def store() -> None:
+            with self._project.grouped("number a box"):
+                for each in others:
+                    self._project.replace(frame, each, replace(each, track=box.track))
+                self._project.replace(frame, box, replace(box, track=track))
+
+        if self._commands.edit(store):
             self._messages.info(f"This is number {track}.")
 
     def set_ends(self, first: int | None = None, last: int | None = None) -> None:

@@ -46,7 +46,8 @@ class EventRows(QWidget):
                 painter.setOpacity(0.35 if is_wrong else 1)
                 for column, still in enumerate(stills):
                     painter.drawPixmap(self.place(row, column), pixmap(still.picture))
-        if QRegion(self.rect()).subtracted(self.visibleRegion()).isEmpty():
+        pictures = self.place(0, 0).united(self.place(ROWS - 1, COLUMNS - 2))
+        if QRegion(pictures).subtracted(self.visibleRegion()).isEmpty():
             gallery.note_shown()
 
     def mousePressEvent(self, event: Any) -> None:

@@ -93,7 +93,7 @@ class EventsPage(ProjectPage):
                     button("Start here", review.move_start, "It starts in the frame in view. Key: ["),
                     button("End here", review.move_end, "It ends in the frame in view. Key: ]"),
                 ),
-                row(button("Save events…", self._save_table), self.save_plot),
+                row(button("Save events…", self._save_table), self.save_plot, self.show_tracks),
                 self.save_more,
                 folded("Split or join events", row(self.split, self.join, self.unlink)),
                 self.outdated,
@@ -103,7 +103,7 @@ class EventsPage(ProjectPage):
         self._views.addWidget(self._list)
         self._views.addWidget(self.rows)
         self.lay_out(
-            row(self.shown_class, self.divides, self.show_tracks, self.as_list),
+            row(self.shown_class, self.divides, self.as_list),
             self.headline,
             self._views,
             growing=self._views,
