@@ -15,6 +15,7 @@ Validated = TypeVar("Validated", bound=BaseModel)
 Score = Annotated[float, Field(ge=0, le=1)]
 ThresholdModel = Literal["logistic", "gamma", "fixed"]
 QueryMode = Literal["costliest", "uncertain", "spaced", "in-order", "random"]
+Job = Literal["counting", "slides", "divisions", "training"]
 Border = Literal["all", "two-sides"]
 """Whether all objects on the image's border count, or only those that avoid its right and bottom sides."""
 
@@ -51,6 +52,8 @@ class Settings(BaseModel):
     """What the starter `everyday` is: a DETR with a ResNet, by its name on the hub or its folder."""
     segmenter: str = Field(default=SAM, max_length=1000)
     """The SAM 2 that answers clicks in photographs, by its name on the hub or its folder. Empty for none."""
+    job: Job | None = None
+    """What the window is used for. With None it shows all its pages."""
     find_tissue: bool = True
     """Whether the glass of a stained slide is left out of densities and hotspots."""
     hide_names: bool = False

@@ -10,7 +10,8 @@ import pytest
 import tifffile
 from npe2 import PluginManifest
 from PIL import Image
-from scenes import saved, scenes
+from qtpy.QtCore import Qt
+from scenes import saved, scene, scenes
 
 from napari_activeloc import Box, Project
 from napari_activeloc.ui.widgets.exchange import ImportDialog
@@ -152,3 +153,28 @@ viewer.close()
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
     assert (result.returncode, "Traceback" in result.stderr) == (0, False), result.stderr
+
+
+def test_the_job_decides_the_pages_and_a_calibrated_image_has_a_scale_bar(user, tmp_path):
+    image, truth = scene(0)
+    tifffile.imwrite(tmp_path / "a.tif", image, imagej=True, resolution=(2, 2), metadata={"unit": "um"})
+    user.open(tmp_path / "a.tif")
+    start = user.panel.start_page
+    assert start.job.value == "counting"
+    user.choose(start.job, "training")
+    user.start()
+    assert [page.name for page in user.panel.steps.pages if page.step == "Finish"] == ["export"]
+    assert (user.viewer.canvas.overlays["scale_bar"].visible, user.view.adapter.image.scale[-1]) == (
+        True,
+        0.5,
+    )
+    user.drag(*truth[0].edges)
+    user.settle()
+    assert user.project.boxes(0)[0].edges == pytest.approx(truth[0].edges, abs=1)
+    user.press("Z", Qt.KeyboardModifier.MetaModifier)
+    user.settle()
+    assert user.project.boxes(0) == []
+    user.open_tab(user.panel.settings)
+    user.choose(user.panel.settings.job, "counting")
+    user.settle()
+    assert user.panel.counts in user.panel.steps.pages

@@ -88,7 +88,9 @@ class _Scene(PixelSource):
             pixels = np.asarray(get(kept, **self._fixed, **chosen))
         except ValueError as error:
             if "frame dimension" in str(error):
-                raise ActiveLocError("This series was scanned from the side, which is not supported.") from error
+                raise ActiveLocError(
+                    "This series was scanned from the side, which is not supported."
+                ) from error
             raise
         is_blue_first = self._suffix == ".czi" and kept.endswith("S")
         return pixels[..., ::-1] if is_blue_first else pixels

@@ -35,9 +35,7 @@ class Appearance:
             self._projected = name, Projection.fit(features, weights)(features)
         return self._projected[1]
 
-    def _described(
-        self, frames: np.ndarray, edges: np.ndarray, progress: Progress
-    ) -> np.ndarray:
+    def _described(self, frames: np.ndarray, edges: np.ndarray, progress: Progress) -> np.ndarray:
         known = self._features
         keys = [(frame, *box) for frame, box in zip(frames.tolist(), edges.tolist(), strict=True)]
         is_new = np.array([key not in known for key in keys])

@@ -28,6 +28,14 @@ def default_path(images: Path) -> Path:
     return data_folder() / f"{images.name}-{hashlib.sha256(bytes(images)).hexdigest()[:8]}{SUFFIX}"
 
 
+def results_place(project: Path, images: Path | None) -> Path:
+    """What saved files are named after. It lies beside the images if the project is in the data folder."""
+    if images is None or project.parent != data_folder():
+        return project
+    is_usable = _is_writable(images.parent) and not _is_temporary(images.resolve())
+    return (images.parent if is_usable else platformdirs.user_documents_path()) / f"{images.name}{SUFFIX}"
+
+
 def unused_path(path: Path) -> Path:
     """`path`, or the first of `name-2`, `name-3`... that is free."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))

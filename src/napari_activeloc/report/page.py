@@ -24,6 +24,7 @@ from napari_activeloc.measure import wording
 from napari_activeloc.measure.results import Results
 from napari_activeloc.measure.validation import Validation
 from napari_activeloc.project import Project
+from napari_activeloc.project.places import results_place
 from napari_activeloc.report.cases import case_map, cases_of
 from napari_activeloc.report.figures import figures_of
 from napari_activeloc.report.methods import methods_paragraph
@@ -78,7 +79,7 @@ def _write_page(
     cases = cases_of(project, results)
     figures = {**figures, **{f"case {n}": case_map(project, each) for n, each in enumerate(cases)}}
     about: dict[str, Any] = {
-        "title": "Counts" if settings.hide_names else project.path.stem,
+        "title": "Counts" if settings.hide_names else results_place(project.path, project.frames.root).stem,
         "cases": [
             (each, _pictures(project, [(each.frame, box) for box in each.boxes], _MOST_FIGURES))
             for each in cases

@@ -49,7 +49,9 @@ class BoxStyles:
         self._calibrations = controller.frame_review.calibrations
         self._class_colours = {each.name: each.colour for each in controller.project.classes}
         self._has_one_class = len(self._class_colours) == 1
-        self._shows_tracks = self._has_one_class or controller.review is controller.track_review
+        # Cells have their class's colour, since a crowd of them in all colours hides the image.
+        is_followed = self._has_one_class and not controller.project.tracks.divides()
+        self.shows_tracks = is_followed or controller.review is controller.track_review
 
     @property
     def pen(self) -> str:
@@ -78,7 +80,7 @@ class BoxStyles:
             return ASKED
         if box.unsure:
             return UNSURE
-        if self._shows_tracks and box.track is not None:
+        if self.shows_tracks and box.track is not None:
             return track_colour(box.track)
         return plain or self._class_colours.get(box.label, UNSURE)
 

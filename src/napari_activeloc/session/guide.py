@@ -110,7 +110,7 @@ class Guide:
         view = self._controller.state
         return (
             view.is_large
-            and view.label.casefold().startswith("mito")
+            and (view.label.casefold().startswith("mito") or self._project.settings.job == "slides")
             and bool(self._project.frames.info(view.frame or 0).pixel_um)
         )
 
@@ -135,6 +135,11 @@ class Guide:
         project = self._project
         sequence = project.frames.sequence(self._controller.state.frame or 0)
         has_wells = project.frames.place(0).well != project.frames.place(len(project) - 1).well
+        job = project.settings.job
+        if job == "training":
+            return "export" if len(sequence) == 1 else "tracks"
+        if job == "divisions" and len(sequence) > 1 and any(map(is_division, project.classes.names)):
+            return "events"
         if len(sequence) == 1 or has_wells:
             return "counts"
         if not any(map(project.tracks.divides, project.classes.names)):

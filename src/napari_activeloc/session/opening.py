@@ -24,14 +24,16 @@ from napari_activeloc.images import (
     thumbnail,
 )
 from napari_activeloc.images.look import Look, look_of
+from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, default_path, unused_path
 from napari_activeloc.project.setup import count_alike
 from napari_activeloc.project.starters import describe_starter, suggested_starter
 from napari_activeloc.session.closing import wait_until_closed
+from napari_activeloc.session.jobs import guess_job
 from napari_activeloc.session.messages import Messages
 from napari_activeloc.session.scheduler import TaskGroup
-from napari_activeloc.settings import Settings
+from napari_activeloc.settings import Job, Settings
 from napari_activeloc.store.database import is_database
 
 _PICTURE_SIDE = 450
@@ -59,6 +61,7 @@ class Preview(NamedTuple):
     remarks: str
     """On files that are missing, unreadable or passed over."""
     look: Look = "other"
+    is_slide: bool = False
 
 
 ImageFinder = Callable[[Layout, Progress], ChosenImages]
@@ -87,6 +90,7 @@ class ProjectOpener:
         self.preview = Preview(None, "", "")
         self.model: Path | str | None = None
         """A model file, another project or a starter's name, that a new project starts from."""
+        self.job: Job | None = None
         self.takes_conditions = True
         self.takes_areas = True
         """Of the project that a new one starts from."""
@@ -136,6 +140,13 @@ class ProjectOpener:
     def starts_from_project(self) -> bool:
         return isinstance(self.model, Path) and self.model.suffix == SUFFIX
 
+    def job_for(self, class_names: str) -> Job:
+        """The one that is chosen or, failing that, the one that the images and the names suggest."""
+        is_movie = self.chosen is not None and self.chosen.frames.grid_shape.time > 1
+        return self.job or guess_job(
+            self.preview.look, self.preview.is_slide, is_movie, _names_in(class_names)
+        )
+
     def starter_for(self, class_names: str) -> str | None:
         """The one that is chosen or, failing that, the one that the images and the names suggest."""
         return (
@@ -156,6 +167,7 @@ class ProjectOpener:
         self._earlier_layout = None
         self._offers_calibration = False
         self.chosen = None
+        self.job = None
         self._finder = None
         self._new_path = None
         self._waiting_class_names = None
@@ -213,6 +225,7 @@ class ProjectOpener:
             return
         names = _names_in(class_names)
         settings = self.settings.model_dump()
+        settings["job"] = self.job_for(class_names)
         settings["parameters"] = self.settings.parameters.get(self.settings.detectors[0], {})
         model = self.model
         takes = (self.takes_conditions, self.takes_areas) if self.starts_from_project else None
@@ -340,15 +353,19 @@ def _preview_of(frames: Frames) -> Preview:
         try:
             picture = thumbnail(frames, 0, _PICTURE_SIDE)
             unreadable = ""
+            has_slide = is_slide(frames, 0)
         except UnreadableImageError as error:
             picture = None
+            has_slide = False
             unreadable = str(error)
         remarks = [
             unreadable,
             describe_missing_channels(frames.missing_channels),
             describe_passed_over(frames.passed_over),
         ]
-        return Preview(picture, describe(frames), "\n".join(filter(None, remarks)), look_of(frames))
+        return Preview(
+            picture, describe(frames), "\n".join(filter(None, remarks)), look_of(frames), has_slide
+        )
 
 
 def _close_if_project(result: Project | str) -> None:

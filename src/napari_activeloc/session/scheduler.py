@@ -20,6 +20,9 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Action = Callable[[], object]
 
+_FORECAST_AFTER_S = 4
+_FORECAST_FROM = 0.15
+"""Before so much time has passed, and this share of a task is done, the time left would be a wild guess."""
 _PROGRESS_AFTER_S = 0.7
 """A shorter task shows no progress bar, which would only flicker. A guess."""
 
@@ -143,6 +146,7 @@ class TaskStatus(NamedTuple):
 
     title: str
     fraction: float
+    seconds_left: float | None = None
 
 
 @dataclass(eq=False)
@@ -184,8 +188,10 @@ class LatestTaskRunner:
         task = self._waiting or self._running
         if task is None or task.cancelled or not task.title:
             return None
-        is_slow = self._group.scheduler.clock() - task.requested_at > _PROGRESS_AFTER_S
-        return TaskStatus(task.title, task.fraction) if is_slow else None
+        elapsed = self._group.scheduler.clock() - task.requested_at
+        can_tell = elapsed > _FORECAST_AFTER_S and task.fraction > _FORECAST_FROM
+        seconds_left = elapsed * (1 / task.fraction - 1) if can_tell else None
+        return TaskStatus(task.title, task.fraction, seconds_left) if elapsed > _PROGRESS_AFTER_S else None
 
     def run(
         self,

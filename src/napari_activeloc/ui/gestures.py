@@ -100,7 +100,7 @@ class Gestures:
             yield
             farthest = max(farthest, float(np.hypot(*(event.pos - pressed_at))))
         if farthest <= _CLICK_PIXELS:
-            if not event.modifiers:
+            if button == _RIGHT or not event.modifiers:  # on a Mac, Ctrl and a click are a right click
                 self._pending.append(_Gesture(self._state.frame, button, start, None))
         elif spans_area:
             end = self._adapter.pixel_at(event.position)

@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.session.editing import BoxEditor
 from napari_activeloc.ui.box_layers import BoxLayers
 from napari_activeloc.ui.gestures import Gestures
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
@@ -57,9 +58,7 @@ class KeyBindings:
             "M": lambda: editor.toggle_unsure(self._meant_boxes()),
             "C": lambda: editor.relabel(self._meant_boxes(), self._controller.state.label),
             "O": lambda: self._controller.state.show_outlines(not self._controller.state.shows_outlines),
-            "Control-Z": editor.undo,
-            "Control-Shift-Z": editor.redo,
-            "Control-Y": editor.redo,
+            **history_keys(editor),
             HELP_KEY: self.show_help,
         }
         if self._controller.project.frames.layout.z == "volume":
@@ -141,6 +140,14 @@ class KeyBindings:
         """A box that merely lies under the pointer keeps its class."""
         self._controller.editor.relabel(self._selected_boxes(), label)
         self._controller.state.choose_class(label)
+
+
+def history_keys(editor: BoxEditor) -> dict[str, Callable[[], object]]:
+    """napari calls a Mac's Command key Meta."""
+    actions = {"Z": editor.undo, "Shift-Z": editor.redo, "Y": editor.redo}
+    return {
+        f"{modifier}-{key}": action for modifier in ("Control", "Meta") for key, action in actions.items()
+    }
 
 
 def _once_a_press(action: Callable[[], None]) -> Callable[[Any], Iterator[None]]:

@@ -12,6 +12,7 @@ from napari_activeloc.boxes import Box
 from napari_activeloc.core.masks import Mask, label_image
 from napari_activeloc.session.box_styles import PROPOSED
 from napari_activeloc.session.controller import ProjectController
+from napari_activeloc.ui.keys import history_keys
 from napari_activeloc.ui.overlays import Overlays
 from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 
@@ -55,8 +56,10 @@ class OutlineLayer:
             layer.contour = 1
             layer.mouse_drag_callbacks.insert(0, self._on_stroke)
             layer.events.paint.connect(lambda _: self._store_soon.start())
-            layer.bind_key("Control-Z", lambda _: self._controller.editor.undo(), overwrite=True)
-            layer.bind_key("Control-Shift-Z", lambda _: self._controller.editor.redo(), overwrite=True)
+            for key, action in history_keys(
+                self._controller.editor
+            ).items():  # in place of the layer's own undo
+                layer.bind_key(key, lambda _, action=action: action(), overwrite=True)
         return layer
 
     def _redraw(self) -> None:

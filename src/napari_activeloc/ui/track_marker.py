@@ -31,7 +31,9 @@ class TrackMarker:
         state, review = self._controller.state, self._controller.review
         styles = BoxStyles(self._controller)
         styled = styles.of_own(state.shown(state.boxes)) + styles.of_proposals(state.shown(state.proposals))
-        shows_all = len(styled) <= _MOST_NUMBERS and review is not self._controller.event_review
+        shows_all = len(styled) <= _MOST_NUMBERS and (
+            styles.shows_tracks or self._controller.project.settings.job == "training"
+        )
         wanted = []
         for box, colour, _, _ in styled:
             if isinstance(review, SequenceReview) and review.is_marked(box):

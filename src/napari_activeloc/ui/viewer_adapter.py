@@ -39,6 +39,7 @@ class ViewerAdapter:
             self._contrasts = [AutoContrast(layer) for layer in self.layers]
             self.move_to_plane(frames.grid_shape.z // 2)
         self._clear_other_images()
+        viewer.canvas.overlays["scale_bar"].visible = str(self.image.units[-1]) != "pixel"
 
     @property
     def image(self) -> Image:
@@ -193,7 +194,13 @@ class ViewerAdapter:
         name = frames.root.name if frames.root else "Images"
         scale = np.ones(len(stack.axis_labels))
         translate = np.zeros(len(stack.axis_labels))
+        units = ["pixel"] * len(scale)
+        if not self.layers and (pixel_um := _pixel_um(frames)):
+            scale[-2:] = pixel_um[::-1]
+            spatial = 3 if self.has_z_slider else 2
+            units[-spatial:] = ["µm"] * spatial
         if self.layers:
+            units[-2:] = self.image.units[-2:]
             name = self.image.name
             scale[-2:] = self.image.scale[-2:]
             translate[-2:] = self.image.translate[-2:]
@@ -206,7 +213,9 @@ class ViewerAdapter:
                 layer.visible = False  # its array is nowhere else
         metadata = {IMAGES: frames.root and images, FOR_PROJECT: True}
         return [
-            self.viewer.add_image(data, metadata=dict(metadata), scale=scale, translate=translate, **options)
+            self.viewer.add_image(
+                data, metadata=dict(metadata), scale=scale, translate=translate, units=units, **options
+            )
             for data, options, _ in layer_data(stack, name, frames.channel_names)
         ]
 
@@ -223,6 +232,14 @@ class ViewerAdapter:
         if not any(layer.visible for layer in self.layers):
             for layer in self.layers:
                 layer.visible = True
+
+
+def _pixel_um(frames: Frames) -> tuple[float, float] | None:
+    """Only if the first frame and the last agree, since one scale bar serves them all."""
+    with suppress(UnreadableImageError):
+        first, last = (frames.info(frame).pixel_um for frame in (0, len(frames) - 1))
+        return first if first == last else None
+    return None
 
 
 def _plane_step_in_pixels(frames: Frames) -> float:

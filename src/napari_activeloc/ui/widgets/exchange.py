@@ -11,6 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QLayout, QLineEdit, QMessageBox, QSpinBox, QWidget
 
 from napari_activeloc import formats
+from napari_activeloc.project.places import results_place
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.exchange import BoxImport, ExchangeReport, LayerReader, export_boxes
 from napari_activeloc.session.wording import counted
@@ -192,10 +193,11 @@ class ExportDialog(QDialog):
 
     def _choose_place(self) -> None:
         name = self.format.value
+        place = results_place(self._project.path, self._project.frames.root)
         if self._is_training_set or formats.wants_folder(name, self._project.frames):
-            path = file_to_save(self, "Name the new folder", self._project.path, f"-{name}")
+            path = file_to_save(self, "Name the new folder", place, f"-{name}")
         else:
-            path = file_to_save(self, "Export boxes", self._project.path, self._format.suffix)
+            path = file_to_save(self, "Export boxes", place, self._format.suffix)
         if path is not None:
             self.export(path)
 

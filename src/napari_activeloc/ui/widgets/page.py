@@ -10,6 +10,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLayout, QScrollArea, QWidget
 
 from napari_activeloc.core.progress import Progress
+from napari_activeloc.project.places import results_place
 from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import TaskGroup
@@ -85,7 +86,7 @@ class ProjectPage(Page):
 
     def save_file(self, title: str, ending: str, write: Callable[[Path, Progress], object]) -> None:
         """Ask for a file's name, and write it in the background."""
-        path = file_to_save(self, title, self._project.path, ending)
+        path = file_to_save(self, title, results_place(self._project.path, self._project.frames.root), ending)
         if path is not None:
             self._controller.commands.start(
                 "Saving",

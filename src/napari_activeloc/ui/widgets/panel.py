@@ -17,7 +17,10 @@ from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.dock import DockController
+from napari_activeloc.session.jobs import has_page
 from napari_activeloc.session.next_step import NextStep, PageName
+from napari_activeloc.session.wording import duration
+from napari_activeloc.settings import Job
 from napari_activeloc.ui.conventions import WRONG
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
@@ -29,7 +32,7 @@ from napari_activeloc.ui.widgets.exchange import ImportDialog
 from napari_activeloc.ui.widgets.export import ExportPage
 from napari_activeloc.ui.widgets.images import ImagesPage
 from napari_activeloc.ui.widgets.measure import MeasurePage
-from napari_activeloc.ui.widgets.page import ProjectPage
+from napari_activeloc.ui.widgets.page import Page, ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     button,
     checkbox,
@@ -70,6 +73,7 @@ class Panel(QWidget):
         self.dock = DockController(scheduler, compile_drawing_code)
         self.view: ProjectView | None = None
         self._pages: dict[PageName, ProjectPage] = {}
+        self._job: Job | None = None
         self._returns_to_images = False
         self._next_step: NextStep | None = None
         self._side_panels = SidePanels(self)
@@ -186,7 +190,8 @@ class Panel(QWidget):
         pages = self._build_pages(self.view)
         self._pages = {page.name: page for page in pages}
         review_page = next(page for page in pages if page.review is controller.review)
-        self.steps.set_pages(pages, self.images if self._returns_to_images else review_page)
+        self._list_pages(self.images if self._returns_to_images else review_page)
+        controller.events.settings.connect(self._follow_job)
         self._returns_to_images = False
         controller.page_requested.connect(self._show_page)
         self.saved_in.setText(f"Saved in {project.path}")
@@ -223,7 +228,22 @@ class Panel(QWidget):
             self.dock.change_images(change, self.view.adapter.layers)
 
     def _show_page(self, name: PageName) -> None:
-        self.steps.show_page(self._pages[name])
+        if self._pages[name] in self.steps.pages:
+            self.steps.show_page(self._pages[name])
+        else:
+            self._list_pages(self._pages[name])
+
+    def _list_pages(self, shown: Page) -> None:
+        """Those of the job, and the one that is asked for."""
+        assert self.view is not None
+        self._job = self.view.controller.project.settings.job
+        self.steps.set_pages(
+            [page for page in self._pages.values() if page is shown or has_page(self._job, page.name)], shown
+        )
+
+    def _follow_job(self) -> None:
+        if self.view is not None and self.view.controller.project.settings.job != self._job:
+            self._list_pages(self.steps.current)
 
     def _on_page(self) -> None:
         page = self.steps.current
@@ -273,15 +293,17 @@ class Panel(QWidget):
     def _show_status(self) -> None:
         hint, self._next_step = self._guidance()
         self.hint.setText(hint)
-        self.main_button.setText(self._next_step.title if self._next_step else "")
+        status = self.dock.task_status
+        waiting = f"{status.title}…" if status else "Please wait…"
+        self.main_button.setText(self._next_step.title if self._next_step else waiting)
         self.main_button.setEnabled(self._next_step is not None)
         obstacle = self.view.gestures.obstacle if self.view else ""
         self.tool_notice.setText(obstacle)
         self._tool_row.setVisible(bool(obstacle))
-        status = self.dock.task_status
         self._task_row.setVisible(status is not None)
         if status is not None:
-            self._bar.setFormat(f"{status.title}: %p%")
+            left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
+            self._bar.setFormat(f"{status.title}: %p%{left}")
             show_value(self._bar, round(100 * status.fraction))
 
 

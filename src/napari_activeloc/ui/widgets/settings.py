@@ -6,6 +6,7 @@ from functools import partial
 
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.detectors.lsvm import LatentSVM
+from napari_activeloc.session import jobs
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.comparison import DetectorComparison
@@ -13,7 +14,7 @@ from napari_activeloc.ui.widgets.file_dialogs import MODEL_FILES, file_to_open
 from napari_activeloc.ui.widgets.method_form import MethodForm
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.part_model import PartModelTools
-from napari_activeloc.ui.widgets.parts import button, row
+from napari_activeloc.ui.widgets.parts import Choice, button, form, row
 
 
 class SettingsPage(ProjectPage):
@@ -27,6 +28,7 @@ class SettingsPage(ProjectPage):
         controller = view.controller
         project = self._project
         self.method = MethodForm(controller.configure, lambda: project.settings)
+        self.job = Choice({**jobs.TITLES, None: "see all pages"}, lambda job: controller.configure(job=job))
         self.comparison = DetectorComparison(controller)
         self.compare = button(
             "Compare detectors on my data",
@@ -43,7 +45,12 @@ class SettingsPage(ProjectPage):
             "Train from nothing, on all your work.",
         )
         self.lay_out(
-            self.method, self.compare, self.comparison, self.part_model, row(start_from, learn_afresh)
+            form({"I want to": self.job}),
+            self.method,
+            self.compare,
+            self.comparison,
+            self.part_model,
+            row(start_from, learn_afresh),
         )
         controller.events.settings.connect(self.refresh_soon)
 
@@ -53,6 +60,7 @@ class SettingsPage(ProjectPage):
         return hint, self.step_to("Go on teaching", "frames")
 
     def refresh(self) -> None:
+        self.job.choose(self._project.settings.job)
         self.method.refresh()
         self.part_model.setVisible(issubclass(detector_class(self._project.settings.detectors[0]), LatentSVM))
 

@@ -13,9 +13,11 @@ from qtpy.QtWidgets import QLabel, QLineEdit, QSizePolicy
 
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.project.places import SUFFIX
+from napari_activeloc.session import jobs
 from napari_activeloc.session.dock import DockController
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.opening import ChosenImages
+from napari_activeloc.settings import Job
 from napari_activeloc.ui import sources
 from napari_activeloc.ui.connections import Connections
 from napari_activeloc.ui.conventions import ROLE
@@ -73,7 +75,7 @@ class StartPage(Page):
         self.images = LayoutForm(
             self._opener.change_layout, lambda chosen: self._opener.change_settings(channels=chosen)
         )
-        self.classes = with_properties(QLineEdit, placeholderText="for example: mitotic, interphase")
+        self.classes = with_properties(QLineEdit)
         self.classes.setToolTip(
             tooltip("What you will box. Separate several kinds with commas. You can add more later.")
         )
@@ -81,6 +83,7 @@ class StartPage(Page):
             {}, self._choose_model, "A model that you taught before proposes from the first frame on."
         )
         self.classes.textChanged.connect(lambda: self._show_models())
+        self.job = Choice(jobs.TITLES, self._choose_job)
         self.about_starter = paragraph()
         self.takes_conditions = checkbox(
             "Use its conditions for the same wells",
@@ -93,7 +96,7 @@ class StartPage(Page):
         self._for_new_project = holder(
             column(
                 self.images,
-                form({"Kinds of object": self.classes, "Start from": self.model}),
+                form({"I want to": self.job, "Kinds of object": self.classes, "Start from": self.model}),
                 self.about_starter,
                 self.takes_conditions,
                 self.takes_areas,
@@ -187,6 +190,9 @@ class StartPage(Page):
         self._show_models()
 
     def _show_models(self) -> None:
+        job = self._opener.job_for(self.classes.text())
+        self.job.choose(job)
+        self.classes.setPlaceholderText(f"for example: {jobs.EXAMPLE_CLASSES[job]}")
         model = self._opener.model
         paths = [*self._recent.paths, *([model] if isinstance(model, Path) else [])]
         titles = {path: f"the model of {_title_of(path)}" for path in paths}
@@ -204,6 +210,10 @@ class StartPage(Page):
             offer.setVisible(self._opener.starts_from_project)
         self._method_fold.setVisible(not isinstance(model, Path))  # a model brings its own
 
+    def _choose_job(self, job: Job) -> None:
+        self._opener.job = job
+        self._show_models()
+
     def _choose_model(self, model: Any) -> None:
         if model == _ANOTHER_MODEL:
             model = file_to_open(self, "Start from a model", MODEL_FILES) or self._opener.model
@@ -211,7 +221,7 @@ class StartPage(Page):
         self._show_models()
 
     def _show_preview(self, chosen: ChosenImages) -> None:
-        picture, understood, remarks, _ = self._opener.preview
+        picture, understood, remarks, *_ = self._opener.preview
         root = chosen.frames.root
         self._name.setText(_breakable(root.name if root else chosen.layers[0].name))
         self.understood.setText(understood)
