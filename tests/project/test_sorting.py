@@ -39,6 +39,8 @@ def test_one_page_sorts_the_rest_and_the_interval_closes_with_the_last(boxed):
     assert (labels_of(boxed), boxed.objects.table().id.tolist()) == (CLASSES, ids)
     total = boxed.counts.total("ring")
     assert total.low < total.value == 18 < total.high
+    share = boxed.counts.summary()[0].values["ring (%)"]
+    assert share.low < share.value == pytest.approx(100 / 3)
     sort_page(boxed, 100)
     assert (boxed.questions.unsorted(5), tuple(boxed.counts.total("ring"))) == ([], (18, 18, 18))
 

@@ -6,6 +6,7 @@ import tifffile
 
 from napari_activeloc import Box, Layout, Project
 from napari_activeloc.report.event_plot import lineage_plot
+from napari_activeloc.sample import synthetic_timelapse
 
 HOMES = np.array([(40 + 45 * i, 40 + 45 * j) for i in range(5) for j in range(4)])
 HOMES += np.random.default_rng(0).integers(-9, 10, HOMES.shape)
@@ -172,3 +173,24 @@ def test_signing_off_knows_the_gaps_that_the_user_did_not_make(movie):
     assert [len(project.tracks.boxes(t, wait=False)) for t in range(12)] == [1] * 12
     project.tracks.hide(5, 6, 7)
     assert (project.tracks.view(0, wait=False).gaps(0, 11), project.tracks.gaps(0, 11)) == ([(7, 5)], [])
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_mothers_and_daughters_are_linked_through_drift_and_a_jump(tmp_path, seed):
+    culture = synthetic_timelapse(seed=seed)
+    blank = np.zeros((len(culture.boxes), 600, 800), np.uint8)
+    cells = {}
+    with Project.create(tmp_path / "p", blank, layout=Layout(axes="TYX"), detector="hough") as project:
+        for t, (boxes, ids) in enumerate(zip(culture.boxes, culture.cell_ids, strict=True)):
+            shift = np.tile([2 * t + 45 * (t >= 20), t + 25 * (t >= 20)], 2)
+            moved = [Box(*(box.edges + shift), box.label) for box in boxes]
+            cells |= {(t, box.edges): id for box, id in zip(moved, ids, strict=True)}
+            project.commit(t, moved)
+        lineage = project.tracks.lineage()
+    first, last = {}, {}
+    for track, (t, box) in zip(lineage.tracks, lineage.sightings, strict=True):
+        last[track] = cells[t, box.edges]
+        first.setdefault(track, last[track])
+    found = {(last[mother], first[daughter]) for daughter, mother in lineage.mothers.items()}
+    true = {(each.mother, daughter) for each in culture.divisions for daughter in each.daughters}
+    assert len(found & true) >= 0.95 * max(len(found), len(true))

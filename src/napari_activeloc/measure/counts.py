@@ -31,7 +31,7 @@ from napari_activeloc.measure.results import Count, Results, count_table, write_
 from napari_activeloc.measure.summary import Summary
 from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, TallyReader, rows_by
 from napari_activeloc.measure.validation import Validation, validate
-from napari_activeloc.measure.well_results import WellResult, summarise_wells
+from napari_activeloc.measure.well_results import INDEX, WellResult, summarise_wells
 from napari_activeloc.measure.wells import Well, Wells
 from napari_activeloc.objects.measurements import measured_columns
 from napari_activeloc.objects.measurer import Measurer
@@ -184,7 +184,7 @@ class Counts:
     ) -> Results:
         """Everything at once. `within` is how exact the audit is to be."""
         estimate = self._estimate(portion(progress, 0, 0.7), wait)
-        wells = self._with_events(summarise_wells(estimate), estimate, portion(progress, 0.7, 0.8))
+        wells = self._with_events(self._with_shares(estimate), estimate, portion(progress, 0.7, 0.8))
         wells = self._with_measurements(wells, wait, portion(progress, 0.8, 1))
         index = estimate.index_of(estimate.all_rows)
         comparisons = Comparisons.of(self.design, wells, 100 if estimate.is_share else np.inf, index)
@@ -322,6 +322,20 @@ class Counts:
             return wells
         events = self._find_events(labels[0], progress)
         return with_event_values(wells, events, labels[0], hours, self._store.frames, self.wells.of_frames())
+
+    def _with_shares(self, estimate: Estimate) -> list[WellResult]:
+        """The wells' results. Classes that were split from one also get their shares of it."""
+        wells = summarise_wells(estimate)
+        names = self._store.class_names()
+        for split in self._store.annotations.sorting.splits():
+            labels = [names[id] for id in split.class_ids]
+            for label in labels:
+                as_index = replace(estimate, index=Index([label], labels), is_share=True)
+                for well, other in zip(wells, summarise_wells(as_index), strict=True):
+                    if INDEX in other.values:
+                        well.values[f"{label} (%)"] = other.values[INDEX]
+                        well.evidence[f"{label} (%)"] = other.evidence[INDEX]
+        return wells
 
     def _with_measurements(self, wells: list[WellResult], wait: bool, progress: Progress) -> list[WellResult]:
         if not self.measurements:

@@ -112,13 +112,14 @@ class Counting:
     @property
     def audit_status(self) -> str:
         audit = self.results.audit if self.results else None
+        unit = "field" if self._controller.state.is_large else "frame"
         if audit is not None and audit.frames_needed:
             return f"{audit.audited} checked at random. About {audit.frames_needed} more will do."
         if self.is_finished:
             return f"Done: the result is within ±{self.within:.0%}." if audit else ""
         if self._forecast is not None:
-            return f"That takes about {counted(self._forecast, 'frame')}, drawn at random."
-        return "You check frames drawn at random, and the counts are corrected by them."
+            return f"That takes about {counted(self._forecast, unit)}, drawn at random."
+        return f"You check {unit}s drawn at random, and the counts are corrected by them."
 
     def refresh(self) -> None:
         self._runner.run(partial(self._compute, self.within), self._take)

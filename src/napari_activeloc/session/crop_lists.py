@@ -23,6 +23,25 @@ TITLES: dict[ListName, str] = {
     "audit": "Candidates to check before an audit",
     "unsorted": "Objects to sort into classes",
 }
+_FIND = "Click each crop that shows “{}”. Then press Enter: the others count as No."
+HINTS: dict[ListName, str] = {
+    "likeliest": _FIND,
+    "uncertain": "Click each crop whose box is right. Then press Enter: the others count as No.",
+    "boxes": "Click the wrong boxes to take their tick away. Enter keeps the ticked ones.",
+    "mistakes": "Leave a tick on the crops whose box and class are right. Then press Enter.",
+    "hotspot": _FIND,
+    "audit": _FIND,
+    "unsorted": "Choose a class, and click the crops that belong to it but show another. Then press Enter.",
+}
+EMPTY_HINTS: dict[ListName, str] = {
+    "likeliest": "Drag a box around one object first. Enter gives the next image, 0 if it has none.",
+    "uncertain": "Drag boxes around a few objects first. Enter gives the next image, 0 if it has none.",
+    "boxes": "There are no more boxes to review.",
+    "mistakes": "There are no more likely mistakes.",
+    "hotspot": "No candidate is left in a hotspot. Find the densest area on Frames.",
+    "audit": "No candidate is left. Now check some whole fields for what the detector has missed.",
+    "unsorted": "Nothing awaits a class. On Frames, choose Classes > Split this class.",
+}
 
 
 class Card(NamedTuple):

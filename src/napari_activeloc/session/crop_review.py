@@ -18,6 +18,8 @@ from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.project.questions import Answer
 from napari_activeloc.project.search import SearchProgress
 from napari_activeloc.session.crop_lists import (
+    EMPTY_HINTS,
+    HINTS,
     Card,
     ListName,
     boxes_as_cards,
@@ -34,24 +36,6 @@ if TYPE_CHECKING:
 CROP_SIDE = 256
 """In pixels. The page shrinks them to fit."""
 _FRAMES_AROUND = 2
-_HINTS: dict[ListName, str] = {
-    "likeliest": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
-    "uncertain": "Click each crop whose box is right. Then press Enter: the others count as No.",
-    "boxes": "Click the wrong boxes to take their tick away. Enter keeps the ticked ones.",
-    "mistakes": "Leave a tick on the crops whose box and class are right. Then press Enter.",
-    "hotspot": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
-    "audit": "Click each crop that shows “{}”. Then press Enter: the others count as No.",
-    "unsorted": "Choose a class, and click the crops that belong to it but show another. Then press Enter.",
-}
-_EMPTY_HINTS: dict[ListName, str] = {
-    "likeliest": "Drag a box around one object first. Enter gives the next image, 0 if it has none.",
-    "uncertain": "Drag boxes around a few objects first. Enter gives the next image, 0 if it has none.",
-    "boxes": "There are no more boxes to review.",
-    "mistakes": "There are no more likely mistakes.",
-    "hotspot": "No candidate is left in a hotspot. Find the densest area on Frames.",
-    "audit": "No candidate is left. Now check some whole fields for what the detector has missed.",
-    "unsorted": "Nothing awaits a class. On Frames, choose Classes > Split this class.",
-}
 
 
 class CropReview(Review):
@@ -102,10 +86,10 @@ class CropReview(Review):
         if not self.cards:
             if self.list_name == "likeliest" and self.search_progress and self.search_progress.scanned:
                 return "No candidate is left. Box an object that the search has missed, or go to Frames."
-            return _EMPTY_HINTS[self.list_name]
+            return EMPTY_HINTS[self.list_name]
         if self.one_at_a_time:
             return f"Is the box right for “{self.cards[0].box.label}”? Press Y (yes), N (no) or M (maybe)."
-        return _HINTS[self.list_name].format(self._label)
+        return HINTS[self.list_name].format(self._label)
 
     @property
     def next_step(self) -> NextStep:

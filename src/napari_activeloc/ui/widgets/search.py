@@ -116,6 +116,9 @@ class SearchPage(ProjectPage):
         self.finish.setText(
             "Yes, and finish image (F)" if review.finishing_takes_current else "Finish image (F)"
         )
+        has_images = not self._state.is_large and review.list_name != "unsorted"
+        self.finish.setVisible(has_images)
+        self.nothing.setVisible(has_images)
         is_search = review.list_name == "likeliest"
         progress = review.search_progress if is_search else None
         notice = self._project.questions.search.notice() if is_search else None
