@@ -16,10 +16,13 @@ from napari_activeloc.measure.hotspots import DEFAULT_AREA_MM2, Hotspot, Hotspot
 from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.project.open_regions import object_side
 from napari_activeloc.project.questions import Question
-from napari_activeloc.project.slide_search import candidates_worth_a_crop
+from napari_activeloc.project.slide_search import open_candidates
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.store.annotations import SavedHotspot
 from napari_activeloc.store.project_store import ProjectStore
+
+_WORTH_A_CROP = 0.05
+"""A less likely candidate is left to the sweep."""
 
 
 class Hotspots:
@@ -83,8 +86,8 @@ class Hotspots:
         for frame, label in self.kept()[-1:]:
             self._scanner.renew(progress, [frame])
             region = self._saved(frame, label)[-1].region
-            boxes = candidates_worth_a_crop(self._store, self._scanner.stored(), frame, label, region, count)
-            return [Question(frame, box, 0) for box in boxes]
+            boxes = open_candidates(self._store, self._scanner.stored(), frame, label, region, count)
+            return [Question(frame, box, 0) for box in boxes if (box.probability or 0) > _WORTH_A_CROP]
         return []
 
     def open_fields(self, skip: Collection[tuple[int, Edges]] = ()) -> list[tuple[int, Edges]]:

@@ -28,7 +28,7 @@ from napari_activeloc.learning.query import CROWDED, distance_to_boundary, drawn
 from napari_activeloc.learning.search.mistakes import Mistake, MistakeFinder
 from napari_activeloc.project.editor import Editor
 from napari_activeloc.project.search import Search
-from napari_activeloc.project.slide_search import candidates_worth_a_crop
+from napari_activeloc.project.slide_search import open_candidates
 from napari_activeloc.project.sorting import Sorting
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.scan.stored import StoredScans
@@ -38,6 +38,8 @@ Answer = Literal["yes", "no", "maybe"]
 
 SCANNED_PER_UPDATE = 20
 """After an update, this many frames join the pool and this many of its most uncertain are scanned again."""
+_BEFORE_AUDIT = 0.2
+"""The least probability. Fainter candidates are so many that looking through some fields is quicker."""
 _WEAK_ASKED = 3
 """So many of a frame's candidates are asked about, however weak."""
 
@@ -112,8 +114,10 @@ class Questions:
         for done, frame in enumerate(frames):
             progress(done / len(frames))
             for label in labels:
-                boxes = candidates_worth_a_crop(self._store, scans, frame, label, None, count)
-                questions += [Question(frame, box, 0) for box in boxes]
+                boxes = open_candidates(self._store, scans, frame, label, None, count)
+                questions += [
+                    Question(frame, box, 0) for box in boxes if (box.probability or 0) > _BEFORE_AUDIT
+                ]
         return heapq.nlargest(count, questions, key=lambda each: each.box.probability or 0)
 
     def unsorted(self, count: int, progress: Progress = silent) -> list[Question]:

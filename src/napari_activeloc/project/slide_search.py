@@ -10,8 +10,6 @@ from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
 
-_WORTH_A_CROP = 0.05
-"""A less likely candidate is left to whoever looks through its field."""
 _FIRST_TILES = 24
 _MORE_TILES = 48
 """Of all slides together, in one step. The first takes a few seconds."""
@@ -30,13 +28,6 @@ def open_candidates(
     if region is not None:
         is_open &= centred_in(scan.found.edges, as_edges(region))
     return scan.found.take(is_open).best_first().take(slice(count)).boxes(label, "predicted")
-
-
-def candidates_worth_a_crop(
-    store: ProjectStore, scans: StoredScans, frame: int, label: str, region: Edges | None, count: int
-) -> list[Box]:
-    boxes = open_candidates(store, scans, frame, label, region, count)
-    return [box for box in boxes if (box.probability or 0) > _WORTH_A_CROP]
 
 
 class SlideSearch:
