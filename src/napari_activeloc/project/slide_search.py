@@ -10,7 +10,7 @@ from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
 
-_FIRST_TILES = 24
+_FIRST_TILES = 8
 _MORE_TILES = 48
 """Of all slides together, in one step. The first takes a few seconds."""
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 _POOR = 0.35
 """A detector that leaves more of the work than this gains from a search. A guess."""
-_LOOKS_BEFORE_HOTSPOT = 24
+_LOOKS_BEFORE_HOTSPOT = 60
+"""With fewer answers, the detector chose a far emptier place on tiled breast tissue."""
 _ENOUGH_SCANNED = 0.95
 _LAST_LOOKS = 48
 _FEWEST_FINDS = 3
