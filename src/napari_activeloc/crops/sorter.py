@@ -9,7 +9,7 @@ from napari_activeloc.crops.classifier import class_probabilities, fit_classes
 _FOLDS = 3
 _VARIED_ANSWERS = 48
 """Until there are so many, pages are only varied, so that rare classes turn up."""
-_SHORTLIST = 2
+_SHORTLIST = 3
 """A later page is the most varied among this many pages of the most doubtful."""
 _CANDIDATES_FOR_VARIETY = 3000
 
