@@ -1,4 +1,4 @@
-"""Experiments' designs: tables as people write them, and each kind of comparison against another calculation."""
+"""Experiments' designs: tables as people write them, and each comparison against another calculation."""
 
 import numpy as np
 import openpyxl

@@ -35,7 +35,7 @@ class Mask:
 
     @classmethod
     def of_rings(cls, rings: Iterable[np.ndarray], size: tuple[float, float]) -> Mask | None:
-        """The pixels whose centres lie within an odd number of these (x, y) rings, so that holes are holes."""
+        """The pixels whose centres lie within an odd number of these (x, y) rings, so holes stay open."""
         rings = [np.clip(ring, -MOST_PIXELS, MOST_PIXELS) for ring in rings]
         tails = np.vstack(rings)
         heads = np.vstack([np.roll(ring, -1, 0) for ring in rings])
@@ -97,7 +97,7 @@ class Mask:
         return Mask((*self.start[:-2], self.start[-2] + y, self.start[-1] + x), self.pixels)
 
     def within(self, start: Sequence[int], shape: Sequence[int]) -> tuple[tuple[slice, ...], np.ndarray]:
-        """For an array that begins at `start`: the part that the mask reaches, and the mask's pixels there."""
+        """For an array that begins at `start`: the part that the mask reaches, and its pixels there."""
         outer = []
         inner = []
         for own, own_end, other, length in zip(self.start, self.end, start, shape, strict=True):

@@ -120,7 +120,7 @@ def train_figure_scorer(
     marks: MarksByPart,
     tried: Mapping[Part, Detections],
 ) -> FigureScorer | None:
-    """From the user's boxes and rejections and, in checked parts, the likely candidates that are no object."""
+    """From the user's boxes and rejections and, in checked parts, the likely candidates that are wrong."""
     features = []
     is_object = []
     for each in marks.values():

@@ -120,7 +120,7 @@ class Counts:
         return [Measurement(names[id], column) for id, column in chosen if id in names]
 
     def set_measurements(self, measurements: Iterable[tuple[str, str]]) -> None:
-        """Each is a class and a column of `objects.table(measure=True)`, such as `("nucleus", "area_um2")`."""
+        """Each is a class and a column of `objects.table(measure=True)`, as `("nucleus", "area_um2")`."""
         chosen = [
             [self._store.object_class(label).id, column] for label, column in dict.fromkeys(measurements)
         ]

@@ -55,7 +55,7 @@ class ErrorPrior(NamedTuple):
 
     @classmethod
     def fit(cls, held_out: Sequence[Outcome], own: int, has_checked: bool) -> ErrorPrior:
-        """The last `own` outcomes are of the images in question, and `has_checked` says if any of those is."""
+        """The last `own` outcomes are of the images in question. `has_checked` says if any of those is."""
         outcomes = np.reshape(held_out, (-1, 3))
         if not len(outcomes):
             spread = _FRAME_SPREAD + 2 * _MISTAKE_SPREAD if has_checked else math.inf

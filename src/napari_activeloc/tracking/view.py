@@ -102,7 +102,7 @@ class TrackView:
         return self.sequence.start + self.sequence.step * rows["time"]
 
     def gaps(self, first: int, last: int) -> list[tuple[int, int]]:
-        """The track and the first frame of each stretch between these frames in which a track lacks its box."""
+        """The track and the first frame of each stretch between these frames in which it lacks a box."""
         rows = self.filled.rows[np.argsort(self.filled.rows["track"], kind="stable")]
         before = rows[:-1][(np.diff(rows["track"]) == 0) & (np.diff(rows["time"]) > 1)]
         frames = (self.frames_of(before) + self.sequence.step).tolist()
