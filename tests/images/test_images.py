@@ -73,7 +73,7 @@ def test_hyperstacks_keep_their_axes_and_calibration(tmp_path, options):
         assert (len(frames), frames.name(7), frames.info(7)) == (
             12,
             "stack.tif [t=2 z=1]",
-            (30, 20, (0.5, 0.25), 180, 1, None, ()),
+            (30, 20, (0.5, 0.25), 180, 1, 1 if "imagej" in options else None, ()),  # ImageJ omits a step of 1
         )
         assert np.array_equal(frames.read(7), stack[2, 1].transpose(1, 2, 0))
         assert (frames.sequence(7), frames.planes(7)) == (range(1, 11, 3), range(6, 9))
