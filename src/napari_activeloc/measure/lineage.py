@@ -41,8 +41,11 @@ class Families:
             at_rest = rows.copy()
             at_rest["edges"] -= np.tile(stage_offsets(rows, len(sequence))[rows["time"]], 2)
             self.links.find_divisions(at_rest, dividing, is_made_up(rows, len(sequence)))
-        linked = self.links.correct(rows, notes.of_sequence(sequence).corrections)
+        decisions = notes.of_sequence(sequence)
+        linked = self.links.correct(rows, decisions.corrections)
         self._is_given = np.isin(np.arange(len(rows)), linked)
+        for track, _, last in decisions.hidden:  # the user has said that it was there all along
+            self._is_given |= (rows["track"] == track) & (rows["time"] == last + 1)
 
     def stays(self) -> list[Stay]:
         mothers = set(self.links.previous[self.links.budded].tolist())
