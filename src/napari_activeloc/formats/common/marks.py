@@ -131,7 +131,7 @@ def enclosing(points: Iterable[Sequence[Any]]) -> Edges:
 
 def outline_rings(rings: Iterable[Any]) -> list[np.ndarray]:
     """Each is x, y, x, y and so on, or pairs of them. An upright rectangle is only a box, and gives none."""
-    arrays = [np.array(ring, np.float32) for ring in rings if len(ring)]
+    arrays = [np.array(ring, float) for ring in rings if len(ring)]
     corners = [ring.reshape(-1, 2) if ring.ndim == 1 else ring[:, :2] for ring in arrays]
     if not all(np.isfinite(ring).all() for ring in corners):
         raise ValueError("a polygon has a vertex that is not a number")
