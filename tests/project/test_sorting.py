@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from scenes import saved, scenes
 
-from napari_activeloc import ActiveLocError, Project
+from napari_activeloc import ActiveLocError, Box, Project
 
 IMAGES, TRUTH = scenes(6, count=6, rings=3, label="disc")
 CLASSES = {(frame, box.edges): box.label for frame, boxes in enumerate(TRUTH) for box in boxes}
@@ -92,3 +92,12 @@ def test_a_split_that_is_refused_changes_nothing(boxed, names, cause):
     with pytest.raises(ActiveLocError, match=cause):
         boxed.classes.split("cell", names)
     assert boxed.classes.names == ["cell"]
+
+
+def test_an_unsure_prediction_survives_a_split(boxed):
+    store = boxed._store
+    with boxed.grouped("import"):
+        predicted = Box(20, 1, 29, 9, "cell", 0.5, unsure=True, origin="predicted")
+        store.annotations.add_boxes(store.frame_index.id(0), [predicted])
+    boxed.classes.split("cell", ["disc", "ring"])
+    assert [box.label for box in store.work(0).imported_predictions] == ["disc"]

@@ -7,6 +7,7 @@ import tifffile
 from napari_activeloc import Box, Layout, Project
 from napari_activeloc.report.event_plot import lineage_plot
 from napari_activeloc.sample import synthetic_timelapse
+from napari_activeloc.session.track_colours import TrackColours
 
 HOMES = np.array([(40 + 45 * i, 40 + 45 * j) for i in range(5) for j in range(4)])
 HOMES += np.random.default_rng(0).integers(-9, 10, HOMES.shape)
@@ -194,3 +195,88 @@ def test_mothers_and_daughters_are_linked_through_drift_and_a_jump(tmp_path, see
     found = {(last[mother], first[daughter]) for daughter, mother in lineage.mothers.items()}
     true = {(each.mother, daughter) for each in culture.divisions for daughter in each.daughters}
     assert len(found & true) >= 0.95 * max(len(found), len(true))
+
+
+def test_a_jump_that_only_the_images_show_is_taken_out(tmp_path):
+    culture = synthetic_timelapse(frames=1).images[0]
+    lefts = [0, 0, 0, 70, 70, 70]
+    images = np.array([culture[:300, left : left + 400] for left in lefts])
+    with Project.create(tmp_path / "p", images, layout=Layout(axes="TYX"), detector="hough") as project:
+        for t, left in enumerate(lefts):
+            project.commit(t, [cell(x - left, 100) for x in (130, 200)])
+        assert project.boxes(2)[0].track == project.boxes(3)[1].track
+        project.predict()
+        assert len({tuple(box.track for box in project.boxes(t)) for t in range(6)}) == 1
+
+
+def test_daughters_are_seen_though_only_mitotic_cells_are_boxed(tmp_path):
+    culture = synthetic_timelapse(seed=2)
+    with Project.create(
+        tmp_path / "p", culture.images, layout=Layout(axes="TYX"), detector="hough"
+    ) as project:
+        for t, boxes in enumerate(culture.boxes_of("mitotic")):
+            project.commit(t, boxes)
+        seen = [event.daughters_seen for event in project.tracks.events() if not event.cut_off]
+    assert np.mean(seen) > 0.8
+
+
+def test_a_round_cell_that_does_not_divide_has_no_daughters(tmp_path):
+    culture = synthetic_timelapse(frames=1)
+    still = culture.images.repeat(5, 0)
+    with Project.create(tmp_path / "p", still, layout=Layout(axes="TYX"), detector="hough") as project:
+        for t in (1, 2):
+            project.commit(t, culture.boxes_of("mitotic")[0])
+        assert {event.daughters_seen for event in project.tracks.events()} == {False}
+
+
+def test_objects_of_unrelated_frames_are_not_linked(movie):
+    project = movie()
+    rng = np.random.default_rng(0)
+    for t in range(4):
+        project.commit(t, [cell(*place) for place in rng.uniform(10, (310, 220), (30, 2)).tolist()])
+    assert len(project.tracks.view(0, wait=False).tracks) == 4 * 30
+
+
+def test_a_confirmed_number_stays_when_the_object_is_found_earlier(movie):
+    project = movie()
+    project.commit(6, [cell(50, 50)])
+    (shown,) = project.boxes(6)
+    with project.grouped("confirm"):
+        project.tracks.keep_numbers(6, [shown])
+    project.commit(5, [cell(51, 50), cell(200, 200)])
+    assert [box.track for box in project.boxes(5) + project.boxes(6)] == [shown.track, 5001, shown.track]
+
+
+@pytest.mark.parametrize(("name", "format"), [("a.xml", "cvat"), ("a.txt", "mot")])
+def test_keyframes_survive_a_round_trip(movie, tmp_path, name, format):
+    project, other = movie(), movie()
+    for t, x in ((0, 50), (11, 72)):
+        project.add(t, cell(x, 50, track=7))
+    project.tracks.accept_frames(0, 11)
+    other.import_boxes(project.export(tmp_path / name, format).path)
+    assert [other.boxes(t)[0].origin for t in range(12)] == ["imported", *["accepted"] * 10, "imported"]
+    if format == "cvat":
+        assert (tmp_path / name).read_text().count('keyframe="0"') >= 7
+
+
+def test_neighbouring_tracks_differ_in_colour_and_keep_it():
+    colours = TrackColours()
+    boxes = []
+    for t in range(10):  # each starts a frame later than the last
+        boxes.append(cell(30 * t, 50, track=1000 * t + 1))
+        before = [colours.of(range(12), box.track) for box in boxes[:-1]]
+        colours.note(range(12), boxes)
+        assert [colours.of(range(12), box.track) for box in boxes[:-1]] == before
+    assert len({colours.of(range(12), box.track) for box in boxes}) == 10
+
+
+def test_a_frame_is_still_stored_after_a_failed_part_of_a_group(movie):
+    project = movie()
+    with project.grouped("outer"):
+        with pytest.raises(ZeroDivisionError), project.grouped("inner"):
+            project.add(3, cell(50, 50)).width / 0
+        project.add(0, cell(50, 50))
+    project.add(3, cell(90, 90))
+    project.close()
+    with Project.open(project.path) as again:
+        assert again.boxes(3) == [cell(90, 90)]

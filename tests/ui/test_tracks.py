@@ -21,7 +21,7 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
     user.settle()
 
     rows = page.timeline.rows
-    user.push(rows, at=QPoint(rows.width() * 15 // 40, ROW_HEIGHT + 4))
+    user.push(rows, at=QPoint(int(rows.x_of(7.5)), ROW_HEIGHT + 4))
     user.settle()
     assert (user.state.frame, user.controller.track_review.selected) == (7, 12)
     assert sorted(user.viewer.layers["Numbers"].text.values) == ["11", "12", "13"]

@@ -16,6 +16,7 @@ from napari_activeloc.formats.common.atomic import atomic_file
 from napari_activeloc.formats.common.exporter import Exporter, ExportFrame
 from napari_activeloc.formats.common.files import check_box_count, finite, is_yes, whole, xml_children
 from napari_activeloc.formats.common.importer import Importer
+from napari_activeloc.formats.common.keyframes import keyframes
 from napari_activeloc.formats.common.marks import (
     Mark,
     box_attributes,
@@ -92,8 +93,9 @@ def _add_tracks(root: Element, items: list[ExportFrame], frame_count: int) -> No
     for (number, label), boxes in tracks.items():
         about = {"id": number, "label": label, "source": _source(next(iter(boxes.values())))}
         track = add_element(root, "track", about | {"untracked": 1 if number in numbers.made_up else None})
+        needed = keyframes(boxes)
         for time, box in boxes.items():
-            _add_box(track, box, {"frame": time, "outside": 0, "keyframe": 1})
+            _add_box(track, box, {"frame": time, "outside": 0, "keyframe": int(time in needed)})
             # CVAT carries a box on into later frames, until it is told that the object has left.
             if time + 1 not in boxes and time + 1 < frame_count:
                 _add_box(track, box, {"frame": time + 1, "outside": 1, "keyframe": 1})
@@ -109,6 +111,7 @@ def _add_box(parent: Element, box: Box, about: dict[str, object]) -> None:
     attributes = box_attributes(box) | ({"difficult": "true"} if box.unsure else {})
     if parent.tag == "track":
         attributes.pop("track_id", None)
+        attributes |= {"origin": "accepted"} if box.origin == "accepted" else {}
     for name, value in attributes.items():
         add_element(element, "attribute", {"name": name}, value)
 
@@ -188,7 +191,7 @@ def _between_keyframes(shapes: list[Element]) -> Iterator[Element]:
         check_box_count("A track", last - first)
         for frame in range(first + 1, first if is_yes(earlier.get("outside")) else last):
             box = copy(earlier)
-            box.attrib = earlier.attrib | {"frame": str(frame)}
+            box.attrib = earlier.attrib | {"frame": str(frame), "keyframe": "0"}
             for name in _CORNERS:
                 start, end = (finite(each.get(name), name) for each in (earlier, later))
                 box.set(name, str(round(start + (end - start) * (frame - first) / (last - first), 6)))
@@ -216,6 +219,7 @@ def _add_shape(
     except ValueError:  # The user's own attributes, which only share a name with ours.
         mark = Mark(edges, label)
     mark.unsure = unsure
+    mark.accepted = shape.get("keyframe") == "0" or attributes.get("origin") == "accepted"
     mark.occluded = is_yes(shape.get("occluded"))
     if shape.tag == "polygon":
         mark.outline = outline_rings([_vertices(shape)])

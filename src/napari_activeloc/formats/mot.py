@@ -50,6 +50,8 @@ def write(path: Path, exporter: Exporter, items: Iterable[ExportFrame]) -> None:
                 )
                 if is_predicted(box):
                     exported.predicted[place] = box.score
+                elif box.origin == "accepted":
+                    exported.accepted.append(place)
         sidecar.untracked = sorted(tracks.made_up)
         sidecar.write(sidecar_path)
 
@@ -116,6 +118,7 @@ def _mark(table: TextTable, row: Row, first_pixel: int, exported: SidecarFrame |
     if exported and exported.predicted and _joined(numbers) in exported.predicted:
         mark.score = exported.predicted[_joined(numbers)]
         mark.predicted = True
+    mark.accepted = bool(exported and exported.accepted and _joined(numbers) in exported.accepted)
     return mark
 
 

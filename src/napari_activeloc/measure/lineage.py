@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_activeloc.measure.events import Stay
-from napari_activeloc.tracking.decisions import DecisionNotes
 from napari_activeloc.tracking.filling import is_made_up, unused_numbers
 from napari_activeloc.tracking.links import Links
 from napari_activeloc.tracking.sightings import NOTHING, SIGHTING
-from napari_activeloc.tracking.stage import stage_offsets
+from napari_activeloc.tracking.tracker import Tracker
 from napari_activeloc.tracking.view import FrameBox
 
 
@@ -20,9 +19,10 @@ class Families:
     and the user's corrections."""
 
     def __init__(
-        self, sequence: range, sightings: list[FrameBox], labels: Sequence[str], notes: DecisionNotes
+        self, sequence: range, sightings: list[FrameBox], labels: Sequence[str], tracker: Tracker
     ) -> None:
         """`sightings` are in order of time."""
+        notes = tracker.notes
         self.sequence = sequence
         self.sightings = sightings
         rows = self._rows = np.zeros(len(sightings), SIGHTING)
@@ -38,8 +38,9 @@ class Families:
             self._link_given(daughter, mother)
         if has_tracks:
             dividing = np.isin(labels, list(notes.dividing_classes()))[rows["kind"]]
+            timeline = tracker.view(sequence.start).timeline
             at_rest = rows.copy()
-            at_rest["edges"] -= np.tile(stage_offsets(rows, len(sequence))[rows["time"]], 2)
+            at_rest["edges"] -= np.tile(timeline.offsets_at(rows["time"])[:, :2], 2)
             self.links.find_divisions(at_rest, dividing, is_made_up(rows, len(sequence)))
         decisions = notes.of_sequence(sequence)
         linked = self.links.correct(rows, decisions.corrections)

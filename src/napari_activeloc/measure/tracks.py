@@ -16,6 +16,7 @@ from napari_activeloc.core.progress import Progress, portion, silent
 from napari_activeloc.formats import write_table
 from napari_activeloc.inference.proposals import same_objects
 from napari_activeloc.measure.cell_cycles import Branch, CellCycle, cell_cycles
+from napari_activeloc.measure.daughters import DaughterFinder
 from napari_activeloc.measure.events import COLUMNS, Event, EventDescriber, joined_across_planes, time_of
 from napari_activeloc.measure.lineage import Families
 from napari_activeloc.objects.view import ObjectView
@@ -59,6 +60,7 @@ class Tracks(TrackEditor):
         super().__init__(store, tracker)
         self._scanner = scanner
         self._objects = objects
+        self._daughters = DaughterFinder(store)
 
     def view(self, frame: int = 0, wait: bool = True, progress: Progress = silent) -> TrackView:
         """The tracks of this frame's sequence. With `wait`, outdated predictions are renewed first."""
@@ -85,6 +87,18 @@ class Tracks(TrackEditor):
             return list(boxes)
         return _without_guesses(self._tracker.view(frame), boxes)
 
+    def keep_numbers(self, frame: int, shown: Sequence[Box]) -> None:
+        """Within the edit that has stored these boxes without their numbers: their tracks go on showing them.
+
+        Two tracks that are later found to be one keep the number that was shown first.
+        """
+        numbers = {box.edges: box.track for box in shown if box.track is not None}
+        if numbers and self._tracker.is_tracked(frame):
+            unnumbered = [box for box in self._store.work(frame).boxes if box.track is None]
+            self._notes.add_shown_numbers(
+                frame, {numbers[box.edges]: box.id or 0 for box in unnumbered if box.edges in numbers}
+            )
+
     def divides(self, label: str | None = None) -> bool:
         """Whether objects of this class can divide: as the user has said, or else as its name suggests."""
         return self._store.object_class(label).name in self._notes.dividing_classes()
@@ -94,32 +108,36 @@ class Tracks(TrackEditor):
         """(first frame, last frame, step) of the frames that are asked for."""
         return self._notes.frame_range() or (0, len(self._store.frames) - 1, 1)
 
-    def lineage(self, predictions: bool = True, progress: Progress = silent, wait: bool = True) -> Lineage:
+    def lineage(
+        self, predictions: bool = True, progress: Progress = silent, wait: bool = True, daughters: bool = True
+    ) -> Lineage:
         """Of the user's boxes and, unless told otherwise, the stored predictions.
 
-        Outdated predictions are renewed first. Without `wait`, the events that rest on them say so.
+        Outdated predictions are renewed first. Without `wait`, the events that rest on them say so. With
+        `daughters`, those that have no boxes are looked for in the pixels.
         """
         if wait and predictions:
             self._scanner.renew(portion(progress, 0, 0))
         objects = self._objects()
         result = Lineage([], [], [], {}, [])
         stays = []
-        for families in self.families(objects, predictions, progress):
+        for families in self.families(objects, predictions, portion(progress, 0, 0.5)):
             start = len(result.sightings) + 1
             links = families.links
             tracks = np.unique(links.unbranched(), return_inverse=True)[1] + start
-            daughters = links.daughters()
-            mothers = links.previous[daughters]
+            budded = links.daughters()
+            mothers = links.previous[budded]
             result.sightings.extend(families.sightings)
             result.objects.extend((np.unique(links.objects(), return_inverse=True)[1] + start).tolist())
             result.tracks.extend(tracks.tolist())
-            result.mothers.update(zip(tracks[daughters].tolist(), tracks[mothers].tolist(), strict=True))
+            result.mothers.update(zip(tracks[budded].tolist(), tracks[mothers].tolist(), strict=True))
             stays += families.stays()
         scanned = objects.scans.predicted_frames() if predictions else []
         describer = EventDescriber(
             self._store, scanned, objects.scans.outdated_frames() if predictions else []
         )
-        result.events.extend(describer.events(joined_across_planes(stays, self._store)))
+        events = describer.events(joined_across_planes(stays, self._store))
+        result.events.extend(self._with_daughters(events, portion(progress, 0.5, 1)) if daughters else events)
         return result
 
     def families(
@@ -141,12 +159,15 @@ class Tracks(TrackEditor):
                 boxes += objects.proposals(frame) if predictions else []
                 sightings += [FrameBox(frame, box) for box in boxes if not box.unsure]
             if sightings:
-                yield Families(sequence, sightings, labels, self._notes)
+                yield Families(sequence, sightings, labels, self._tracker)
 
-    def events(self, label: str | None = None, progress: Progress = silent, wait: bool = True) -> list[Event]:
+    def events(
+        self, label: str | None = None, progress: Progress = silent, wait: bool = True, daughters: bool = True
+    ) -> list[Event]:
         """Of one class or, with no label, of all."""
         label = label and self._store.object_class(label).name
-        return [event for event in self.lineage(True, progress, wait).events if label in (None, event.label)]
+        events = self.lineage(True, progress, wait, daughters).events
+        return [event for event in events if label in (None, event.label)]
 
     def export_events(
         self,
@@ -161,7 +182,7 @@ class Tracks(TrackEditor):
 
     def cell_cycles(self, progress: Progress = silent, wait: bool = True) -> list[CellCycle]:
         """Each cell whose birth and division were both seen. It takes all cells to be tracked."""
-        return cell_cycles(self.lineage(True, progress, wait).branches(), self._store.frames)
+        return cell_cycles(self.lineage(True, progress, wait, daughters=False).branches(), self._store.frames)
 
     def accept_event(self, event: Event) -> None:
         """Its boxes become the user's.
@@ -238,6 +259,15 @@ class Tracks(TrackEditor):
         """Delete the event's links. Its boxes stay."""
         with self._store.history.edit("delete links"):
             self._detach(self._current(event)[1:])
+
+    def _with_daughters(self, events: list[Event], progress: Progress) -> Iterator[Event]:
+        dividing = self._notes.dividing_classes()
+        for done, event in enumerate(events):
+            progress(done / len(events))
+            is_open = not event.daughters_seen and event.label in dividing
+            if is_open and self._tracker.is_tracked(event.first_frame):
+                event = event._replace(daughters_seen=self._daughters.are_seen(event.sightings))
+            yield event
 
     def _detach(self, sightings: list[FrameBox]) -> None:
         """Each of these boxes follows no other. The later boxes of its track go with it."""

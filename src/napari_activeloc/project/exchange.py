@@ -58,9 +58,8 @@ def frames_to_export(
             predicted.update(
                 objects.scans.scanned_classes(frame) if objects.scans.is_predicted(frame) else []
             )
-        if guessed := _guessed_ids(
-            store, frame
-        ):  # a guessed class is a prediction, though the box is the user's
+        # A guessed class is a prediction, though the box is the user's.
+        if guessed := _guessed_ids(store, frame):
             unsettled = {box.label for box in boxes if box.id in guessed}
             boxes = [replace(box, origin="predicted") if box.id in guessed else box for box in boxes]
             boxes = [box for box in boxes if predictions or box.id not in guessed]

@@ -91,7 +91,7 @@ class Project:
         self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
         self.event_pages = EventPages(store, self.tracks)
         self._measurer = Measurer(store, Outliner(store, self._clicks.segmenter))
-        find_events = partial(self.tracks.events, wait=False)
+        find_events = partial(self.tracks.events, wait=False, daughters=False)
         self.counts = Counts(
             store,
             self._model_manager,
@@ -527,7 +527,9 @@ class Project:
         if first is not None:
             first = self._store.frame(first[0]), self._clipped(*first)
         self._scanner.predict(portion(progress, 0, 0.95), first, scan_tiles)
-        self.counts.describe_frames(portion(progress, 0.95, 1))
+        self.counts.describe_frames(portion(progress, 0.95, 0.98))
+        known = [*self.predicted_frames(), *self._store.worked_frames()]
+        self._tracker.shifts.measure_new(known, portion(progress, 0.98, 1))
 
     def predicted(
         self, frame: int, wait: bool = True, progress: Progress = silent, *, region: Edges | None = None

@@ -54,7 +54,8 @@ class Sorting:
         class_ids = [self._store.object_class(each).id for each in names]
         for frame in self._annotations.frames_with(source):
             work = self._annotations.work(frame)
-            unsure = [replace(box, label=names[0]) for box in work.boxes if box.label == name and box.unsure]
+            boxes = work.boxes + work.imported_predictions
+            unsure = [replace(box, label=names[0]) for box in boxes if box.label == name and box.unsure]
             self._annotations.update_boxes(frame, unsure)
         self._table.guess(dict.fromkeys(self._table.boxes([source.id])["id"].tolist(), class_ids[0]))
         others = [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import colorsys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,8 +20,6 @@ UNSURE = "#999999"
 
 _DOUBTFUL = 0.65
 """A proposal with a lower probability is marked. Higher marks more of the wrong ones, and more of all."""
-_GOLDEN_STEP = 40503
-"""Of 65536 hues. Tracks with neighbouring numbers get colours that are far apart."""
 
 
 class StyledBox(NamedTuple):
@@ -32,12 +29,6 @@ class StyledBox(NamedTuple):
     colour: str
     is_doubtful: bool
     is_singled_out: bool
-
-
-def track_colour(track: int) -> str:
-    """#rrggbb"""
-    channels = colorsys.hsv_to_rgb(track * _GOLDEN_STEP % 65536 / 65536, 0.7, 1)
-    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
 class BoxStyles:
@@ -52,6 +43,10 @@ class BoxStyles:
         # Cells have their class's colour, since a crowd of them in all colours hides the image.
         is_followed = self._has_one_class and not controller.project.tracks.divides()
         self.shows_tracks = is_followed or controller.review is controller.track_review
+        self._track_colours = controller.track_colours
+        self._sequence = controller.project.frames.sequence(self._state.frame or 0)
+        if self.shows_tracks:
+            self._track_colours.note(self._sequence, self._state.boxes + self._state.proposals)
 
     @property
     def pen(self) -> str:
@@ -80,8 +75,8 @@ class BoxStyles:
             return ASKED
         if box.unsure:
             return UNSURE
-        if self.shows_tracks and box.track is not None:
-            return track_colour(box.track)
+        if self.shows_tracks and (colour := self._track_colours.of(self._sequence, box.track)):
+            return colour
         return plain or self._class_colours.get(box.label, UNSURE)
 
     def _is_asked(self, box: Box) -> bool:

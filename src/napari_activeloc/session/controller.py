@@ -29,6 +29,7 @@ from napari_activeloc.session.outline_view import OutlineView
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
 from napari_activeloc.session.state import AnnotationState
+from napari_activeloc.session.track_colours import TrackColours
 from napari_activeloc.session.track_review import TrackReview
 from napari_activeloc.session.wording import counted
 from napari_activeloc.settings import QueryMode
@@ -59,6 +60,7 @@ class ProjectController:
         self.state = AnnotationState(project, self.events, scheduler.clock)
         self.editor = BoxEditor(project, self.state, self.commands, messages)
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
+        self.track_colours = TrackColours()
         self.object_map = ObjectMap(self)
         self.outline_view = OutlineView(self)
         self.hotspot_check = HotspotCheck(self)

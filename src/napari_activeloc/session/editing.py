@@ -53,6 +53,7 @@ class BoxEditor:
         def store() -> None:
             with self._project.grouped(_description(changes)):
                 stored.extend(self._store(frame, *change) for change in changes)
+                self._project.tracks.keep_numbers(frame, [new for _, new in changes if new is not None])
 
         if not self._commands.edit(store):
             return []

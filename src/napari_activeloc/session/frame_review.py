@@ -197,9 +197,16 @@ class FrameReview(Review):
     def _commit_view(self, frame: int) -> bool:
         state = self._state
         region = state.visible
-        boxes = boxes_centred_in(state.boxes + state.proposals, region, state.frame_size)
-        boxes = self._project.tracks.without_guesses(frame, boxes)
-        commit = partial(self._project.commit, frame, boxes, state.note_activity(), region=region)
+        shown = boxes_centred_in(state.boxes + state.proposals, region, state.frame_size)
+        boxes = self._project.tracks.without_guesses(frame, shown)
+        effort = state.note_activity()
+
+        def commit() -> None:
+            is_whole = region in (None, (0, 0, *state.frame_size))
+            with self._project.grouped("confirm a frame" if is_whole else "confirm a region"):
+                self._project.commit(frame, boxes, effort, region=region)
+                self._project.tracks.keep_numbers(frame, shown)
+
         if not self._controller.commands.edit(commit):
             return False
         logger.info("Confirmed %s of frame %d with %d boxes", region, frame, len(boxes))

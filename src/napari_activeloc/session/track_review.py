@@ -12,7 +12,7 @@ from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.sequence_review import SequenceReview
 from napari_activeloc.session.wording import counted, frame_number, frame_numbers
 from napari_activeloc.tracking.edits import UnlikelyJoinError
-from napari_activeloc.tracking.view import TrackView
+from napari_activeloc.tracking.view import Track, TrackView
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
@@ -52,6 +52,15 @@ class TrackReview(SequenceReview):
             "Q": self.end,
             "H": self.hide,
         }
+
+    def colour_of(self, track: Track) -> str:
+        assert self.view is not None
+        colours = self._controller.track_colours
+        sequence = self.view.sequence
+        if colours.of(sequence, track.number) is None:
+            rows = self.view.filled.at(sequence.index(track.frames[0]))
+            colours.note(sequence, self.view.boxes_of(rows))
+        return colours.of(sequence, track.number) or ""
 
     def is_marked(self, box: Box) -> bool:
         return self.selected is not None and box.track == self.selected

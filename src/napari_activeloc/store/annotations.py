@@ -16,6 +16,7 @@ from napari_activeloc.store.database import Database
 from napari_activeloc.store.history import LIVE, History
 from napari_activeloc.store.outline_table import OutlineTable
 from napari_activeloc.store.sorting_table import SortingTable
+from napari_activeloc.store.track_table import TrackTable
 
 CONDITION = "condition"
 """The factor that holds the conditions which the user has typed."""
@@ -59,6 +60,7 @@ class Annotations:
         self._history = history
         self.outlines = OutlineTable(database, history)
         self.sorting = SortingTable(database, history)
+        self.tracks = TrackTable(database, history)
 
     def classes(self) -> list[ObjectClass]:
         rows = self._database.rows(f"SELECT id, name, colour, key FROM classes WHERE {LIVE} ORDER BY id")

@@ -199,9 +199,11 @@ class Database:
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
         self.run("SAVEPOINT inner")
+        callbacks_before = len(self._after_commit)
         try:
             yield
         except BaseException:
+            del self._after_commit[callbacks_before:]
             # After some errors, such as a full disk, SQLite has already rolled everything back.
             if self._writer.in_transaction:
                 self.run("ROLLBACK TO inner")

@@ -102,9 +102,10 @@ class FrameIndex:
             self._sequence_labels[id] = self._labels_in_use.setdefault(self.frames.sequence(frame), id)
             self._link(id, frame)
         id = self._ids[frame]
-        if id in self._new_rows:  # every time: the transaction that first wrote it may have failed
+        if row := self._new_rows.get(id):  # until it is stored: a transaction that wrote it may have failed
             sql = "INSERT OR IGNORE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)"
-            self._database.run(sql, id, *self._new_rows[id], self._sequence_labels[id])
+            self._database.run(sql, id, *row, self._sequence_labels[id])
+            self._database.after_commit(partial(self._new_rows.pop, id, None))
         return id
 
     def find_moved(self, worked_on: set[int]) -> None:

@@ -6,6 +6,7 @@ removed it. Undoing moves one number, the head, however large the edit was.
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -129,8 +130,9 @@ class History:
 
     def touch(self, frame_ids: Iterable[int]) -> None:
         """Note that the open edit has changed these frames."""
-        rows = [(id, self._open_edit, _random_revision()) for id in frame_ids]
-        self._database.run_many("REPLACE INTO touches (frame, edit, revision) VALUES (?, ?, ?)", rows)
+        # Each frame gets its own revision. Counting on from one random number is quicker than drawing each.
+        sql = "REPLACE INTO touches (frame, edit, revision) SELECT value, ?, ? - key FROM json_each(?)"
+        self._database.run(sql, self._open_edit, _random_revision(), json.dumps(list(map(int, frame_ids))))
 
     def new_ids(self, table: str, count: int) -> range:
         """Ids for classes or boxes. They are never given out again, even after an undo."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_activeloc.boxes import areas
+from napari_activeloc.boxes import areas, centres
 from napari_activeloc.tracking.association import Association
 from napari_activeloc.tracking.kalman import Motion
 from napari_activeloc.tracking.sightings import NOTHING, Timeline
@@ -30,6 +30,12 @@ _LASTING = 0.08
 """The highest hazard at which motion vouches for a box. Mitoses, which last a frame or two, are above."""
 _ERRATIC = 0.1
 """Objects whose steps have more variance than this cannot be told from unrelated ones."""
+_ENOUGH_FOLLOWERS = 30
+_BETTER_THAN_CHANCE = 1.5
+"""Given so many boxes just after a checked frame, their links must gain this many times what chance does."""
+_GOLDEN_SECTION = 0.618
+_NO_LINKS = 100.0
+"""A hazard that no fit outweighs."""
 _MOST_DENSITY = 0.05
 """In a crowd, or a tiny image, near boxes would otherwise count for nothing."""
 
@@ -57,6 +63,8 @@ def fit_behaviour(keyframes: np.ndarray, timeline: Timeline) -> Behaviour:
         followers = sample[sample["time"] > times[0]]
         is_telling = gain > _TELLING * (followers["numbered"] == 0).sum() or followers["numbered"].all()
         motion = fitted if is_telling else motion
+        if _are_unrelated(sample, timeline, fitted):
+            return Behaviour(motion._replace(hazard=_NO_LINKS), np.zeros(timeline.classes, bool))
     previous, _ = Association(keyframes, timeline).link(motion)
 
     gaps, continued, kinds, kept_kind = _survival(keyframes, previous, timeline)
@@ -78,6 +86,23 @@ def _fit_motion(association: Association, default: Motion) -> tuple[Motion, floa
         motion = trials[int(np.argmax(gains - _PRIOR * np.log(_FACTORS) ** 2))]
     widened = motion._replace(turning=_CAUTION * motion.turning, wandering=_CAUTION * motion.wandering)
     return widened, association.link(motion)[1]
+
+
+def _are_unrelated(keyframes: np.ndarray, timeline: Timeline, motion: Motion) -> bool:
+    """Whether adjacent frames link hardly better than when each is moved sideways by another amount."""
+    times = keyframes["time"]
+    is_follower = np.isin(times - 1, times)
+    if is_follower.sum() < _ENOUGH_FOLLOWERS or keyframes["numbered"].any():
+        return False
+    adjacent = keyframes[is_follower | np.isin(times + 1, times)]
+    width = timeline.size[0]
+    moved = adjacent.copy()
+    x = centres(moved["edges"])[:, 0]
+    steps = (x + moved["time"] * _GOLDEN_SECTION * width) % width - x
+    moved["edges"][:, ::2] += steps[:, None]
+    moved = moved[np.lexsort((x + steps, moved["time"]))]
+    real, by_chance = (Association(each, timeline).link(motion)[1] for each in (adjacent, moved))
+    return real <= _BETTER_THAN_CHANCE * by_chance
 
 
 def _survival(

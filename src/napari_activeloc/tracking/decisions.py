@@ -15,6 +15,7 @@ _LINKS = "links"
 _HIDDEN = "hidden tracks"
 _CLASSES = "classes of tracks"
 _MOTHERS = "mothers"
+_SHOWN_NUMBERS = "shown numbers"
 _DIVIDING = "dividing classes"
 _RANGE = "frames to work on"
 
@@ -42,7 +43,17 @@ class DecisionNotes:
                 hidden.append(Hidden(track, first, last))
         kinds = {id: kind for kind, id in enumerate(self._store.class_names())}
         class_ids = self._by_track(_CLASSES, sequence)
-        return Decisions(corrections, hidden, {t: kinds[id] for t, id in class_ids.items() if id in kinds})
+        track_kinds = {track: kinds[id] for track, id in class_ids.items() if id in kinds}
+        return Decisions(corrections, hidden, track_kinds, self._by_track(_SHOWN_NUMBERS, sequence))
+
+    def add_shown_numbers(self, frame: int, box_ids: Mapping[int, int]) -> None:
+        """By the number that each was shown with. A number stays with its first box while that exists."""
+        known = self._by_track(_SHOWN_NUMBERS, self._store.frames.sequence(frame))
+        in_force = self._store.annotations.own_ids([known[each] for each in box_ids if each in known])
+        new = [
+            [self._id(frame), track, id] for track, id in box_ids.items() if known.get(track) not in in_force
+        ]
+        self._append(_SHOWN_NUMBERS, new)
 
     def add_corrections(self, corrections: Iterable[Sequence[tuple[int, Box]]]) -> None:
         """Each is a frame's box and the one that it follows, or a box alone if it follows none."""

@@ -17,6 +17,7 @@ import numpy as np
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.store.project_store import ProjectStore
+from napari_activeloc.store.track_table import Place
 from napari_activeloc.tracking.filling import Hidden, unused_numbers
 from napari_activeloc.tracking.sightings import Source, is_seen, is_users, measurements
 from napari_activeloc.tracking.tracker import Tracker
@@ -45,7 +46,7 @@ class TrackEditor:
         """It is no object. Its boxes become rejections, which teach the detector."""
         view, rows = self._find(frame, track)
         with self._store.history.edit("delete a track"):
-            self._reject(self._boxes(view, rows))
+            self._reject_rows(view, rows)
 
     def end(self, frame: int, track: int) -> None:
         """This frame is its last. What followed is deleted."""
@@ -55,14 +56,17 @@ class TrackEditor:
             raise ActiveLocError(f"Track {track} has not started by frame {frame}.")
         with self._store.history.edit("end a track"):
             self._pin(view, rows[rows["time"] <= time], anchors=[-1])
-            self._reject(self._boxes(view, rows[rows["time"] > time]))
+            self._reject_rows(view, rows[rows["time"] > time])
             self._stop(view, track, time + 1)
 
     def accept(self, frame: int, track: int) -> None:
         """All its boxes become the user's."""
         view, rows = self._find(frame, track)
         with self._store.history.edit("accept a track"):
-            self._keep(self._boxes(view, rows))
+            rows = rows[~(is_users(rows) & (rows["numbered"] > 0))]
+            self._store.annotations.tracks.accept(
+                self._places(view, rows), rows["id"].tolist(), rows["score"].tolist(), int(track)
+            )
 
     def set_class(self, frame: int, track: int, label: str) -> None:
         """In all its frames."""
@@ -225,6 +229,17 @@ class TrackEditor:
         for frame, box in boxes:
             self._store.annotations.delete_boxes(self._id(frame), [box])
             self._store.annotations.add_rejections(self._id(frame), [box])
+
+    def _reject_rows(self, view: TrackView, rows: np.ndarray) -> None:
+        self._store.annotations.tracks.reject(self._places(view, rows), rows["id"].tolist())
+
+    def _places(self, view: TrackView, rows: np.ndarray) -> list[Place]:
+        frame_ids = map(self._store.frame_index.register, view.frames_of(rows).tolist())
+        class_ids = np.array(list(self._store.class_names()))[rows["kind"]]
+        extents = rows["z"].astype(object)
+        extents[rows["z"][:, 1] <= rows["z"][:, 0]] = None
+        columns = *rows["edges"].T.tolist(), *extents.T.tolist()
+        return list(zip(frame_ids, class_ids.tolist(), *columns, strict=True))
 
     def _pin(self, view: TrackView, rows: np.ndarray, anchors: list[int], **changes: Any) -> None:
         """Write the track's number, and any changes, to its stored boxes. The anchors become keyframes."""

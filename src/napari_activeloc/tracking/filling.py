@@ -73,6 +73,8 @@ class Decisions(NamedTuple):
     hidden: Sequence[Hidden] = ()
     kinds: Mapping[int, int] = {}
     """By track, the class that it has whatever the detector says."""
+    shown_numbers: Mapping[int, int] = {}
+    """The id of a box that the user confirmed under each number, oldest first. These link nothing."""
 
 
 class Filled(NamedTuple):
@@ -122,7 +124,7 @@ def fill_tracks(rows: np.ndarray, timeline: Timeline, behaviour: Behaviour, deci
     doubts = doubts[by_time]
     links = Links.of_groups(chains[runs.before[by_time]])
     links.correct(slots, decisions.corrections)
-    _number(slots, links.objects(), timeline.length)
+    _number(slots, links.objects(), timeline.length, decisions.shown_numbers)
     for track, kind in decisions.kinds.items():
         slots["kind"][(slots["track"] == track) & (slots["source"] > Source.IMPORTED)] = kind
     if decisions.hidden:
@@ -310,8 +312,8 @@ def _at_border(edges: np.ndarray, timeline: Timeline) -> np.ndarray:
     return (room[:, 0] < _BORDER) | (room[:, 1] < _BORDER)
 
 
-def _number(rows: np.ndarray, objects: np.ndarray, length: int) -> None:
-    """Gives every row its object's number: the first that was given to it, or else a new one."""
+def _number(rows: np.ndarray, objects: np.ndarray, length: int, shown: Mapping[int, int]) -> None:
+    """Gives every row its object's number: the first that was given to it, or shown, or else a new one."""
     given = np.flatnonzero(rows["numbered"])
     numbers = np.zeros(len(rows), np.int64)
     has_number = np.zeros(len(rows), bool)
@@ -319,6 +321,15 @@ def _number(rows: np.ndarray, objects: np.ndarray, length: int) -> None:
     numbers[numbered_objects] = rows["track"][given[first_given]]
     has_number[numbered_objects] = True
     taken = set(np.unique(rows["track"][given]).tolist())
+
+    confirmed = np.flatnonzero(is_users(rows) & np.isin(rows["id"], list(shown.values())))
+    object_of_box = dict(zip(rows["id"][confirmed].tolist(), objects[confirmed].tolist(), strict=True))
+    for number, id in shown.items():
+        if id in object_of_box and number not in taken:
+            taken.add(number)
+            if not has_number[object_of_box[id]]:
+                numbers[object_of_box[id]] = number
+                has_number[object_of_box[id]] = True
 
     # An object is named after its first real sighting, which moves less than the start of its extension.
     seen = np.flatnonzero(~has_number[objects])

@@ -64,7 +64,7 @@ class Timeline(NamedTuple):
     """(width, height) of a frame."""
     classes: int
     offsets: np.ndarray | None = None
-    """(length, 2), how far the stage has jumped by each time."""
+    """(length, 2), how far the stage has moved by each time."""
 
     def offsets_at(self, times: np.ndarray) -> np.ndarray:
         """In the terms of `measurements`."""

@@ -1,7 +1,7 @@
-"""Jumps of the microscope's stage, as when a drug is added. They are taken out before boxes are linked.
+"""Jumps of the stage that the boxes show, where the images have not been compared or do not tell.
 
 A jump shows as one shift that brings most of a frame's boxes onto the next frame's, where hardly any lie on
-one as they are. Slow drift needs no correction, since each track's velocity follows it.
+one as they are.
 """
 
 from __future__ import annotations
@@ -20,16 +20,17 @@ _NEAR = 0.35
 """In object sizes."""
 
 
-def stage_offsets(rows: np.ndarray, length: int) -> np.ndarray:
-    """(length, 2): how far the field of view's content has jumped by each time.
+def stage_offsets(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(length, 2): how far the field of view's content has moved by each time.
 
-    `rows` are in order of time.
+    `rows` are in order of time. `known` are the offsets that the images gave, which these include.
     """
+    length = len(known)
     jumps = np.zeros((length, 2))
     starts = np.searchsorted(rows["time"], np.arange(length + 1))
     reaches = _NEAR * np.sqrt(sizes_of(rows["edges"]).prod(1))
-    _find_jumps(np.ascontiguousarray(centres(rows["edges"])), reaches, starts, jumps)
-    return jumps.cumsum(0)
+    _find_jumps(np.ascontiguousarray(centres(rows["edges"]) - known[rows["time"]]), reaches, starts, jumps)
+    return known + jumps.cumsum(0)
 
 
 @kernel

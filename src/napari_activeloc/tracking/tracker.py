@@ -23,6 +23,7 @@ from napari_activeloc.tracking.behaviour import Behaviour, fit_behaviour
 from napari_activeloc.tracking.decisions import DecisionNotes
 from napari_activeloc.tracking.doubt import most_doubtful
 from napari_activeloc.tracking.filling import fill_tracks
+from napari_activeloc.tracking.image_shifts import ImageShifts
 from napari_activeloc.tracking.sightings import SIGHTING, Source, Timeline, frame_sightings, is_users
 from napari_activeloc.tracking.stage import stage_offsets
 from napari_activeloc.tracking.view import TrackView
@@ -37,6 +38,7 @@ class _SequenceCache:
 
     unread: set[int]
     """The frames whose rows are missing or out of date."""
+    image_offsets: np.ndarray
     rows: dict[int, bytes] = field(default_factory=dict)
     """By time. Thousands of small tables join far more quickly as bytes."""
     checked: set[int] = field(default_factory=set)
@@ -55,6 +57,7 @@ class Tracker:
         self._store = store
         self._stored_scans = stored_scans
         self.notes = DecisionNotes(store)
+        self.shifts = ImageShifts(store)
         self._lock = threading.Lock()
         self._sequences: LRUCache[range, _SequenceCache] = LRUCache(_CACHED_SEQUENCES)
         self._setup: tuple = ()
@@ -158,7 +161,7 @@ class Tracker:
         cache = self._sequences.get(sequence)
         if cache is None:
             stored = {frame for frame in sequence if self._store.frame_index.id(frame) is not None}
-            cache = self._sequences[sequence] = _SequenceCache(stored)
+            cache = self._sequences[sequence] = _SequenceCache(stored, self.shifts.offsets(sequence))
         labels = self._labels()
         for frame in sorted(cache.unread):
             time = sequence.index(frame)
@@ -188,6 +191,7 @@ class Tracker:
             classes,
             store.area_table.ids(),
             predictions.overlapping_classes,
+            self.shifts.revision,
         )
         if setup != self._setup:
             self._setup = setup
@@ -222,7 +226,7 @@ class Tracker:
         table = np.frombuffer(b"".join([rows[time] for time in sorted(rows)]), SIGHTING)
         labels = self._labels()
         checked = np.array(sorted(cache.checked), np.int64)
-        offsets = stage_offsets(table.compress(table["source"] != Source.FAINT), len(sequence))
+        offsets = stage_offsets(table.compress(table["source"] != Source.FAINT), cache.image_offsets)
         timeline = Timeline(len(sequence), checked, self._frame_size(sequence, table), len(labels), offsets)
         keyframes = table[is_users(table) & np.isin(table["time"], checked)]
         evidence = keyframes.tobytes(), checked.tobytes() + offsets.tobytes()

@@ -41,6 +41,8 @@ class Mark:
     score: float | None = None
     unsure: bool = False
     predicted: bool = False
+    accepted: bool = False
+    """Whether it was filled in or proposed, and nobody placed it by hand."""
     occluded: bool = False
     track: int | None = None
     mother: int | None = None

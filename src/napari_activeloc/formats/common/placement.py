@@ -157,7 +157,7 @@ class Placement:
             track=self._claim_track(frame, mark),
             z_min=z_min,
             z_max=z_max,
-            origin="predicted" if mark.predicted else "imported",
+            origin="predicted" if mark.predicted else "accepted" if mark.accepted else "imported",
             outline=outline,
             occluded=mark.occluded,
         )

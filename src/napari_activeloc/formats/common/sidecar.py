@@ -21,6 +21,8 @@ class SidecarFrame:
     """Scores, by the text of the box's line, so that an edit elsewhere in the file moves no mark."""
     region: list[float] | None = None
     """Of a tile, in its frame."""
+    accepted: list[str] = field(default_factory=list)
+    """The text of each box that nobody placed by hand."""
 
 
 @dataclass
@@ -49,8 +51,9 @@ class Sidecar:
                 scores = {
                     line: optional_number(score, "a score") for line, score in entry["predicted"].items()
                 }
+                accepted = [str(line) for line in entry.get("accepted", ())]
                 sidecar.frames[key] = SidecarFrame(
-                    str(entry["image"]), str(entry["status"]), scores, entry.get("region")
+                    str(entry["image"]), str(entry["status"]), scores, entry.get("region"), accepted
                 )
         return sidecar
 

@@ -27,9 +27,9 @@ from napari_activeloc.ui.widgets.parts import (
     button,
     checkbox,
     column,
+    fixed_paragraph,
     folded,
     holder,
-    paragraph,
     row,
 )
 
@@ -56,7 +56,7 @@ class EventsPage(ProjectPage):
             "Can divide", self._set_divides, "Two daughters then count with their mother."
         )
         self.show_tracks = checkbox("Show paths", lambda _: self._show_paths())
-        self.headline = paragraph()
+        self.headline = fixed_paragraph(2)
         self.table = Table(130)
         self.table.cellClicked.connect(self._on_click)
         if header := self.table.horizontalHeader():
@@ -183,7 +183,7 @@ class EventsPage(ProjectPage):
 
     def _save_lineage(self) -> None:
         def write(path: Path, progress: Progress) -> None:
-            branches = self._tracks.lineage(True, progress, wait=False).branches()
+            branches = self._tracks.lineage(True, progress, wait=False, daughters=False).branches()
             plots.save(lineage_plot(branches, cell_cycles(branches, self._project.frames)), path)
 
         self.save_file("Save the lineage", "-lineage.png", write)

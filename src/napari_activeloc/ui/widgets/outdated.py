@@ -7,21 +7,24 @@ from qtpy.QtWidgets import QWidget
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
-from napari_activeloc.ui.widgets.parts import button, paragraph, row
+from napari_activeloc.ui.widgets.parts import button, fixed_paragraph, row
 
 
 class OutdatedNotice(QWidget):
-    """For pages that show predictions as they are stored. It is hidden while all are current."""
+    """For pages that show predictions as they are stored. It keeps its room while it is hidden."""
 
     def __init__(self, controller: ProjectController) -> None:
         super().__init__()
         self._project = controller.project
         self._runner = controller.tasks.runner()
-        self.words = paragraph()
+        self.words = fixed_paragraph(2)
         self.renew = button("Renew", controller.predict, "Detect again, with what has been learned since.")
         layout = row(self.words, self.renew)
         layout.setStretch(0, 1)
         self.setLayout(layout)
+        policy = self.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.setSizePolicy(policy)
         self.hide()
         controller.events.models.connect(self._follow_models)
 

@@ -52,6 +52,14 @@ def paragraph(words: str = "", bold: bool = False) -> QLabel:
     return label
 
 
+def fixed_paragraph(lines: int) -> QLabel:
+    """For words that change. What is around them then stays where it is."""
+    label = paragraph()
+    label.setFixedHeight(lines * label.fontMetrics().lineSpacing() + 4)
+    label.setAlignment(Qt.AlignmentFlag.AlignTop)
+    return label
+
+
 def button(title: str, action: Callable[[], object], explanation: str = "") -> QPushButton:
     widget = QPushButton(title)
     widget.setFocusPolicy(NO_FOCUS)

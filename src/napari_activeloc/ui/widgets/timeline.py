@@ -9,7 +9,6 @@ from qtpy.QtCore import QRectF, QSize, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QScrollArea, QWidget
 
-from napari_activeloc.session.box_styles import track_colour
 from napari_activeloc.session.state import AnnotationState
 from napari_activeloc.session.track_review import TrackReview
 from napari_activeloc.tracking.view import Track
@@ -17,7 +16,9 @@ from napari_activeloc.ui.conventions import WRONG
 from napari_activeloc.ui.widgets.parts import NO_FOCUS, tooltip
 
 ROW_HEIGHT = 14
+_TO_THE_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _HEIGHT = 100
+_NUMBER_WIDTH = 52
 
 
 class TimelineView(QScrollArea):
@@ -70,6 +71,14 @@ class _Rows(QWidget):
     def _sequence(self) -> range:
         return self._review.view.sequence if self._review.view else range(1)
 
+    @property
+    def _span(self) -> int:
+        """The width that is left for the bars."""
+        return max(self.width() - _NUMBER_WIDTH, 1)
+
+    def x_of(self, time: float) -> float:
+        return _NUMBER_WIDTH + time * self._span / len(self._sequence)
+
     def paintEvent(self, event: Any) -> None:
         review = self._review
         first = event.rect().top() // ROW_HEIGHT
@@ -83,11 +92,13 @@ class _Rows(QWidget):
                 if track.number in (review.selected, review.partner):
                     shade = QColor(255, 255, 255, 90 if track.number == review.selected else 40)
                     painter.fillRect(QRectF(0, top, self.width(), ROW_HEIGHT), shade)
-                self._paint_frames(painter, track.frames, top + 2, 7, QColor(track_colour(track.number)))
+                self._paint_frames(painter, track.frames, top + 2, 7, QColor(review.colour_of(track)))
                 self._paint_frames(painter, track.keyframes, top + 2, 4, QColor("white"))
                 self._paint_frames(painter, track.doubtful, top + 10, 3, QColor(WRONG))
+                label = QRectF(0, top, _NUMBER_WIDTH - 4, ROW_HEIGHT)
+                painter.drawText(label, _TO_THE_RIGHT, str(track.number))
             if self._state.frame is not None and self._state.frame in self._sequence:
-                now = (self._sequence.index(self._state.frame) + 0.5) * self.width() / len(self._sequence)
+                now = self.x_of(self._sequence.index(self._state.frame) + 0.5)
                 painter.fillRect(QRectF(now, 0, 1, self.height()), self.palette().windowText())
 
     def mousePressEvent(self, event: Any) -> None:
@@ -97,17 +108,17 @@ class _Rows(QWidget):
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: Any) -> None:
-        if self._review.view is not None:
-            time = int(event.position().x() * len(self._sequence) / self.width())
+        if self._review.view is not None and event.position().x() >= _NUMBER_WIDTH:
+            time = int((event.position().x() - _NUMBER_WIDTH) * len(self._sequence) / self._span)
             self._state.frame_requested.emit(self._sequence[min(max(time, 0), len(self._sequence) - 1)])
 
     def _paint_frames(
         self, painter: QPainter, frames: np.ndarray, top: int, height: int, colour: QColor
     ) -> None:
         sequence = self._sequence
-        cells = min(len(sequence), self.width())
+        cells = min(len(sequence), self._span)
         marked = np.zeros(cells + 2, np.int8)
         marked[1 + (frames - sequence.start) // sequence.step * cells // len(sequence)] = 1
-        bounds = np.flatnonzero(np.diff(marked)).reshape(-1, 2) * self.width() / cells
+        bounds = _NUMBER_WIDTH + np.flatnonzero(np.diff(marked)).reshape(-1, 2) * self._span / cells
         for left, right in bounds.tolist():
             painter.fillRect(QRectF(left, top, right - left, height), colour)

@@ -11,9 +11,9 @@ from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     button,
+    fixed_paragraph,
     folded,
     form,
-    paragraph,
     row,
     with_properties,
 )
@@ -33,7 +33,7 @@ class TracksPage(ProjectPage):
         self.review = review
         self.outdated = OutdatedNotice(view.controller)
         self.timeline = TimelineView(review, view.controller.state)
-        self.selection = paragraph()
+        self.selection = fixed_paragraph(1)
         self.filmstrip = Filmstrip(review, view.controller.state)
         self.edits = [
             button("Accept", review.accept, "All its boxes become yours. Key: Y"),
