@@ -65,7 +65,7 @@ INSTRUMENTS = {
 def test_the_files_of_a_field_are_its_channels_planes_and_times(tmp_path, instrument):
     save(tmp_path, [INSTRUMENTS[instrument](*at) for at in product((3, 4), *[(1, 2)] * 4)])
     with open_frames(tmp_path) as frames:
-        assert describe(frames) == "2 wells × 2 sites × 2 times × 2 planes, 2 channels"
+        assert describe(frames) == "2 wells × 2 sites × 2 time points × 2 planes, 2 channels"
         assert [frames.read(frame)[0, 0].tolist() for frame in range(16)] == np.arange(32).reshape(
             16, 2
         ).tolist()
@@ -86,7 +86,7 @@ def test_incucyte_times_are_in_the_names(tmp_path, clock):
         [f"VID7_{w}_{s}_{clock.format(h)}.tif" for w in ("B2", "C2") for s in (1, 2) for h in (0, 2, 6)],
     )
     with open_frames(tmp_path) as frames:
-        assert describe(frames) == "2 wells × 2 sites × 3 times"
+        assert describe(frames) == "2 wells × 2 sites × 3 time points"
         assert [frames.info(frame).time_s for frame in frames.sequence(4)] == [0, 7200, 21600]
 
 
@@ -145,7 +145,7 @@ def test_a_sequence_never_crosses_wells_or_sites(tmp_path):
 
 def test_stacks_that_are_named_by_time_hold_planes(tmp_path):
     with open_frames(save(tmp_path, ["a_t1.tif", "a_t2.tif"], (5, 6, 9), metadata=None)) as frames:
-        assert describe(frames) == "2 times × 5 planes"
+        assert describe(frames) == "2 time points × 5 planes"
 
 
 def test_a_list_of_files_keeps_its_order(tmp_path):
@@ -158,7 +158,7 @@ def test_the_user_says_what_each_part_means(tmp_path):
     with open_frames(tmp_path) as frames:
         assert [part.examples for part in frames.name_parts][3:] == [("9", "10"), ("mem", "nuc")]
     with open_frames(tmp_path, Layout(names=("name", "row", "column", "time", "channel"))) as frames:
-        assert describe(frames) == "2 wells × 2 times, 2 channels"
+        assert describe(frames) == "2 wells × 2 time points, 2 channels"
         assert (frames.place(2).well, frames.channel_names) == ("C07", ("mem", "nuc"))
     with pytest.raises(ActiveLocError, match="has 5: x, 2, 7"):
         open_frames(tmp_path, Layout(names=("well", "time")))
@@ -294,7 +294,7 @@ def test_an_ome_companion_joins_its_files(tmp_path):
     )
     (tmp_path / "run.companion.ome").write_text(xml, encoding="utf-8-sig")
     with open_frames(tmp_path) as frames:
-        assert describe(frames) == "1 well × 5 times, 2 channels, 2 µm"
+        assert describe(frames) == "1 well × 5 time points, 2 channels, 2 µm"
         assert (frames.place(0)[:2], frames.read(4)[0, 0].tolist()) == (("µ", "B03"), [0, 1])
     (tmp_path / "run.companion.ome").write_text(xml, encoding="latin-1")
     with pytest.raises(ActiveLocError, match="UTF-8"):
@@ -404,7 +404,7 @@ def test_a_micro_manager_run_with_a_file_for_each_position(tmp_path):
     for position, file in enumerate(files):
         write_micro_manager_file(file, summary, position)
     with open_frames(tmp_path / "images") as frames:
-        assert describe(frames) == "2 wells × 3 times, 0.5 µm"
+        assert describe(frames) == "2 wells × 3 time points, 0.5 µm"
         assert (frames.read(5)[0, 0], frames.info(5).time_s) == (12, 10)
     wells, _ = wells_of(tmp_path, "well,condition\nB2,control\nC3,drug")
     assert [well.condition for well in wells] == ["control"] * 3 + ["drug"] * 3

@@ -122,7 +122,7 @@ def test_an_aperio_slide(tmp_path):
         file.write(image[::4, ::4], tile=(64, 64), description=note, metadata=None)
         file.write(image[:30, :30], description="Aperio\r\nlabel 30x30", subfiletype=1, metadata=None)
     with open_frames(tmp_path) as frames:
-        assert (describe(frames), frames.downsamples(0)) == ("1 image, colour, 0.499 µm", (1, 4))
+        assert (describe(frames), frames.downsamples(0)) == ("1 image, in colour, 0.499 µm", (1, 4))
         assert np.array_equal(frames.read(0, level=1), image[::4, ::4])
 
 

@@ -1,6 +1,7 @@
 """ND2, CZI and LIF files. Nikon and Leica publish no writer, so the smallest valid files are made here."""
 
 import importlib.util
+import itertools
 import struct
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 from napari_activeloc import ActiveLocError, Layout
-from napari_activeloc.images import describe, open_frames
+from napari_activeloc.images import describe, open_frames, reopen_frames
 
 
 def noise(*shape, dtype=np.uint16):
@@ -25,7 +26,7 @@ def test_a_czi_file(tmp_path):
             file.write(stack[t, z, c], plane={"T": t, "Z": z, "C": c})
         file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7, scale_z=2e-6)
     with open_frames(tmp_path, Layout(z="volume")) as frames:
-        assert describe(frames) == "2 times × 3 planes, 2 channels, 0.5 µm"
+        assert describe(frames) == "2 time points × 3 planes, 2 channels, 0.5 µm"
         assert (frames.channel_names, frames.info(1).z_step_um) == (("DAPI", "GFP"), pytest.approx(2))
         assert np.array_equal(frames.read(1, (4, 2, 25, 12)), np.moveaxis(stack[1], 1, -1)[:, 2:12, 4:25])
     colour = noise(20, 30, 3, dtype=np.uint8)
@@ -33,6 +34,28 @@ def test_a_czi_file(tmp_path):
         file.write(colour[..., ::-1].copy())  # the format stores blue first
     with open_frames(tmp_path / "colour.czi") as frames:
         assert np.array_equal(frames.read(0), colour)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_tile_scan_is_stitched_unless_the_project_began_on_its_tiles(tmp_path, version):
+    pytest.importorskip("bioio_czi")
+    from pylibCZIrw import czi
+
+    scene = noise(2, 2, 70, 100)
+    with czi.create_czi(str(tmp_path / "a.czi")) as file:
+        for t, c, y, x in itertools.product((0, 1), (0, 1), (0, 30), (0, 40)):
+            tile = scene[t, c, y : y + 40, x : x + 60].copy()
+            file.write(tile, location=(x - 500, y + 9), plane={"T": t, "C": c}, scene=0)
+    with open_frames(tmp_path / "a.czi") as frames:
+        spec = frames.source_spec(tmp_path) | {"version": version, "stamps": {}, "stacks": {}, "layout": {}}
+    with reopen_frames(spec, tmp_path) as frames:
+        assert frames.source_spec(tmp_path)["version"] == version
+        if version == 2:
+            assert (len(frames), frames.read(0).shape) == (8, (40, 60, 2))
+        else:
+            assert len(frames) == 2
+            assert np.array_equal(frames.read(1), np.moveaxis(scene[1], 0, -1))
+            assert np.array_equal(frames.read(0, (35, 20, 90, 50))[..., 1], scene[0, 1, 20:50, 35:90])
 
 
 def write_lif(path, images):
@@ -137,7 +160,7 @@ def test_an_nd2_file(tmp_path):
     pytest.importorskip("bioio_nd2")
     write_nd2(tmp_path / "B03.nd2", movie := noise(3, 20, 30, 2))
     with open_frames(tmp_path) as frames:
-        assert describe(frames) == "1 well × 3 times, 2 channels, 0.5 µm"
+        assert describe(frames) == "1 well × 3 time points, 2 channels, 0.5 µm"
         assert (frames.channel_names, frames.info(2).time_s) == (("DAPI", "GFP"), 120)
         assert np.array_equal(frames.read(2), movie[2])
 

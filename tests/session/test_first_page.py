@@ -54,7 +54,7 @@ def test_names_are_corrected_one_part_at_a_time(host, tmp_path):
         opener.change_layout(names=tuple(roles))
         host.settle()
         assert [part.role for part in opener.chosen.frames.name_parts] == roles
-    assert opener.preview.understood == "2 wells × 3 times"
+    assert opener.preview.understood == "2 wells × 3 time points"
     assert start(host).frames.place(3).well == "C07"
 
 

@@ -58,7 +58,7 @@ def test_a_misread_plate_is_corrected_filled_and_exported(user, tmp_path):
     for part, role in enumerate(["name", "row", "column", "time"]):
         user.choose(page.images.names[part], role)
         user.settle()
-    assert page.understood.text() == "2 wells × 3 times"
+    assert page.understood.text() == "2 wells × 3 time points"
     user.wait(lambda: not page.images.names[0].visibleRegion().isEmpty())
 
     type_into(page.images.interval, "45 cells")

@@ -86,6 +86,12 @@ def test_a_picture_and_another_experiment_from_the_export_page(working, save_as,
     picture = save_as("overlay.png")
     user.push(page.save_overlay)
     user.settle()
+    with_boxes = page.preview.picture.pixmap().toImage()
+    page.preview.options["boxes"].click()
+    user.settle()
+    assert page.preview.picture.pixmap().toImage() != with_boxes
+    user.push(page.preview.save)
+    user.settle()
     assert picture.stat().st_size > 1000
     others = saved(tmp_path / "others", scenes(3)[0])
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(others))

@@ -48,6 +48,8 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
     assert (events.table.item(3, 0).text()[:3], events.table.item(3, 2).text()) == ("E7-", "10 frames")
     monkeypatch.setattr("napari_activeloc.ui.widgets.page.file_to_save", lambda *_: tmp_path / "plot.png")
     user.push(events.save_plot)
+    user.wait(lambda: not events.preview.picture.pixmap().isNull())
+    user.push(events.preview.save)
     user.settle()
     assert (tmp_path / "plot.png").stat().st_size > 1000
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import logging
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -47,6 +49,8 @@ class LazyCommands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Windows gives a redirected one a code page without μ
+            sys.stdout.reconfigure(errors="backslashreplace")
         with logging_to_terminal():
             try:
                 return super().invoke(ctx)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images.base import FramePlace, Frames, GridIndex, MissingChannel, PassedOver
+from napari_activeloc.images.look import Look, names_cases
 from napari_activeloc.images.source import RGB
 from napari_activeloc.images.units import format_length
 
@@ -15,19 +16,19 @@ _NAMED_FILES = 3
 _LEFT_OUT = "The detector leaves out frames that lack a channel which teaches it."
 
 
-def describe(frames: Frames) -> str:
-    """Such as `2 wells × 2 sites × 10 times, 2 channels, 0.65 µm`. It reads one frame's header."""
+def describe(frames: Frames, look: Look = "other") -> str:
+    """Such as `2 wells × 2 sites × 10 time points, 2 channels, 0.65 µm`. It reads one frame's header."""
     fields, most_times, planes = frames.grid_shape
     starts = [frames.frame_in_grid(GridIndex(field, 0, 0)) or 0 for field in range(fields)]
     ends = [*starts[1:], len(frames)]
-    sizes = _field_counts([frames.place(frame) for frame in starts], most_times, planes)
+    sizes = _field_counts([frames.place(frame) for frame in starts], most_times, planes, look)
     if most_times > 1:
-        sizes.append(_count({frames.grid_index(end - 1).time + 1 for end in ends}, "time"))
+        sizes.append(_count({frames.grid_index(end - 1).time + 1 for end in ends}, "time point"))
     if planes > 1:
         sizes.append(_count([planes], "plane"))
     parts = [" × ".join(sizes) or "1 image"]
     if frames.channel_names == RGB:
-        parts.append("colour")
+        parts.append("in colour")
     elif len(frames.channel_names) > 1:
         parts.append(_count([len(frames.channel_names)], "channel"))
     with suppress(UnreadableImageError):
@@ -62,9 +63,13 @@ def _first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED_FILES]) + more
 
 
-def _field_counts(places: Sequence[FramePlace], times: int, planes: int) -> list[str]:
+def _field_counts(places: Sequence[FramePlace], times: int, planes: int, look: Look) -> list[str]:
     """Plates, wells and sites, or else what the fields are. Nothing for one field."""
-    if all(place.well for place in places):
+    if len(places) > 1 and names_cases(places, look):
+        return [
+            f"{_count([len(places)], 'image')} of {_count([len({each.well for each in places})], 'case')}"
+        ]
+    if len(places) > 1 and look != "photograph" and all(place.well for place in places):
         sites = Counter((place.plate, place.well) for place in places)
         wells = Counter(plate for plate, _ in sites)
         counts = [_count([len(wells)], "plate")] if len(wells) > 1 else []
@@ -86,7 +91,7 @@ def _field_counts(places: Sequence[FramePlace], times: int, planes: int) -> list
 
 
 def _count(numbers: Collection[int], noun: str) -> str:
-    """`1 well`, `2 wells`, or `5 to 6 times` where the numbers differ."""
+    """`1 well`, `2 wells`, or `5 to 6 planes` where the numbers differ."""
     least = min(numbers)
     most = max(numbers)
     amount = f"{most:,}" if least == most else f"{least:,} to {most:,}"

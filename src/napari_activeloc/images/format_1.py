@@ -1,4 +1,4 @@
-"""Images as release 0.1.0 read them, for the projects that it began. Nothing here is to be improved.
+"""Images as format 1 read them, for the projects that it began. Nothing here is to be improved.
 
 Their boxes, fingerprints and models belong to those pixels and frame numbers. Converting the project file
 cannot carry them over: today one frame may be the files of several, or be mirrored.
@@ -95,7 +95,7 @@ class _Tiff(Tiff):
 class _Surveyor(Surveyor):
     """Every TIFF file is opened, and a single picture's well is not read."""
 
-    readers = Readers(_Tiff, _Video, _StillImage)
+    readers = Readers(_Tiff, _Video, _StillImage, stitches_tiles=False)
     stack_suffixes = TIFF_SUFFIXES
 
     def _largest_single(self, names: list[str]) -> float | None:

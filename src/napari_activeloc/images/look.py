@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
 from napari_activeloc.core.errors import UnreadableImageError
-from napari_activeloc.images.base import Frames
+from napari_activeloc.images.base import FramePlace, Frames
 
 Look = Literal["photograph", "stained", "other"]
 _FRAMES = 5
@@ -50,3 +51,9 @@ def _look(pixels: np.ndarray) -> Look:
     if (np.ptp(pixels, axis=2) > 10).mean() < 0.01 or np.median(brightest) < 25:
         return "other"
     return "stained" if (brightest < 60).mean() < 0.01 and np.median(brightest) > 100 else "photograph"
+
+
+def names_cases(places: Iterable[FramePlace], look: Look) -> bool:
+    """Whether the "wells" are cases. In stained tissue, H03 and H14 only look like a row of wells."""
+    rows = {(place.well or "")[:1] for place in places}
+    return look == "stained" and len(rows) == 1 and rows != {""}

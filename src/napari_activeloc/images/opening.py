@@ -17,6 +17,7 @@ from napari_activeloc.images.description import describe_missing_channels, descr
 from napari_activeloc.images.files import FileSelection, FileSet
 from napari_activeloc.images.folder_listing import holds_image, is_zarr, scan_folder
 from napari_activeloc.images.format_1 import Format1Rules
+from napari_activeloc.images.format_2 import Format2Rules
 from napari_activeloc.images.layers import is_layer, layout_of_layer
 from napari_activeloc.images.layout import Layout, describe_shape
 from napari_activeloc.images.limits import check_frame_count
@@ -62,7 +63,8 @@ def _report_missing_channels(frames: Frames) -> None:
 
 
 def _rules(spec: SourceSpec | None) -> ReadingRules:
-    return Format1Rules() if spec and spec.version == 1 else ReadingRules()
+    earlier = {1: Format1Rules, 2: Format2Rules}
+    return earlier.get(spec.version if spec else 0, ReadingRules)()
 
 
 def _open_files(selection: FileSelection, spec: SourceSpec | None, progress: Progress) -> FileSet:

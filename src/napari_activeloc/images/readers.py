@@ -26,6 +26,7 @@ class Readers(NamedTuple):
     tiff: type[Tiff] = Tiff
     video: type[Video] = Video
     still: type[StillImage] = StillImage
+    stitches_tiles: bool = True
 
     def open(
         self, path: Path, index: VideoIndex | None, progress: Progress
@@ -48,7 +49,7 @@ class Readers(NamedTuple):
         if start in SIGNATURES:
             return self.tiff(path), None
         if path.suffix.lower() in VENDOR_SUFFIXES:
-            return open_vendor_file(path), None
+            return open_vendor_file(path, self.stitches_tiles), None
         if path.suffix.lower() in VIDEO_SUFFIXES:
             index = index or index_video(path, progress)
             return self.video(path, index), index

@@ -49,7 +49,7 @@ _PATCH_SIDE = 256
 class SourceFrames(Frames):
     """Frames from a set of sources: `group_files` joins them, `Numbering` counts, `PlaneReader` reads."""
 
-    spec_version = 2
+    spec_version = 3
     most_hashed_pixels: float = _MOST_HASHED_PIXELS
 
     def __init__(self, sources: SourceSet, layout: Layout) -> None:

@@ -59,8 +59,8 @@ class Survey(NamedTuple):
 class SourceSpec(BaseModel):
     """Where the images are, how they are cut into frames, and what is known of their files."""
 
-    version: Literal[1, 2] = 1
-    """Format 1 stored no version. Its images go on being read as they were then: see `format_1`."""
+    version: Literal[1, 2, 3] = 1
+    """Format 1 stored none. Images go on being read as they were then: see `format_1` and `format_2`."""
     kind: SourceKind
     layout: Layout
     absolute: str = ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import logging
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images.joined import JoinedImages
+from napari_activeloc.images.mosaic import Mosaic
 from napari_activeloc.images.source import RGB, Header, Index, PixelSource, SourceMetadata, StagePosition
 from napari_activeloc.images.stage_positions import with_wells
 from napari_activeloc.images.units import MICROMETRES, convert, pixel_size
@@ -31,25 +33,32 @@ def install_hint(suffix: str) -> str | None:
     return f"{kind.upper()} files need a reader: pip install bioio-{kind}"
 
 
-def open_vendor_file(path: Path) -> PixelSource:
-    """Each scene is a position, and so is each tile of a mosaic that the reader does not stitch."""
+def open_vendor_file(path: Path, stitches: bool) -> PixelSource:
+    """Each scene is a position, and so is each tile that is not stitched. Only CZI places its tiles."""
     suffix = path.suffix.lower()
     hint = install_hint(suffix)
     if hint:
         raise ActiveLocError(hint)
     options = {"chunk_dims": ["Y", "X", "S"]} if suffix == ".lif" else {}
     reader = importlib.import_module(f"bioio_{suffix[1:]}").Reader(path, **options)
-    images: list[_Scene] = []
+    images: list[PixelSource] = []
+    twin = None
     positions = []
     for number, name in enumerate(reader.scenes):
         reader.set_scene(number)
         sizes = dict(zip(reader.dims.order, reader.dims.shape, strict=True))
         other_axes = [axis for axis in sizes if axis not in _IMAGE_AXES]
+        tiles = []
         for tile in np.ndindex(*(sizes[axis] for axis in other_axes)):
+            tiles.append(_Scene(reader, path, number, dict(zip(other_axes, tile, strict=True)), twin))
             # An ND2 file has one set of channels, whose names take the reader long to find for each scene.
-            twin = images[0] if images and suffix == ".nd2" else None
-            images.append(_Scene(reader, path, number, dict(zip(other_axes, tile, strict=True)), twin))
-            positions.append(StagePosition(str(name)))
+            twin = twin or (tiles[0] if suffix == ".nd2" else None)
+        shown: Sequence[PixelSource] = tiles
+        if stitches and suffix == ".czi" and len(tiles) == sizes.get("M", 0) > 1:
+            first_plane = {axis: 0 for axis in "TCZ" if sizes.get(axis, 1) > 1}
+            shown = [Mosaic(tiles, reader.get_mosaic_tile_positions(**first_plane))]
+        images += shown
+        positions += [StagePosition(str(name))] * len(shown)
     if not images:
         raise ActiveLocError("It holds no image.")
     return JoinedImages(images, with_wells(positions))

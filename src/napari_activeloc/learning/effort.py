@@ -18,6 +18,8 @@ _TIMED_FRAMES = 100
 _TIMING_NOISE_S = 2.0
 _SPREAD_BETWEEN_USERS_S = np.array([0.5, 1.0, 3.0])
 _FASTEST_S = 0.1
+_RECENT_FRAMES = 9
+_QUICKEST_LOOK_S = 1.0
 
 
 class Effort(NamedTuple):
@@ -67,3 +69,11 @@ def _fit_costs(efforts: tuple[tuple[float, int, int], ...]) -> Costs:
         return np.concatenate([(counts @ costs - seconds) / noise, (costs - STUDY) / _SPREAD_BETWEEN_USERS_S])
 
     return Costs(*least_squares(residuals, STUDY, bounds=(_FASTEST_S, np.inf), loss="soft_l1").x.tolist())
+
+
+def looking_time(efforts: Sequence[tuple[float, int, int]], costs: Costs) -> float:
+    """What recent frames have taken this user beyond their corrections. An H&E field takes far over 2 s."""
+    if not efforts:
+        return costs.look_s
+    seconds, deleted, drawn = np.array(efforts[-_RECENT_FRAMES:], float).T
+    return max(float(np.median(seconds - deleted * costs.delete_s - drawn * costs.draw_s)), _QUICKEST_LOOK_S)

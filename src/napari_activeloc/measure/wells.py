@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.images import Frames, parse_well
+from napari_activeloc.images.look import names_cases
 from napari_activeloc.measure.design.design import PLATES, WELLS, Design
 from napari_activeloc.measure.design.matching import (
     FieldOfView,
@@ -328,17 +329,11 @@ class Wells:
         return understood
 
     def _has_cases(self) -> bool:
-        """Whether the images are of stained tissue. A case such as H03 only looks like a well of one row."""
-        rows = {(field.place.well or "")[:1] for field in self._fields()}
-        return (
-            len(rows) == 1
-            and self._store.frames.layout.pixel_um is not None
-            and self._store.look == "stained"
-        )
+        return names_cases((field.place for field in self._fields()), self._store.look)
 
     def _sample_word(self, table: ConditionTable) -> str:
         place = self._fields()[0].place
-        if table.sample_word == "well" and self._has_cases():
+        if table.sample_word == "well" and place.well and self._has_cases():
             return "case"
         if place.well:
             return "well"

@@ -62,7 +62,7 @@ def answer(results: Results, most: int = _MOST_CONTRASTS) -> list[str]:
     if sentences := compared(results, most, index_name):
         return sentences
     frames = len({row.frame for row in results.table})
-    counts = " and ".join(f"{shown(total, 0)} {label}" for label, total in results.totals.items())
+    counts = " and ".join(f"{shown(total, 0)} for {label}" for label, total in results.totals.items())
     sentence = f"The count in {frames:,} frame{'s' * (frames != 1)} is {counts}."
     if results.index is not None:
         sentence += f" {index_name} is {shown(results.index.scaled(100))}."

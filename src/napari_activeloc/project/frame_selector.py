@@ -17,6 +17,7 @@ from napari_activeloc.core.work import FrameWork
 from napari_activeloc.inference.model import ModelSet
 from napari_activeloc.inference.proposals import one_class_each, unanswered
 from napari_activeloc.inference.threshold import Trend
+from napari_activeloc.learning.effort import looking_time
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.learning.query import drawn_at_random, evenly, farthest, novelty, sliding_pool
 from napari_activeloc.learning.region_grid import fits_a_screen, spread_out
@@ -134,7 +135,9 @@ class FrameSelector:
         return EffortEstimate(
             {frame: self._frame_seconds[frame] for frame in waiting if frame in self._frame_seconds},
             correction_s,
-            snapshot.models.costs.look_s * screenfuls * len(waiting),
+            looking_time(self._store.annotations.efforts(), snapshot.models.costs)
+            * screenfuls
+            * len(waiting),
             "stuck" if "stuck" in trends else "good" if trends == {"good"} else "improving",
         )
 

@@ -14,6 +14,7 @@ from napari_activeloc.measure.events import Event, time_unit
 
 _COLOUR = "#0072b2"
 _MOST_FAMILIES = 60
+_MOST_BARS = 16
 
 
 def event_plot(events: Sequence[Event]) -> Figure:
@@ -33,7 +34,13 @@ def event_plot(events: Sequence[Event]) -> Figure:
     over_time, lengths = figure.subplots(1, 2)
     over_time.step(np.r_[0, np.sort(starts)], np.arange(len(starts) + 1), where="post", color=_COLOUR)
     over_time.set(xlabel=f"start ({start_unit})", ylabel="events so far")
-    lengths.hist(durations, "sturges", color=_COLOUR)
+    values, counts = np.unique(durations.round(6), return_counts=True)
+    if 0 < len(values) <= _MOST_BARS:  # durations come in steps of one frame
+        step = np.diff(values).min() if len(values) > 1 else values[0] or 1
+        lengths.bar(values, counts, 0.7 * step, color=_COLOUR)
+        lengths.set(xticks=values[:: len(values) // 8 + 1], xlim=(0, max(values[-1] + step, 5 * step)))
+    else:
+        lengths.hist(durations, "sturges", color=_COLOUR, rwidth=0.9)
     lengths.set(xlabel=f"duration ({unit}), without {len(events) - len(whole)} cut off", ylabel="events")
     for axes in (over_time, lengths):
         axes.spines[["top", "right"]].set_visible(False)

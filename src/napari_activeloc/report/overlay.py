@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, PngImagePlugin
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, portion, silent, step_of
@@ -23,24 +25,32 @@ _LONGEST_SIDE = 3840
 _FRAMES_PER_SECOND = 10
 
 
+EXTRAS = {"boxes": "Boxes", "counts": "Counts", "time": "Time", "scale": "Scale bar"}
+"""What can be drawn on the image, with its title."""
+
+
 def save_overlay(
-    project: Project, path: str | os.PathLike[str], frame: int = 0, progress: Progress = silent
+    project: Project,
+    path: str | os.PathLike[str],
+    frame: int = 0,
+    progress: Progress = silent,
+    extras: Collection[str] = tuple(EXTRAS),
 ) -> None:
     """A .png of the frame, or an .mp4 of its sequence. It shows the user's boxes and stored predictions."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".png", ".mp4"):
         raise ActiveLocError(f"An overlay's name ends in .png or .mp4, unlike {path}.")
-    first = overlay(project, frame, portion(progress, 0, 0))
+    first = overlay(project, frame, portion(progress, 0, 0), extras)
     with atomic_file(path) as temporary:
         if suffix == ".png":
             about = PngImagePlugin.PngInfo()
             about.add_text("Software", SOFTWARE)
             first.save(temporary, pnginfo=about)
         else:
-            _write_movie(project, project.frames.sequence(frame), first.size, temporary, progress)
+            _write_movie(project, project.frames.sequence(frame), first.size, temporary, progress, extras)
 
 
-def overlay(project: Project, frame: int, progress: Progress = silent) -> Image.Image:
+def overlay(project: Project, frame: int, progress: Progress, extras: Collection[str]) -> Image.Image:
     boxes = project.boxes(frame) + project.predicted(frame, progress=progress)
     info = project.frames.info(frame)
     longest = max(info.width, info.height)
@@ -54,23 +64,55 @@ def overlay(project: Project, frame: int, progress: Progress = silent) -> Image.
     )
 
     draw = ImageDraw.Draw(picture)
-    line = max(round(max(picture.size) / 500), 1)
+    line = max(round(max(picture.size) / 400), 1)
     colours = {each.name: each.colour for each in project.classes}
-    for box in boxes:
+    for box in boxes if "boxes" in extras else ():
         draw.rectangle([zoom * edge for edge in box.edges], outline=colours[box.label], width=line)
     counts = Counter(box.label for box in boxes)
     captions = [(f"{label}: {counts[label]} boxed", colour) for label, colour in colours.items()]
-    if info.time_s is not None:
-        captions.append((f"{info.time_s / 60:.1f} min", "white"))
+    captions = captions if "counts" in extras else []
+    if "time" in extras and info.time_s is not None:
+        captions.append((_clock(info.time_s), "white"))
     text_size = max(picture.size) / 40
+    font = ImageFont.truetype(findfont("DejaVu Sans"), text_size)  # Pillow's own lacks µ and accents
     for row, (words, colour) in enumerate(captions):
         corner = text_size / 2, text_size * (0.4 + 1.25 * row)
-        draw.text(corner, words, colour, font_size=text_size, stroke_width=line + 1, stroke_fill="black")
+        draw.text(corner, words, colour, font=font, stroke_width=line + 1, stroke_fill="black")
+    if "scale" in extras and info.pixel_um:
+        _draw_scale_bar(picture, info.pixel_um[0] / zoom, font)
     return picture
 
 
+def _clock(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.3g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest:02} s" if rest else f"{minutes} min"
+    return f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def _draw_scale_bar(picture: Image.Image, pixel_um: float, font: ImageFont.FreeTypeFont) -> None:
+    """A round length of at most a fifth of the picture, at its lower right."""
+    text_size = font.size
+    longest = picture.width * pixel_um / 5
+    power = 10 ** np.floor(np.log10(longest))
+    length = float(max(each * power for each in (1, 2, 5) if each * power <= longest))
+    right, bottom = picture.width - text_size, picture.height - text_size
+    left, top = right - length / pixel_um, bottom - text_size / 3
+    words = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle([left, top, right, bottom], "white", "black")
+    draw.text(((left + right) / 2, top - 2), words, "white", font, "md", stroke_width=2, stroke_fill="black")
+
+
 def _write_movie(
-    project: Project, sequence: range, size: tuple[int, int], path: Path, progress: Progress
+    project: Project,
+    sequence: range,
+    size: tuple[int, int],
+    path: Path,
+    progress: Progress,
+    extras: Collection[str],
 ) -> None:
     if len(sequence) < 2:
         raise ActiveLocError("This frame is not part of a time series. Save it as a .png.")
@@ -82,6 +124,6 @@ def _write_movie(
             stage = step_of(progress, done, len(sequence))
             stage(0)
             container.mux(
-                stream.encode(av.VideoFrame.from_image(overlay(project, frame, stage).resize(size)))
+                stream.encode(av.VideoFrame.from_image(overlay(project, frame, stage, extras).resize(size)))
             )
         container.mux(stream.encode())

@@ -54,6 +54,12 @@ def as_svg(figure: Figure) -> bytes:
     return drawing.getvalue()
 
 
+def as_image(figure: Figure) -> Image.Image:
+    drawing = io.BytesIO()
+    figure.savefig(drawing, format="png")
+    return Image.open(drawing)
+
+
 def picture(image: Image.Image) -> Figure:
     """With a pixel for each of the image's."""
     figure = Figure((image.width / 300, image.height / 300), dpi=300)

@@ -32,16 +32,15 @@ class StyledBox(NamedTuple):
 
 
 class BoxStyles:
-    """The styles at one moment. Colour tells the class, or else the track, or else whose the box is."""
+    """The styles at one moment. Colour tells the class or the track. The user's boxes are thicker."""
 
     def __init__(self, controller: ProjectController) -> None:
         self._state = controller.state
         self._review = controller.review
         self._calibrations = controller.frame_review.calibrations
         self._class_colours = {each.name: each.colour for each in controller.project.classes}
-        self._has_one_class = len(self._class_colours) == 1
         # Cells have their class's colour, since a crowd of them in all colours hides the image.
-        is_followed = self._has_one_class and not controller.project.tracks.divides()
+        is_followed = len(self._class_colours) == 1 and not controller.project.tracks.divides()
         self.shows_tracks = is_followed or controller.review is controller.track_review
         self._track_colours = controller.track_colours
         self._sequence = controller.project.frames.sequence(self._state.frame or 0)
@@ -57,27 +56,26 @@ class BoxStyles:
         chosen = self._state.stack.chosen
         return [
             StyledBox(
-                box, self._colour(box, None), box.unsure or box.occluded, box is chosen or self._is_asked(box)
+                box, self._colour(box), box.unsure or box.occluded, box is chosen or self._is_asked(box)
             )
             for box in boxes
         ]
 
     def of_proposals(self, boxes: Sequence[Box]) -> list[StyledBox]:
-        plain = PROPOSED if self._has_one_class else None
         doubts = (self._probabilities(boxes) < _DOUBTFUL).tolist()
         return [
-            StyledBox(box, self._colour(box, plain), is_doubtful, self._is_asked(box))
+            StyledBox(box, self._colour(box), is_doubtful, self._is_asked(box))
             for box, is_doubtful in zip(boxes, doubts, strict=True)
         ]
 
-    def _colour(self, box: Box, plain: str | None) -> str:
+    def _colour(self, box: Box) -> str:
         if self._is_asked(box):
             return ASKED
         if box.unsure:
             return UNSURE
         if self.shows_tracks and (colour := self._track_colours.of(self._sequence, box.track)):
             return colour
-        return plain or self._class_colours.get(box.label, UNSURE)
+        return self._class_colours.get(box.label, UNSURE)
 
     def _is_asked(self, box: Box) -> bool:
         if isinstance(self._review, SequenceReview):

@@ -28,6 +28,7 @@ from napari_activeloc.session.object_map import ObjectMap
 from napari_activeloc.session.outline_view import OutlineView
 from napari_activeloc.session.review import Review
 from napari_activeloc.session.scheduler import Scheduler, TaskGroup
+from napari_activeloc.session.side_views import SideViews
 from napari_activeloc.session.state import AnnotationState
 from napari_activeloc.session.track_colours import TrackColours
 from napari_activeloc.session.track_review import TrackReview
@@ -62,6 +63,7 @@ class ProjectController:
         self.clicks = ClickRules(project, self.events, self.state, self.editor, self.tasks)
         self.track_colours = TrackColours()
         self.object_map = ObjectMap(self)
+        self.side_views = SideViews(self)
         self.outline_view = OutlineView(self)
         self.hotspot_check = HotspotCheck(self)
         self.frame_review = FrameReview(self)
@@ -110,6 +112,8 @@ class ProjectController:
         self.review.start()
         if self.review is self.frame_review and self.state.frame in self.frame_review.checked:
             self.frame_review.advance()
+        elif self.review is self.frame_review and last is None and self.state.frame == 0:
+            self.frame_review.begin_easily()
 
     def close(self) -> None:
         """Stop all work. The project stays open."""

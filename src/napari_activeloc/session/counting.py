@@ -17,7 +17,7 @@ from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Count, Results, by_frame
 from napari_activeloc.measure.well_results import INDEX
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.session.wording import counted, detector_names, frame_number
+from napari_activeloc.session.wording import counted
 
 Stage = Literal["counting", "teaching", "detection", "conditions", "audit", "saving"]
 Grouping = Literal["conditions", "wells", "frames"]
@@ -60,14 +60,9 @@ class Counting:
         if results is None:
             return "Counting…"
         lines = wording.answer(results, most=1) if results.contrasts else wording.totals(results)
-        source = (
-            f" The detected objects come from {detector_names(results.detectors)}."
-            if results.detectors
-            else ""
-        )
         if len(results.conditions) > 1:
             lines += filter(None, [wording.cut_off(results), results.design.sentence])
-        return "\n".join([*lines, wording.basis(results) + source])
+        return "\n".join([*lines, wording.basis(results)])
 
     @property
     def stage(self) -> Stage:
@@ -211,16 +206,20 @@ def _frame_table(results: Results) -> CountTable:
     )
     shown = dict(islice(counted_frames, _MOST_ROWS))
     has_index = any(row.index_percent is not None for row in results.table)
+    sample_title = [results.design.sample_word] * (1 < len(results.wells) < len(frames))
     rows = []
     for frame, row in shown.items():
-        cells = [str(frame_number(frame)), next(iter(row.values())).image]
+        first = next(iter(row.values()))
+        cells = [str(frame), first.image, *[first.well] * len(sample_title)]
         cells += [cell for each in row.values() for cell in (str(each.objects), _estimate_cell(each))]
         if has_index:
             index = next(iter(row.values())).index_percent
             cells.append("" if index is None else f"{index:.1f}")
         rows.append([*cells, ", ".join(dict.fromkeys(each.status for each in row.values()))])
     counts = [title for label in results.totals for title in (label, "estimate")]
-    return CountTable(["frame", "file", *counts, *[INDEX] * has_index, "status"], rows, list(shown))
+    return CountTable(
+        ["frame", "file", *sample_title, *counts, *[INDEX] * has_index, "status"], rows, list(shown)
+    )
 
 
 def _estimate_cell(row: Count) -> str:

@@ -14,6 +14,7 @@ from napari_activeloc.boxes import Box, as_edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.progress import Progress, portion
 from napari_activeloc.core.regions import boxes_centred_in, covered_share, covers
+from napari_activeloc.images.crowding import easy_frame
 from napari_activeloc.inference.threshold import ScoreCalibration
 from napari_activeloc.objects.proposer import FIRST_BOXES
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion
@@ -175,6 +176,16 @@ class FrameReview(Review):
             state.view_requested.emit(None)
             return
         self.advance()
+
+    def begin_easily(self) -> None:
+        """The first frame of a new project is drawn by hand, so it should not be the most crowded."""
+
+        def go(frame: int) -> None:
+            if frame and self._state.frame == 0 and self._project.last_change() is None:
+                self._state.go_to(frame)
+
+        if not self._state.is_large:
+            self._controller.tasks.runner().run(partial(easy_frame, self._project.frames), go)
 
     def advance_afresh(self) -> None:
         """What was chosen ahead no longer comes first."""

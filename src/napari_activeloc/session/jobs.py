@@ -30,7 +30,7 @@ _LEFT_OUT: dict[Job | None, tuple[PageName, ...]] = {
 def guess_job(look: Look, is_slide: bool, is_movie: bool, class_names: Sequence[str]) -> Job:
     if look == "photograph":
         return "training"
-    if look == "stained" and is_slide:
+    if look == "stained" and (is_slide or any(map(is_division, class_names))):
         return "slides"
     return "divisions" if is_movie and all(map(is_division, class_names)) else "counting"
 

@@ -363,9 +363,8 @@ def _preview_of(frames: Frames) -> Preview:
             describe_missing_channels(frames.missing_channels),
             describe_passed_over(frames.passed_over),
         ]
-        return Preview(
-            picture, describe(frames), "\n".join(filter(None, remarks)), look_of(frames), has_slide
-        )
+        look = look_of(frames)
+        return Preview(picture, describe(frames, look), "\n".join(filter(None, remarks)), look, has_slide)
 
 
 def _close_if_project(result: Project | str) -> None:

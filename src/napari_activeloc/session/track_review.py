@@ -10,7 +10,7 @@ from napari_activeloc.boxes import Box
 from napari_activeloc.session.filmstrip import shots_of_track
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.sequence_review import SequenceReview
-from napari_activeloc.session.wording import counted, frame_number, frame_numbers
+from napari_activeloc.session.wording import counted
 from napari_activeloc.tracking.edits import UnlikelyJoinError
 from napari_activeloc.tracking.view import Track, TrackView
 
@@ -111,9 +111,7 @@ class TrackReview(SequenceReview):
         first, last = self.watched
         if (gaps := self._tracks.gaps(first, last)) and gaps != self._listed_gaps:
             self._listed_gaps = gaps
-            listed = ", ".join(
-                f"track {track} in frame {frame_number(frame)}" for track, frame in gaps[:_MOST_LISTED]
-            )
+            listed = ", ".join(f"track {track} in frame {frame}" for track, frame in gaps[:_MOST_LISTED])
             self._controller.messages.problem(
                 f"Not accepted yet, for {counted(len(gaps), 'gap')}: {listed}. "
                 "Draw the missing boxes, or press Enter again if the objects cannot be seen there."
@@ -123,7 +121,7 @@ class TrackReview(SequenceReview):
         self._controller.commands.start(
             "Accepting",
             partial(self._tracks.accept_frames, first, last),
-            lambda _: self._controller.messages.info(f"Accepted {frame_numbers(first, last)}."),
+            lambda _: self._controller.messages.info(f"Accepted frames {first} to {last}."),
             writes=True,
         )
 
@@ -182,7 +180,7 @@ class TrackReview(SequenceReview):
             hint = f"Go to the last frame in which track {self.selected} is hidden, and press H again."
             return hint, NextStep("It is hidden until here (H)", self.hide)
         if self.watched is not None and self.watched[0] < self.watched[1]:
-            frames = frame_numbers(*self.watched)
+            frames = f"frames {self.watched[0]} to {self.watched[1]}"
             hint = f"If every box in {frames} was right, press Enter to accept them."
             return hint, NextStep(f"Accept {frames} (Enter)", self.accept_watched)
         checked = self._controller.frame_review.checked

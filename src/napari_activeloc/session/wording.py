@@ -9,6 +9,7 @@ from napari_activeloc.learning.model_manager import DetectorStatus
 from napari_activeloc.project.frame_selector import EffortEstimate
 from napari_activeloc.project.search import SearchProgress
 
+_STARTERS = ("everyday", "mitoses")
 _SHORT_NAMES = {
     "hough": "the forest",
     "pretrained": "the network",
@@ -20,15 +21,6 @@ _SHORT_NAMES = {
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count} {singular if count == 1 else plural or singular + 's'}"
-
-
-def frame_number(frame: int) -> int:
-    """The window counts frames from 1, as Fiji does. Python and napari's slider count from 0."""
-    return frame + 1
-
-
-def frame_numbers(first: int, last: int) -> str:
-    return f"frames {frame_number(first)} to {frame_number(last)}"
 
 
 def duration(seconds: float) -> str:
@@ -45,12 +37,12 @@ def detector_names(names: Iterable[str]) -> str:
 
 
 def describe_detector(status: DetectorStatus, label: str) -> str:
-    """Which detector proposes this class, what the network is doing, and what would help."""
+    """What the detector of this class is doing, and what would help."""
     sentences = []
-    if names := status.proposing.get(label):
-        sentences.append(f"Proposals come from {detector_names(names)}.")
+    if set(status.proposing.get(label, ())) & set(_STARTERS):
+        sentences.append("A ready-made model helps to propose.")
     if status.training:
-        sentences.append("The network is training.")
+        sentences.append("It goes on learning from your frames while you work.")
     if status.notice:
         sentences.append(status.notice)
     return " ".join(sentences)

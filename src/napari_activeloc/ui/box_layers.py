@@ -20,6 +20,7 @@ from napari_activeloc.ui.connections import Connections
 from napari_activeloc.ui.conventions import ROLE
 from napari_activeloc.ui.outlines import Outlines
 from napari_activeloc.ui.shapes_sync import ShapesSync
+from napari_activeloc.ui.stray_windows import no_stray_windows
 from napari_activeloc.ui.viewer_adapter import TRANSFORMS, ViewerAdapter
 
 BOXES = "Your boxes"
@@ -29,8 +30,8 @@ PROPOSALS = "Proposals"
 _STRAY_SCREEN_PIXELS = 6
 """A new shape that is smaller on screen was a shaky click. A guess."""
 _THINNEST_BOX = 0.5
-_PROPOSAL_SCREEN_PIXELS = 1.5
-_OWN_SCREEN_PIXELS = 2.5
+_PROPOSAL_SCREEN_PIXELS = 1.1
+_OWN_SCREEN_PIXELS = 2.0
 _MOST_SHAPES = 120
 """So many take napari about 30 ms. Of more boxes, only the one that was last clicked is a shape."""
 _LINES = {"vector_style": "line", "blending": "translucent_no_depth"}
@@ -68,7 +69,9 @@ class BoxLayers:
         # Pasting announces only its features.
         events = self.boxes.events
         self._connections.add(self._on_shapes, events.data, events.features, events.mode)
+        self._connections.add(self._hide_hints, events.help)
         self._connections.add(self._on_visibility, events.visible)
+        self._hide_hints(None)
         self._redrawing_signals = self._state.boxes_changed, self._state.viewport_changed
         for signal in self._redrawing_signals:
             signal.connect(self._redraw)
@@ -134,7 +137,8 @@ class BoxLayers:
         if layer is None:
             options |= {"name": name, "ndim": 2, "opacity": 1, "units": self._adapter.image.units[-2:]}
             layer = Layer.create(None, {"metadata": {ROLE: name}, **options}, kind)
-            layers.append(layer)
+            with no_stray_windows():
+                layers.append(layer)
         layers.move(layers.index(layer), len(layers))
         layers.selection.active = layer
         layer.visible = True
@@ -143,6 +147,11 @@ class BoxLayers:
     def _align(self, event: Any = None) -> None:
         for layer in self.all:
             self._adapter.align(layer)
+
+    def _hide_hints(self, event: Any) -> None:
+        """napari's status bar would offer ellipses and polygons, with keys that mean other things here."""
+        if self.boxes.help:
+            self.boxes.help = ""
 
     def _on_visibility(self, event: Any) -> None:
         self.outlines.layer.visible = self.boxes.visible

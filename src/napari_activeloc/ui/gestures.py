@@ -82,6 +82,7 @@ class Gestures:
 
     def _on_move(self, viewer: Any, event: Any) -> None:
         self._state.note_activity()
+        self._controller.side_views.point_at(*self._adapter.pixel_at(event.position))
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
         button = event.button

@@ -16,7 +16,8 @@ _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 """Clockwise, as places in a box's edges."""
 _SHADOW = "#000000a0"
 _MOST_SHADOWED = 300
-"""A dark line around each box shows it on any colour. Around more boxes it would hide the image."""
+_SMALLEST_SHADOWED = 24
+"""A dark line around a box shows it on any colour. Around more boxes, or smaller, it hides too much."""
 _DASH = 0.27
 """A doubtful box is drawn only this share of each side from its corners."""
 
@@ -43,7 +44,7 @@ class Outlines:
         if not boxes:
             self._clear()
             return
-        rings = _rings(boxes)
+        rings = _rings(boxes, magnification)
         vectors, ring_of_line = _lines(rings, width)
         self.layer.data = vectors
         names, name_of_ring = np.unique([styled.colour for styled, _ in rings], return_inverse=True)
@@ -55,18 +56,19 @@ class Outlines:
         self.layer.edge_color = CLEAR
 
 
-def _rings(boxes: Sequence[StyledBox]) -> list[tuple[StyledBox, int]]:
+def _rings(boxes: Sequence[StyledBox], magnification: float) -> list[tuple[StyledBox, int]]:
     """Each outline to draw, and how many line widths outside its box it lies. The last is on top."""
     rings = []
     if len(boxes) <= _MOST_SHADOWED:
-        rings += [(styled._replace(colour=_SHADOW), 1 + styled.is_singled_out) for styled in boxes]
+        large = [styled for styled in boxes if styled.box.width * magnification >= _SMALLEST_SHADOWED]
+        rings += [(styled._replace(colour=_SHADOW), 1 + styled.is_singled_out) for styled in large]
     rings += [(styled, 1) for styled in boxes if styled.is_singled_out]
     return rings + [(styled, 0) for styled in boxes]
 
 
 def _lines(rings: Sequence[tuple[StyledBox, int]], width: float) -> tuple[np.ndarray, np.ndarray]:
     """napari's (line, start or direction, (y, x)), and the ring of each line."""
-    distances = width * np.array([distance for _, distance in rings])
+    distances = width * np.array([distance + 0.5 for _, distance in rings])
     edges = edges_of(styled.box for styled, _ in rings) + np.outer(distances, [-1, -1, 1, 1])
     corners = to_napari(edges[:, _CORNERS])
     forward = np.roll(corners, -1, axis=1) - corners

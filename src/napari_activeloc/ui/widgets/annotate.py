@@ -5,7 +5,7 @@ from __future__ import annotations
 from qtpy.QtWidgets import QProgressBar
 
 from napari_activeloc.session.box_styles import PROPOSED
-from napari_activeloc.session.wording import describe_outlook, frame_number
+from napari_activeloc.session.wording import describe_outlook
 from napari_activeloc.ui.conventions import RIGHT
 from napari_activeloc.ui.overlays import CONFIDENCE
 from napari_activeloc.ui.project_view import ProjectView
@@ -171,7 +171,7 @@ class AnnotatePage(ProjectPage):
             self._controller.guide.finish()
 
     def _describe_frame(self, frame: int) -> str:
-        place = f"Frame {frame_number(frame)} of {len(self._project)}"
+        place = f"Frame {frame}"  # from 0, as on napari's slider and in every table
         has_own_name = self._project.frames.shape is None and not self._project.settings.hide_names
         return f"{place}: {self._project.name(frame)}" if has_own_name else place
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
+from matplotlib.figure import Figure
 from qtpy.QtWidgets import QSizePolicy, QStackedWidget
 
 from napari_activeloc.core.progress import Progress
@@ -14,7 +16,7 @@ from napari_activeloc.report import plots
 from napari_activeloc.report.event_plot import event_plot, lineage_plot
 from napari_activeloc.session.event_review import ORDERS
 from napari_activeloc.session.filmstrip import as_strip, cut_stills, shots_of_event
-from napari_activeloc.session.wording import counted, frame_number
+from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.overlays import TRACKS
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.event_rows import EventRows
@@ -23,15 +25,16 @@ from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
     Choice,
+    Lines,
     Table,
     button,
     checkbox,
     column,
-    fixed_paragraph,
     folded,
     holder,
     row,
 )
+from napari_activeloc.ui.widgets.preview import PreviewDialog
 
 _FIGURE_SIDE = 256
 _MOST_ROWS = 2000
@@ -56,7 +59,7 @@ class EventsPage(ProjectPage):
             "Can divide", self._set_divides, "Two daughters then count with their mother."
         )
         self.show_tracks = checkbox("Show paths", lambda _: self._show_paths())
-        self.headline = fixed_paragraph(2)
+        self.headline = Lines(2)
         self.table = Table(130)
         self.table.cellClicked.connect(self._on_click)
         if header := self.table.horizontalHeader():
@@ -173,28 +176,38 @@ class EventsPage(ProjectPage):
             self._controller.messages.problem("Click an event first.")
             return
 
-        def write(path: Path, progress: Progress) -> None:
+        def draw(progress: Progress) -> Figure:
             shots = [shot._replace(boxes=[]) for shot in shots_of_event(self._project, event)]
-            plots.save(
-                plots.picture(as_strip(cut_stills(self._project, shots, progress, _FIGURE_SIDE))), path
-            )
+            return plots.picture(as_strip(cut_stills(self._project, shots, progress, _FIGURE_SIDE)))
 
-        self.save_file("Save the filmstrip", f"-{event.id}.png", write)
+        self._offer_figure(f"-{event.id}.png", draw)
 
     def _save_lineage(self) -> None:
-        def write(path: Path, progress: Progress) -> None:
+        def draw(progress: Progress) -> Figure:
             branches = self._tracks.lineage(True, progress, wait=False, daughters=False).branches()
-            plots.save(lineage_plot(branches, cell_cycles(branches, self._project.frames)), path)
+            return lineage_plot(branches, cell_cycles(branches, self._project.frames))
 
-        self.save_file("Save the lineage", "-lineage.png", write)
+        self._offer_figure("-lineage.png", draw)
 
     def _save_plot(self) -> None:
         events = self._review.events
-        self.save_file("Save plot", "-events.png", lambda path, _: plots.save(event_plot(events), path))
+        self._offer_figure("-events.png", lambda _: event_plot(events))
+
+    def _offer_figure(self, ending: str, draw: Callable[[Progress], Figure]) -> None:
+        def write(path: Path, progress: Progress) -> None:
+            plots.save(draw(progress), path)
+
+        self.preview = PreviewDialog(
+            self,
+            self._controller.tasks,
+            lambda _, progress: plots.as_image(draw(progress)),
+            lambda _: self.save_file("Save the figure", ending, write),
+        )
+        self.preview.open()
 
 
 def _cells(event: Event) -> list[str]:
-    start = f"frame {frame_number(event.first_frame)}"
+    start = f"frame {event.first_frame}"
     if event.start_s is not None:
         unit, seconds = time_unit(event.start_s or 2)
         start = f"{event.start_s / seconds:.4g} {unit}"

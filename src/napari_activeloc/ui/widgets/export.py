@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+from PIL import Image
+
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.ui.project_view import ProjectView
@@ -12,6 +14,7 @@ from napari_activeloc.ui.widgets.exchange import ExportDialog
 from napari_activeloc.ui.widgets.file_dialogs import folder_to_open
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import button, paragraph
+from napari_activeloc.ui.widgets.preview import PreviewDialog
 
 
 class ExportPage(ProjectPage):
@@ -51,15 +54,26 @@ class ExportPage(ProjectPage):
         return hint, NextStep("Export the boxes…", lambda: ExportDialog(self, self._controller).open())
 
     def _save_overlay(self) -> None:
+        from napari_activeloc.report.overlay import (  # matplotlib is slow to import
+            EXTRAS,
+            overlay,
+            save_overlay,
+        )
+
         frame = self._state.frame or 0
-
-        def write(path: Path, progress: Progress) -> None:
-            from napari_activeloc.report import save_overlay  # matplotlib is slow to import
-
-            save_overlay(self._project, path, frame, progress)
-
         ending = "-overlay.mp4" if len(self._project.frames.sequence(frame)) > 1 else "-overlay.png"
-        self.save_file("Save a picture or movie", ending, self._controller.detecting_first(write))
+
+        def draw(extras: list[str], progress: Progress) -> Image.Image:
+            return overlay(self._project, frame, progress, extras)
+
+        def save(extras: list[str]) -> None:
+            def write(path: Path, progress: Progress) -> None:
+                save_overlay(self._project, path, frame, progress, extras)
+
+            self.save_file("Save a picture or movie", ending, self._controller.detecting_first(write))
+
+        self.preview = PreviewDialog(self, self._controller.tasks, draw, save, EXTRAS)
+        self.preview.open()
 
     def _count_others(self) -> None:
         images = folder_to_open(self, "The folder of the other experiment's images")

@@ -11,7 +11,6 @@ from qtpy.QtWidgets import QWidget
 from napari_activeloc.session.filmstrip import LENGTH, SIDE
 from napari_activeloc.session.sequence_review import SequenceReview
 from napari_activeloc.session.state import AnnotationState
-from napari_activeloc.session.wording import frame_number
 from napari_activeloc.ui.widgets.parts import pixmap, tooltip
 
 _COLUMNS = LENGTH // 2
@@ -40,10 +39,10 @@ class Filmstrip(QWidget):
             for index, (frame, picture) in enumerate(self._pictures):
                 place = self.place(index)
                 painter.drawPixmap(place, picture)
-                label = painter.boundingRect(place, Qt.AlignmentFlag.AlignBottom, f" {frame_number(frame)} ")
+                label = painter.boundingRect(place, Qt.AlignmentFlag.AlignBottom, f" {frame} ")
                 painter.fillRect(label, QColor(0, 0, 0, 150))
                 painter.setPen(QPen(QColor("white"), 2))
-                painter.drawText(label, 0, f" {frame_number(frame)} ")
+                painter.drawText(label, 0, f" {frame} ")
                 if frame == self._state.frame:
                     painter.drawRect(place.adjusted(1, 1, -1, -1))
 

@@ -168,8 +168,10 @@ class LayoutForm(QWidget):
             if letter not in "YX":
                 self.axes[axis] = Choice(_AXIS_MEANINGS, partial(self._set_axis, letters, axis))
                 self.axes[axis].choose(letter)
-                length = f" ({frames.shape[axis]} long)" if frames.shape else ""
-                fields[f"Axis {axis + 1}{length} is"] = self.axes[axis]
+                steps = f"The {frames.shape[axis]:,} steps" if frames.shape else "The steps"
+                is_alone = len(letters) == len("YX") + 1
+                title = "The pictures in a stack" if is_alone else f"{steps} of slider {len(self.axes)}"
+                fields[f"{title} are"] = self.axes[axis]
         if frames.grid_shape.z > 1 or frames.layout.z != "planes":
             self.z_mode = Choice(_Z_MODES, partial(self._set, "z"))
             self.z_mode.choose(frames.layout.z)

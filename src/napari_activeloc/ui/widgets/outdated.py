@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QWidget
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
-from napari_activeloc.ui.widgets.parts import button, fixed_paragraph, row
+from napari_activeloc.ui.widgets.parts import Lines, button, row
 
 
 class OutdatedNotice(QWidget):
@@ -17,7 +17,7 @@ class OutdatedNotice(QWidget):
         super().__init__()
         self._project = controller.project
         self._runner = controller.tasks.runner()
-        self.words = fixed_paragraph(2)
+        self.words = Lines(2)
         self.renew = button("Renew", controller.predict, "Detect again, with what has been learned since.")
         layout = row(self.words, self.renew)
         layout.setStretch(0, 1)

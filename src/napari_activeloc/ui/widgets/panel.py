@@ -10,7 +10,7 @@ import napari
 import pint
 from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QWidget
+from qtpy.QtWidgets import QApplication, QProgressBar, QSizePolicy, QStackedWidget, QWidget
 from superqt import QElidingLabel
 
 from napari_activeloc.core.progress import Progress
@@ -26,6 +26,7 @@ from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
 from napari_activeloc.ui.shapes_sync import compile_drawing_code
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
+from napari_activeloc.ui.widgets.contrast import ContrastButton
 from napari_activeloc.ui.widgets.counts import CountsPage
 from napari_activeloc.ui.widgets.events import EventsPage
 from napari_activeloc.ui.widgets.exchange import ImportDialog
@@ -34,6 +35,7 @@ from napari_activeloc.ui.widgets.images import ImagesPage
 from napari_activeloc.ui.widgets.measure import MeasurePage
 from napari_activeloc.ui.widgets.page import Page, ProjectPage
 from napari_activeloc.ui.widgets.parts import (
+    Lines,
     button,
     checkbox,
     column,
@@ -79,7 +81,7 @@ class Panel(QWidget):
         self._side_panels = SidePanels(self)
         self._build_widgets()
         self._fading = with_properties(QTimer, parent=self, singleShot=True)
-        self._fading.timeout.connect(self.message.hide)
+        self._fading.timeout.connect(lambda: self._show_message("", False))
         self._ticking = QTimer(self)
         self._ticking.timeout.connect(self._show_status)
         self._ticking.start(_STATUS_EVERY_MS)
@@ -122,16 +124,14 @@ class Panel(QWidget):
         self.dock.shut_down()
 
     def _build_widgets(self) -> None:
-        self.hint = paragraph(bold=True)
-        self.hint.setFixedHeight(3 * self.hint.fontMetrics().lineSpacing() + 4)
-        self.hint.setAlignment(Qt.AlignmentFlag.AlignVCenter)
+        self.hint = Lines(3)
+        self.hint.setStyleSheet("font-weight: bold")
         self.start_page = StartPage(self._viewer, self.dock)
         self.main_button = button("", self._take_next_step)
         self.main_button.setStyleSheet(_MAIN_BUTTON_STYLE)
         self.steps = StepPages()
         self.steps.page_changed.connect(self._on_page)
-        self.message = paragraph()
-        self.message.hide()
+        self.message = Lines(2, may_grow=True)
         self.tool_notice = paragraph()
         self.back_to_drawing = button("Back to drawing", self._restore_drawing)
         tool_row = row(self.tool_notice, self.back_to_drawing)
@@ -143,13 +143,17 @@ class Panel(QWidget):
         self.saved_in.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.saved_in.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.close_button = button("Close", self.dock.close_project, "Your work is already saved.")
-        self.layer_panels = checkbox(
-            "Layers", self._side_panels.set_visible, "Show napari's list of layers, with their contrast."
-        )
+        self.layer_panels = checkbox("Layers", self._side_panels.set_visible, "Show napari's list of layers.")
+        self.contrast = ContrastButton(lambda: self.view.adapter.layers if self.view else [])
         keys = button("Keys", self._show_keys, "All keys and clicks. Key: F1")
-        self._footer = holder(row(self.saved_in, self.layer_panels, keys, self.close_button))
+        self._footer = holder(row(self.contrast, self.layer_panels, keys, self.close_button))
+        # A task's bar takes the place of the project's path, so that nothing moves when one starts.
+        self._status = QStackedWidget()
+        self._status.addWidget(self.saved_in)
+        self._status.addWidget(self._task_row)
+        self._status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         guidance = column(self.steps.step_bar, self.hint, self.main_button)
-        layout = column(guidance, self.steps, self._tool_row, self.message, self._task_row, self._footer)
+        layout = column(guidance, self.steps, self._tool_row, self.message, self._status, self._footer)
         layout.setStretchFactor(self.steps, 1)
         # Otherwise napari adds a stretch below, which is larger for each dock that it has opened.
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -179,6 +183,7 @@ class Panel(QWidget):
         self.start_page.setEnabled(True)
         self.steps.set_pages([self.start_page], self.start_page)
         self._footer.hide()
+        self.saved_in.setText("")
         self._side_panels.set_visible(True)
         self._show_status()
 
@@ -277,8 +282,8 @@ class Panel(QWidget):
     def _show_message(self, words: str, is_problem: bool) -> None:
         self.message.setText(words)
         self.message.setStyleSheet(f"border-left: 3px solid {WRONG}; padding-left: 4px" if is_problem else "")
-        self.message.setVisible(bool(words))
-        self._fading.start(_PROBLEM_MS if is_problem else _INFO_MS)
+        if words:
+            self._fading.start(_PROBLEM_MS if is_problem else _INFO_MS)
 
     def _guidance(self) -> tuple[str, NextStep | None]:
         controller = self.dock.controller
@@ -300,7 +305,7 @@ class Panel(QWidget):
         obstacle = self.view.gestures.obstacle if self.view else ""
         self.tool_notice.setText(obstacle)
         self._tool_row.setVisible(bool(obstacle))
-        self._task_row.setVisible(status is not None)
+        self._status.setCurrentWidget(self.saved_in if status is None else self._task_row)
         if status is not None:
             left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
             self._bar.setFormat(f"{status.title}: %p%{left}")

@@ -52,12 +52,26 @@ def paragraph(words: str = "", bold: bool = False) -> QLabel:
     return label
 
 
-def fixed_paragraph(lines: int) -> QLabel:
-    """For words that change. What is around them then stays where it is."""
-    label = paragraph()
-    label.setFixedHeight(lines * label.fontMetrics().lineSpacing() + 4)
-    label.setAlignment(Qt.AlignmentFlag.AlignTop)
-    return label
+class Lines(QLabel):
+    """Words that change, in room for so many lines. What is around them then stays where it is."""
+
+    def __init__(self, count: int, may_grow: bool = False) -> None:
+        super().__init__()
+        self._count = count
+        self._may_grow = may_grow
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self._fit_font()
+
+    def changeEvent(self, event: Any) -> None:
+        super().changeEvent(event)
+        self._fit_font()  # napari's style sheet brings another font
+
+    def _fit_font(self) -> None:
+        height = self._count * self.fontMetrics().lineSpacing() + 4
+        self.setMinimumHeight(height)
+        self.setMaximumHeight(_ANY_HEIGHT if self._may_grow else height)
 
 
 def button(title: str, action: Callable[[], object], explanation: str = "") -> QPushButton:

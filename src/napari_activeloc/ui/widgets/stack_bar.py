@@ -1,4 +1,4 @@
-"""The controls for a z stack: its projection, and the ends of one box."""
+"""The controls for a z stack: its projection, its side views, and the ends of one box."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from superqt import QRangeSlider
 
 from napari_activeloc.boxes import planes_spanned
 from napari_activeloc.session.controller import ProjectController
-from napari_activeloc.ui.widgets.parts import NO_FOCUS, checkbox, column, paragraph, tooltip
+from napari_activeloc.ui.widgets.parts import NO_FOCUS, Lines, checkbox, column, tooltip
+from napari_activeloc.ui.widgets.side_views import SideViewPictures
 
 
 class StackBar(QWidget):
@@ -18,12 +19,14 @@ class StackBar(QWidget):
         super().__init__()
         self._editor = controller.editor
         self._stack = controller.state.stack
+        controller.tasks.post(self._refresh)
         self.projection = checkbox(
             "All planes at once (Q)",
             self._stack.project,
             "The brightest of all planes, with every box. Move the z slider to see one plane.",
         )
-        self.words = paragraph()
+        self.side_views = SideViewPictures(controller.side_views)
+        self.words = Lines(1)
         self.ends = QRangeSlider(Qt.Orientation.Horizontal)
         self.ends.setFocusPolicy(NO_FOCUS)
         self.ends.setBarMovesAllHandles(False)
@@ -33,10 +36,10 @@ class StackBar(QWidget):
         self._shown_ends = (0, 1)
         self.ends.sliderMoved.connect(self._show_moved_end)
         self.ends.sliderReleased.connect(self._store_ends)
-        self.setLayout(column(self.projection, self.words, self.ends))
+        self.setLayout(column(self.projection, self.side_views, self.words, self.ends))
         for signal in (self._stack.changed, controller.state.frame_changed):
             signal.connect(self._refresh)
-        self._refresh()
+        self.hide()  # shown without a parent, it would be a window
 
     def _refresh(self) -> None:
         stack = self._stack
@@ -67,5 +70,4 @@ class StackBar(QWidget):
 
 
 def _describe(planes: range) -> str:
-    """Counted from 1, like frames."""
-    return f"The thick box spans the planes {planes.start + 1} to {planes.stop}."
+    return f"The thick box spans the planes {planes.start} to {planes.stop - 1}."

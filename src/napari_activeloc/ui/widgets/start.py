@@ -95,8 +95,9 @@ class StartPage(Page):
         self._method_fold = folded("Detector and method", self.method)
         self._for_new_project = holder(
             column(
+                form({"I want to": self.job, "Kinds of object": self.classes}),
                 self.images,
-                form({"I want to": self.job, "Kinds of object": self.classes, "Start from": self.model}),
+                form({"Start from": self.model}),
                 self.about_starter,
                 self.takes_conditions,
                 self.takes_areas,

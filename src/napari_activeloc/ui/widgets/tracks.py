@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from qtpy.QtWidgets import QSpinBox
 
-from napari_activeloc.session.wording import counted, frame_number
+from napari_activeloc.session.wording import counted
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.widgets.filmstrip import Filmstrip
 from napari_activeloc.ui.widgets.outdated import OutdatedNotice
 from napari_activeloc.ui.widgets.page import ProjectPage
 from napari_activeloc.ui.widgets.parts import (
+    Lines,
     button,
-    fixed_paragraph,
     folded,
     form,
     row,
@@ -33,7 +33,7 @@ class TracksPage(ProjectPage):
         self.review = review
         self.outdated = OutdatedNotice(view.controller)
         self.timeline = TimelineView(review, view.controller.state)
-        self.selection = fixed_paragraph(1)
+        self.selection = Lines(1)
         self.filmstrip = Filmstrip(review, view.controller.state)
         self.edits = [
             button("Accept", review.accept, "All its boxes become yours. Key: Y"),
@@ -45,7 +45,9 @@ class TracksPage(ProjectPage):
             button("Join", review.join, "The last two tracks that you clicked are one object. Key: J"),
             button("Swap", review.swap, "From this frame on, the last two change numbers. Key: W"),
         ]
-        self.range = [with_properties(QSpinBox, minimum=1, maximum=len(self._project)) for _ in range(3)]
+        self.range = [
+            with_properties(QSpinBox, minimum=least, maximum=len(self._project) - 1) for least in (0, 0, 1)
+        ]
         for field in self.range:
             field.editingFinished.connect(self._store_range)
         titles = ("First frame", "Last frame", "Step")
@@ -65,15 +67,14 @@ class TracksPage(ProjectPage):
 
     def refresh(self) -> None:
         self.outdated.refresh()
-        first, last, step = self._project.tracks.frame_range
-        for field, value in zip(self.range, (frame_number(first), frame_number(last), step), strict=True):
+        for field, value in zip(self.range, self._project.tracks.frame_range, strict=True):
             if not field.hasFocus():
                 field.setValue(value)
 
     def _store_range(self) -> None:
         tracks = self._project.tracks
         first, last, step = (field.value() for field in self.range)
-        chosen = first - frame_number(0), last - frame_number(0), step
+        chosen = first, last, step
         if chosen != tracks.frame_range and self._controller.commands.edit(lambda: tracks.work_on(*chosen)):
             self._controller.frame_review.renew()
 
