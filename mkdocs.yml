@@ -23,10 +23,10 @@ nav:
   - index.md
   - install.md
   - Tutorials:
-      - tutorial-mitotic-index.md
+      - tutorial-counting.md
       - tutorial-slide.md
-      - tutorial-z-stack.md
-      - tutorial-video.md
+      - tutorial-divisions.md
+      - tutorial-training.md
   - Manual:
       - images.md
       - window.md
@@ -38,13 +38,11 @@ nav:
       - comparing.md
       - measuring.md
       - formats.md
-      - starters.md
       - detectors.md
       - projects.md
   - Help:
       - troubleshooting.md
       - glossary.md
-      - limits.md
   - Reference:
       - command-line.md
       - api.md
