@@ -69,3 +69,9 @@ def test_a_pool_is_scanned_from_a_shared_model(trained, folder, tmp_path):
 
 def test_an_error_is_one_line(truth_file, tmp_path):
     assert run("count", truth_file, "--out", tmp_path / "c.csv", status=1).count("\n") == 1
+
+
+def test_a_name_outside_the_code_page_is_still_printed(trained):
+    trained.classes.rename(trained.classes.names[0], "5 μM")
+    result = CliRunner(charset="cp1252").invoke(main, ["count", str(trained.path)])
+    assert (result.exit_code, "5 \\u03bcM" in result.stdout) == (0, True)

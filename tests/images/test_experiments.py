@@ -268,7 +268,7 @@ def write_positions(path, lengths, names=None):
     return path
 
 
-@pytest.mark.parametrize(("lengths", "line"), [((5, 6), "5 to 6 times"), ((1, 6), "1 to 6 times")])
+@pytest.mark.parametrize(("lengths", "line"), [((5, 6), "5 to 6 time points"), ((1, 6), "1 to 6 times")])
 def test_positions_of_unlike_length(tmp_path, lengths, line):
     with open_frames(write_positions(tmp_path / "run.ome.tif", lengths)) as frames:
         assert describe(frames) == f"2 positions × {line}"

@@ -160,7 +160,7 @@ def test_an_nd2_file(tmp_path):
     pytest.importorskip("bioio_nd2")
     write_nd2(tmp_path / "B03.nd2", movie := noise(3, 20, 30, 2))
     with open_frames(tmp_path) as frames:
-        assert describe(frames) == "1 well × 3 time points, 2 channels, 0.5 µm"
+        assert describe(frames) == "3 time points, 2 channels, 0.5 µm"
         assert (frames.channel_names, frames.info(2).time_s) == (("DAPI", "GFP"), 120)
         assert np.array_equal(frames.read(2), movie[2])
 

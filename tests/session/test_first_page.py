@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from scenes import saved, scenes
+from scenes import saved, scene, scenes
 
 from napari_activeloc import Project
-from napari_activeloc.images import format_interval, parse_interval
+from napari_activeloc.core.costs import STUDY
+from napari_activeloc.core.progress import silent
+from napari_activeloc.images import format_interval, open_frames, parse_interval
+from napari_activeloc.images.crowding import easy_frame
+from napari_activeloc.learning.effort import looking_time
 from napari_activeloc.session.recent import RecentProjects
 
 
@@ -132,3 +136,16 @@ def test_a_model_whose_images_are_gone_does_not_ask_for_them(host, folder, tmp_p
     assert start(host) is None
     assert "whose model you chose" in host.said[-1]
     assert not opener.path.exists()
+
+
+def test_a_crowded_first_image_gives_way_to_an_easier_one(tmp_path):
+    images = [scene(seed, count=12 if seed == 0 else 3)[0] for seed in range(12)]
+    with open_frames(saved(tmp_path / "a", images), Layout(ordered=False)) as frames:
+        assert easy_frame(frames, silent) != 0
+    with open_frames(saved(tmp_path / "b", images[::-1]), Layout(ordered=False)) as frames:
+        assert easy_frame(frames, silent) == 0
+
+
+def test_looking_takes_as_long_as_it_has_taken_the_user():
+    assert looking_time([], STUDY) == STUDY.look_s
+    assert looking_time([(20 + STUDY.draw_s, 0, 1)] * 2 + [(300, 0, 0)], STUDY) == pytest.approx(20)

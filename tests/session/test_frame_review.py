@@ -182,9 +182,9 @@ def test_the_dock_says_when_the_detector_is_stuck():
     assert [trend for trend in words if "not improving" in words[trend]] == ["stuck"]
 
 
-def test_the_dock_names_the_detector_and_what_the_network_is_doing():
+def test_the_dock_says_what_the_detector_is_doing():
     status = DetectorStatus({"cell": ("hough", "pretrained")}, True, "Downloading 15 MB.")
     assert describe_detector(status, "cell") == (
-        "Proposals come from the forest and the network. The network is training. Downloading 15 MB."
+        "It goes on learning from your frames while you work. Downloading 15 MB."
     )
     assert describe_detector(DetectorStatus({}, False, "Install torch."), "cell") == "Install torch."

@@ -28,7 +28,7 @@ def assert_layers_show_the_state(user):
     layers = user.view.layers
     for outlines, boxes in ((layers.outlines, user.state.boxes), (layers.proposals, user.state.proposals)):
         assert [styled.box for styled in outlines.shown] == boxes
-        starts = from_napari(outlines.layer.data[:, 0])
+        starts = from_napari(outlines.layer.data[:, 0]) - outlines.layer.edge_width / 2  # lines lie outside
         assert all(np.abs(starts - box.edges[2:]).max(1).min() < 0.03 for box in boxes)
         assert outlines.layer.edge_color.any() == bool(boxes)
     own = edges_of(sorted(user.state.boxes, key=lambda box: box.edges))

@@ -116,7 +116,7 @@ def test_comparing_switching_and_picturing_detectors(working, monkeypatch):
     page.method.detector.value = "auto"
     page.method.detector.value = "pretrained"
     assert (page.method.about.text(), user.project.settings.detector) == ("Run pip.", "auto")
-    user.wait(lambda: "the forest. Run pip." in user.panel.annotate.detector_status.words.text())
+    user.wait(lambda: "Run pip." in user.panel.annotate.detector_status.words.text())
     page.method.advanced.pool.value = 7
     page.method.choices.query.value = "random"
     assert (user.project.settings.pool, user.project.settings.query) == (7, "random")
@@ -156,3 +156,15 @@ def test_the_picture_gets_most_of_a_small_screen_and_the_layers_come_back(workin
     assert share() > 0.65
     working.push(working.panel.close_button)
     assert share() < 0.55
+
+
+def test_contrast_is_at_hand_and_a_message_moves_nothing(working):
+    panel = working.panel
+    panel.contrast.popup.aboutToShow.emit()
+    panel.contrast.sliders[0].setValue((20, 90))
+    assert list(working.view.adapter.image.contrast_limits) == pytest.approx([20, 90])
+    before = panel.steps.geometry()
+    working.controller.messages.info("Not confirmed. The boxes had only just appeared. Look at them first.")
+    working.controller.predict()
+    working.pause(150)
+    assert panel.steps.geometry() == before

@@ -6,7 +6,7 @@ import tifffile
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 
-from napari_activeloc import Layout, Project
+from napari_activeloc import Box, Layout, Project
 from napari_activeloc.ui.stack_layers import BOXES_IN_3D
 
 
@@ -111,3 +111,23 @@ def test_a_projection_is_what_the_canvas_shows(user, tmp_path):
     user.opener.change_settings(detector="hough")
     user.start()
     assert np.array_equal(on_canvas(user), stack_of_two().max(0))
+
+
+def test_side_views_follow_the_pointer_and_a_click_goes_to_a_plane(user, movies):
+    user.open(movies)
+    user.start()
+    for z_min in (3, 11):
+        user.project.add(0, Box(20, 20, 36, 36, z_min=z_min, z_max=z_min + 6))
+    user.hover(28, 28)
+    user.settle()
+    views = user.controller.side_views
+    for cut in views.cuts:
+        is_bright = np.asarray(cut.picture.convert("L"))[:, 28 - cut.start] > 100
+        assert np.flatnonzero(is_bright).tolist() == [*range(3, 9), *range(11, 17)]
+        assert [mark.edges[1::2] for mark in views.marks(cut)] == [(3, 9), (11, 17)]
+    user.hover(50, 5)
+    user.settle()
+    assert [views.marks(cut) for cut in views.cuts] == [[], []]
+    pictures = user.panel.annotate.stack_bar.side_views
+    user.push(pictures, at=QPoint(20, pictures.height() * 27 // 40))
+    assert user.state.stack.plane == 13

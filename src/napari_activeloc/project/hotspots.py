@@ -44,8 +44,7 @@ class Hotspots:
         """See `Project.hotspot`. The area is by default that of the one that is kept."""
         frame = self._store.frame(frame)
         saved = self._saved(frame, label)
-        if area_mm2 is None:
-            area_mm2 = saved[-1].area_mm2 if saved else DEFAULT_AREA_MM2
+        area_mm2 = _area_or_kept(area_mm2, saved)
         pixel_mm2(self._store, frame, area_mm2)  # so that a wrong area is refused before any scan
         if wait:
             self._scanner.renew(portion(progress, 0, 0.9), [frame])
@@ -59,7 +58,7 @@ class Hotspots:
         """Find it, and save it as the one to check. It is one step of undo."""
         hotspot = self.find(frame, label, area_mm2, True, progress)
         saved = self._saved(frame, label)
-        area_mm2 = area_mm2 or (saved[-1].area_mm2 if saved else DEFAULT_AREA_MM2)
+        area_mm2 = _area_or_kept(area_mm2, saved)
         if not self.is_kept(frame, hotspot, label) or saved[-1].area_mm2 != area_mm2:
             class_id = self._store.object_class(label).id
             with self._store.history.edit("keep a hotspot"):
@@ -83,35 +82,39 @@ class Hotspots:
 
     def questions(self, count: int, progress: Progress = silent) -> list[Question]:
         """The likeliest unanswered candidates in the one that was kept last."""
-        for frame, label in self.kept()[-1:]:
-            self._scanner.renew(progress, [frame])
-            region = self._saved(frame, label)[-1].region
-            boxes = open_candidates(self._store, self._scanner.stored(), frame, label, region, count)
-            return [Question(frame, box, 0) for box in boxes if (box.probability or 0) > _WORTH_A_CROP]
-        return []
+        if not (kept := self.kept()):
+            return []
+        frame, label = kept[-1]
+        self._scanner.renew(progress, [frame])
+        region = self._saved(frame, label)[-1].region
+        boxes = open_candidates(self._store, self._scanner.stored(), frame, label, region, count)
+        return [Question(frame, box, 0) for box in boxes if (box.probability or 0) > _WORTH_A_CROP]
 
     def open_fields(self, skip: Collection[tuple[int, Edges]] = ()) -> list[tuple[int, Edges]]:
         """The screenfuls of the one that was kept last that are still to be checked, in a winding order."""
-        for frame, label in self.kept()[-1:]:
-            checks = self._store.work(frame, NOWHERE)
-            if label in checks.checked:
-                break
-            outline = part_within(self._store.counted_shape(frame), self._saved(frame, label)[-1].region)
-            left = shapely.difference(
-                outline, shapely.union_all(shapely.box(*checks.checked_regions(label).T))
-            )
-            if left.is_empty:
-                break
-            corner = np.floor(outline.bounds[:2])
-            width, height = np.ceil(outline.bounds[2:] - corner).astype(int).tolist()
-            cells = grid_cells((width, height), object_side(self._store)) + np.tile(corner, 2)
-            rows = np.unique(cells[:, 1], return_inverse=True)[1]
-            cells = cells[np.lexsort((cells[:, 0] * (-1) ** rows, rows))]
-            passed_over = as_edges([edges for each, edges in skip if each == frame])
-            fields = map(tuple, cells[reaching_into(cells, left)].tolist())
-            return [(frame, each) for each in fields if not covers(each, passed_over)]
-        return []
+        if not (kept := self.kept()):
+            return []
+        frame, label = kept[-1]
+        checks = self._store.work(frame, NOWHERE)
+        outline = part_within(self._store.counted_shape(frame), self._saved(frame, label)[-1].region)
+        left = shapely.difference(outline, shapely.union_all(shapely.box(*checks.checked_regions(label).T)))
+        if label in checks.checked or left.is_empty:
+            return []
+        corner = np.floor(outline.bounds[:2])
+        width, height = np.ceil(outline.bounds[2:] - corner).astype(int).tolist()
+        cells = grid_cells((width, height), object_side(self._store)) + np.tile(corner, 2)
+        rows = np.unique(cells[:, 1], return_inverse=True)[1]
+        cells = cells[np.lexsort((cells[:, 0] * (-1) ** rows, rows))]
+        passed_over = as_edges([edges for each, edges in skip if each == frame])
+        fields = map(tuple, cells[reaching_into(cells, left)].tolist())
+        return [(frame, each) for each in fields if not covers(each, passed_over)]
 
     def _saved(self, frame: int, label: str | None) -> list[SavedHotspot]:
         wanted = self._store.frame_index.id(frame), self._store.object_class(label).id
         return [each for each in self._store.annotations.hotspots() if each[:2] == wanted]
+
+
+def _area_or_kept(area_mm2: float | None, saved: list[SavedHotspot]) -> float:
+    if area_mm2 is not None:
+        return area_mm2
+    return saved[-1].area_mm2 if saved else DEFAULT_AREA_MM2

@@ -63,7 +63,6 @@ class HotspotCheck:
 
         def done(state: HotspotState) -> None:
             self._take(state)
-            self._controller.messages.info(describe_hotspot(state.hotspot))
             self._view.go_to(state.frame, region=state.hotspot.region)
 
         if frame is not None:

@@ -30,8 +30,8 @@ PROPOSALS = "Proposals"
 _STRAY_SCREEN_PIXELS = 6
 """A new shape that is smaller on screen was a shaky click. A guess."""
 _THINNEST_BOX = 0.5
-_PROPOSAL_SCREEN_PIXELS = 1.1
-_OWN_SCREEN_PIXELS = 2.0
+_PROPOSAL_SCREEN_PIXELS = 1.4
+_OWN_SCREEN_PIXELS = 2.2
 _MOST_SHAPES = 120
 """So many take napari about 30 ms. Of more boxes, only the one that was last clicked is a shape."""
 _LINES = {"vector_style": "line", "blending": "translucent_no_depth"}

@@ -10,7 +10,6 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.masks import Mask, label_image
-from napari_activeloc.session.box_styles import PROPOSED
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.ui.keys import history_keys
 from napari_activeloc.ui.overlays import Overlays
@@ -82,10 +81,7 @@ class OutlineLayer:
         layer = self._layer()
         layer.data = self._drawn.copy()
         colours = {each.name: each.colour for each in self._controller.project.classes}
-        own = {box.id for box in state.boxes}
-        by_number = {
-            n: colours[box.label] if box.id in own else PROPOSED for n, box in enumerate(self._boxes, 1)
-        }
+        by_number = {n: colours[box.label] for n, box in enumerate(self._boxes, 1)}
         layer.colormap = DirectLabelColormap(color_dict={None: "white", 0: "transparent"} | by_number)
         self._overlays.place(layer, (left, top, right, bottom))
 

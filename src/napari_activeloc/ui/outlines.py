@@ -14,7 +14,7 @@ from napari_activeloc.ui.conventions import CLEAR, to_napari
 
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 """Clockwise, as places in a box's edges."""
-_SHADOW = "#000000a0"
+_SHADOW = "#00000070"
 _MOST_SHADOWED = 300
 _SMALLEST_SHADOWED = 24
 """A dark line around a box shows it on any colour. Around more boxes, or smaller, it hides too much."""

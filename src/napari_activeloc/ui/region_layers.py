@@ -23,8 +23,10 @@ HOTSPOT = "Densest area"
 DOTS = "Dots"
 
 _DOT_SCREEN_PIXELS = 8
-_FAR_DOT_SCREEN_PIXELS = 4
+_FAR_DOT_SCREEN_PIXELS = 7
 _LINE_SCREEN_PIXELS = 2
+_DARK_RIM = {"border_color": "black", "border_width": 0.15, "antialiasing": 0}
+"""It shows a dot on any stain."""
 _SAME_CORNER = 0.05
 """In pixels. napari keeps corners as float32."""
 _UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
@@ -139,7 +141,7 @@ class RegionLayers:
         if not self._is_new(DOTS, (points.tobytes(), colours, size)) and layer is not None:
             return
         if layer is None:
-            layer = self._overlays.add("points", None, DOTS, ndim=2, size=1, border_width=0, antialiasing=0)
+            layer = self._overlays.add("points", None, DOTS, ndim=2, size=1, **_DARK_RIM)
         layer.canvas_size_limits = (size, size)
         layer.data = to_napari(points)
         if len(points):

@@ -18,6 +18,7 @@ from napari_activeloc.ui.image_layers import AutoContrast, arrays_of, layer_data
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
 """The parts of a layer's place in the world."""
+_SLIDER_NAMES = {"T": "time", "Z": "z", "P": "position", "C": "channel"}
 
 
 class ViewerAdapter:
@@ -38,6 +39,8 @@ class ViewerAdapter:
             self.layers = self._replace_layers(self._stack, images)
             self._contrasts = [AutoContrast(layer) for layer in self.layers]
             self.move_to_plane(frames.grid_shape.z // 2)
+        else:
+            self._name_sliders(self._axes)
         self._clear_other_images()
         viewer.canvas.overlays["scale_bar"].visible = str(self.image.units[-1]) != "pixel"
 
@@ -187,6 +190,14 @@ class ViewerAdapter:
             return None
         is_single_file = frames.root is not None and axes == "YX"  # napari ignores its EXIF orientation
         return axes[:-2] if axes.endswith("YX") and same_shape and not is_single_file else None
+
+    def _name_sliders(self, axes: str) -> None:
+        """napari calls those of a plain array -3, -4 and so on."""
+        labels = list(self.image.axis_labels)
+        for axis, letter in enumerate(axes):
+            if labels[axis].lstrip("-").isdigit():
+                labels[axis] = _SLIDER_NAMES.get(letter, labels[axis])
+        self.image.axis_labels = tuple(labels)
 
     def _replace_layers(self, stack: LazyStack, images: Any) -> list[Image]:
         """The new layers take the name and the place of the user's."""

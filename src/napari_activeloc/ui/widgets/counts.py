@@ -50,7 +50,7 @@ class CountsPage(ProjectPage):
         self.conditions = ConditionsDialog(self, controller)
 
         self.headline = paragraph()
-        self.outdated = OutdatedNotice(controller)
+        self.outdated = OutdatedNotice(controller, lambda: self._project.audit.result() is not None)
         self.unfamiliar = button(
             "",
             self.counting.go_to_unfamiliar,

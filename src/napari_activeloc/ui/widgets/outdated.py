@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from qtpy.QtWidgets import QWidget
 
 from napari_activeloc.core.progress import Progress
@@ -13,8 +15,10 @@ from napari_activeloc.ui.widgets.parts import Lines, button, row
 class OutdatedNotice(QWidget):
     """For pages that show predictions as they are stored. It keeps its room while it is hidden."""
 
-    def __init__(self, controller: ProjectController) -> None:
+    def __init__(self, controller: ProjectController, is_frozen: Callable[[], bool] = lambda: False) -> None:
+        """`is_frozen` tells whether the page is meant to keep earlier predictions."""
         super().__init__()
+        self._is_frozen = is_frozen
         self._project = controller.project
         self._runner = controller.tasks.runner()
         self.words = Lines(2)
@@ -36,6 +40,8 @@ class OutdatedNotice(QWidget):
         self._runner.run(self._reason, self._show)
 
     def _reason(self, _: Progress) -> str:
+        if self._is_frozen():
+            return ""
         if frames := self._project.outdated_frames():
             return f"The predictions in {counted(len(frames), 'frame')} are out of date."
         return (

@@ -152,8 +152,12 @@ class Panel(QWidget):
         self._status.addWidget(self.saved_in)
         self._status.addWidget(self._task_row)
         self._status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self._status.setFixedHeight(self._status.fontMetrics().height() + 2)
+        self._task_row.setStyleSheet("QPushButton, QProgressBar { padding: 0 6px; min-height: 0 }")
         guidance = column(self.steps.step_bar, self.hint, self.main_button)
-        layout = column(guidance, self.steps, self._tool_row, self.message, self._status, self._footer)
+        notices = column(self.message, self._status)
+        notices.setSpacing(0)
+        layout = column(guidance, self.steps, self._tool_row, notices, self._footer)
         layout.setStretchFactor(self.steps, 1)
         # Otherwise napari adds a stretch below, which is larger for each dock that it has opened.
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)

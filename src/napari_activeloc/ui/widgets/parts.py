@@ -69,7 +69,7 @@ class Lines(QLabel):
         self._fit_font()  # napari's style sheet brings another font
 
     def _fit_font(self) -> None:
-        height = self._count * self.fontMetrics().lineSpacing() + 4
+        height = self._count * self.fontMetrics().lineSpacing() + 2
         self.setMinimumHeight(height)
         self.setMaximumHeight(_ANY_HEIGHT if self._may_grow else height)
 
