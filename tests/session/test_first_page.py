@@ -9,7 +9,7 @@ from scenes import saved, scene, scenes
 from napari_activeloc import Project
 from napari_activeloc.core.costs import STUDY
 from napari_activeloc.core.progress import silent
-from napari_activeloc.images import format_interval, open_frames, parse_interval
+from napari_activeloc.images import Layout, format_interval, open_frames, parse_interval
 from napari_activeloc.images.crowding import easy_frame
 from napari_activeloc.learning.effort import looking_time
 from napari_activeloc.session.recent import RecentProjects

@@ -11,7 +11,7 @@ from napari_activeloc.cli.terminal import EXISTING, NEW, echo_list, progress_bar
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import FORMATS, OptionNeededError, PictureFormat, TrainingOptions
 from napari_activeloc.project import Project
-from napari_activeloc.project.exchange import Treatment
+from napari_activeloc.project.importing import Treatment
 
 READABLE = click.Choice(list(FORMATS), case_sensitive=False)
 WRITABLE = click.Choice([name for name, entry in FORMATS.items() if entry.writable], case_sensitive=False)

@@ -37,11 +37,12 @@ from napari_activeloc.objects.measurer import Measurer
 from napari_activeloc.objects.outliner import Outliner
 from napari_activeloc.objects.proposer import Proposer
 from napari_activeloc.objects.view import ObjectView
-from napari_activeloc.project import exchange, starters
+from napari_activeloc.project import importing, starters
 from napari_activeloc.project.areas import Areas
 from napari_activeloc.project.classes import Classes
 from napari_activeloc.project.clicks import Clicks
 from napari_activeloc.project.editor import Editor
+from napari_activeloc.project.exporting import ProjectExporter
 from napari_activeloc.project.frame_selector import EffortEstimate, FrameRegion, FrameSelector
 from napari_activeloc.project.hotspots import Hotspots
 from napari_activeloc.project.images import Images
@@ -51,7 +52,6 @@ from napari_activeloc.project.questions import Questions
 from napari_activeloc.project.review import least_certain_first
 from napari_activeloc.project.search import Search
 from napari_activeloc.project.sorting import Sorting
-from napari_activeloc.project.track_numbers import ExportNumbers
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.scan.frame_scan import ScanTiles
 from napari_activeloc.scan.scanner import Scanner
@@ -112,6 +112,15 @@ class Project:
         )
         self._frame_selector = FrameSelector(store, self._model_manager, self.questions, self._tracker)
         self.hotspots = Hotspots(store, self._scanner, self._objects)
+        self._exporter = ProjectExporter(
+            store,
+            self._scanner,
+            self._objects,
+            self._measurer.outliner,
+            self._tracker,
+            self.tracks,
+            self.hotspots,
+        )
         self.images = Images(store, array if store.frames.root is None else None)
 
     @classmethod
@@ -604,38 +613,14 @@ class Project:
 
         With `outlines`, a format that holds polygons gets those in place of rectangles.
         """
-        entry = formats.format_for(path, format)
-        if outlines and not entry.outlines:
-            raise ActiveLocError(f"A {entry.title} export holds no outlines.")
-        if predictions:
-            self._scanner.renew(portion(progress, 0, 0))
-        objects = self._objects()
-        annotated = exchange.frames_to_export(self._store, objects, predictions, entry.pictures)
-        if outlines or entry.name in ("labels", "ctc"):
-            self._measurer.outliner.learn(portion(progress, 0, 0))
-            annotated = exchange.with_outlines(
-                annotated, self._measurer.outliner, objects, portion(progress, 0, 0)
-            )
-        mothers: dict[tuple[int, int], int] = {}
-        if entry.name in exchange.LINEAGE_FORMATS:
-            families = self.tracks.families(objects, predictions, portion(progress, 0, 0))
-            annotated, mothers = exchange.with_lineage(annotated, families, entry.name)
-        numbers = ExportNumbers(self.frames, self._tracker, predictions)
-        annotated, mothers = numbers.of_frames(annotated), numbers.of_mothers(mothers)
-        names = self.classes.names
-        options.setdefault("colours", {each.name: each.colour for each in self.classes})
-        if entry.name == "geojson":
-            options["hotspots"] = list(exchange.hotspots_to_export(self.hotspots))
-        result = formats.write(
-            path, format, self.frames, names, annotated, progress, mothers=mothers, **options
-        )
+        result = self._exporter.write(path, format, predictions, outlines, progress, options)
         result.left_out |= {name: f"the image is {cause}" for name, cause in self.images.lost()}
         return result
 
     def import_boxes(
         self,
         source: PathLike | formats.Imported,
-        treat_as: exchange.Treatment = "partial",
+        treat_as: importing.Treatment = "partial",
         *,
         format: str | None = None,
         point_size: float | None = None,
@@ -657,7 +642,7 @@ class Project:
             for frame, outline, is_ignored in source.areas:
                 if (outline, is_ignored) not in [area[:2] for area in self.areas.of(frame)]:
                     self.areas.add(frame, outline, ignore=is_ignored)
-            exchange.import_boxes(
+            importing.import_boxes(
                 self._store, self.classes, self._extents, source, treat_as, portion(progress, 0.5, 1)
             )
         return source

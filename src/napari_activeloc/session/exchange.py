@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from napari_activeloc import formats
 from napari_activeloc.boxes import DEFAULT_LABEL
 from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.project.exchange import Treatment
+from napari_activeloc.project.importing import Treatment
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
 

@@ -1,9 +1,7 @@
-"""The user's work, out to other tools' files and in from them."""
+"""Boxes from other tools' files, into the user's work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Literal, get_args
@@ -11,114 +9,22 @@ from typing import Literal, get_args
 import numpy as np
 
 from napari_activeloc.boxes import SAME_OBJECT, Box, Edges, as_edges, bounds_of, edges_of, overlapping_pairs
-from napari_activeloc.core.errors import ActiveLocError, UnreadableImageError
+from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.core.regions import boxes_centred_in, centred_in
-from napari_activeloc.core.working_area import rectangles_within
-from napari_activeloc.formats import FrameBoxes, Imported
-from napari_activeloc.formats.common.records import NamedShape
-from napari_activeloc.measure.lineage import Families
-from napari_activeloc.objects.outliner import Outliner
-from napari_activeloc.objects.view import ObjectView
+from napari_activeloc.formats import Imported
 from napari_activeloc.project.checks import check_frame, check_region
 from napari_activeloc.project.classes import Classes
-from napari_activeloc.project.hotspots import Hotspots
 from napari_activeloc.project.z_extents import ExtentFinder
 from napari_activeloc.store.project_store import ProjectStore
 from napari_activeloc.tracking.decisions import DecisionNotes
 
 Treatment = Literal["partial", "complete", "predictions"]
 
-LINEAGE_FORMATS = ("csv", "geff", "ctc")
-"""Those that name each daughter's mother."""
-
 _DUPLICATE = 0.9
 """An imported box that overlaps one of its class by more than this is already there."""
 _UNCHANGED = 0.999
 """One that overlaps it by more than this differs only by the rounding in the file."""
-
-
-def frames_to_export(
-    store: ProjectStore, objects: ObjectView, predictions: bool, as_pictures: bool
-) -> Iterator[FrameBoxes]:
-    """Every frame that has something to say, in order, without what lies outside its working area.
-
-    A picture must not show objects that are left unboxed, so `as_pictures` it is cut to the working area.
-    """
-    labels = list(store.class_names().values())
-    for frame in objects.frames() if predictions else store.worked_frames():
-        work = store.work(frame)
-        boxes = objects.own(frame, work)
-        checked = work.checked
-        regions = work.regions_checked_for(labels)
-        predicted = set()
-        if predictions:
-            boxes += objects.proposals(frame)
-            predicted = {box.label for box in work.imported_predictions}
-            predicted.update(
-                objects.scans.scanned_classes(frame) if objects.scans.is_predicted(frame) else []
-            )
-        # A guessed class is a prediction, though the box is the user's.
-        if guessed := _guessed_ids(store, frame):
-            unsettled = {box.label for box in boxes if box.id in guessed}
-            boxes = [replace(box, origin="predicted") if box.id in guessed else box for box in boxes]
-            boxes = [box for box in boxes if predictions or box.id not in guessed]
-            predicted |= unsettled & checked if predictions else set()
-            checked -= unsettled
-            regions = [] if unsettled else regions
-        predicted -= checked
-        crop = None
-        if as_pictures and work.area.is_limited:
-            with store.skipping_unreadable(frame):
-                whole = store.whole_frame(frame)
-                if not work.area.fills(whole):
-                    crop = rectangles_within(work.area.within(whole))
-                    regions = [part for each in regions for part in rectangles_within(work.area.within(each))]
-        if boxes or checked or regions or predicted:
-            yield FrameBoxes(frame, boxes, checked, frozenset(predicted), tuple(regions), crop)
-
-
-def _guessed_ids(store: ProjectStore, frame: int) -> set[int]:
-    id = store.frame_index.id(frame)
-    return set() if id is None else store.annotations.sorting.awaiting(id)
-
-
-def with_outlines(
-    annotated: Iterable[FrameBoxes], outliner: Outliner, objects: ObjectView, progress: Progress
-) -> Iterator[FrameBoxes]:
-    """The boxes of an unreadable frame stay as they are."""
-    for each in annotated:
-        boxes = each.boxes
-        with suppress(UnreadableImageError):
-            masks = outliner.masks(objects, each.frame, objects.rows_of_boxes(each.frame, boxes), progress)
-            boxes = [replace(box, outline=mask) for box, mask in zip(boxes, masks, strict=True)]
-        yield replace(each, boxes=boxes)
-
-
-def with_lineage(
-    annotated: Iterable[FrameBoxes], sequences: Iterable[Families], format: str
-) -> tuple[Iterator[FrameBoxes], dict[tuple[int, int], int]]:
-    """The frames, and the mothers as `formats.write` takes them.
-
-    Only a table lets a track run through a division, so elsewhere a daughter with her mother's number gets
-    another.
-    """
-    numbers: dict[tuple[int, int | None], int] = {}
-    all_mothers: dict[tuple[int, int], int] = {}
-    for families in sequences:
-        mothers = families.mothers()
-        if format != "csv":
-            tracks, mothers = families.unbranched_tracks()
-            for (frame, box), track in zip(families.sightings, tracks.tolist(), strict=True):
-                if box.track not in (None, track):
-                    numbers[frame, box.track] = track
-        all_mothers |= {(families.sequence.start, daughter): mother for daughter, mother in mothers.items()}
-
-    def renumbered(frame: int, box: Box) -> Box:
-        return replace(box, track=numbers[frame, box.track]) if (frame, box.track) in numbers else box
-
-    frames = (replace(each, boxes=[renumbered(each.frame, box) for box in each.boxes]) for each in annotated)
-    return frames, all_mothers
 
 
 def import_boxes(
@@ -234,10 +140,3 @@ def _same_class_pairs(first: list[Box], second: list[Box], overlap: float) -> li
     rows, columns, _ = overlapping_pairs(bounds_of(first), bounds_of(second), overlap)
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
     return [(row, column) for row, column in pairs if first[row].label == second[column].label]
-
-
-def hotspots_to_export(hotspots: Hotspots) -> Iterator[NamedShape]:
-    for frame, label in hotspots.kept():
-        each = hotspots.find(frame, label, wait=False)
-        name = f"Hotspot: {each.count} {label} in {each.area_mm2:.3g} mm²"
-        yield NamedShape(frame, name if each.checked else f"{name}, not yet checked", each.outline)
