@@ -262,12 +262,16 @@ def test_keyframes_survive_a_round_trip(movie, tmp_path, name, format):
 def test_neighbouring_tracks_differ_in_colour_and_keep_it():
     colours = TrackColours()
     boxes = []
-    for t in range(10):  # each starts a frame later than the last
+    for t in range(9):  # each starts a frame later than the last
         boxes.append(cell(30 * t, 50, track=1000 * t + 1))
         before = [colours.of(range(12), box.track) for box in boxes[:-1]]
         colours.note(range(12), boxes)
         assert [colours.of(range(12), box.track) for box in boxes[:-1]] == before
-    assert len({colours.of(range(12), box.track) for box in boxes}) == 10
+    assert len({colours.of(range(12), box.track) for box in boxes}) == 9
+    colours.note(range(12), [cell(500, 50, track=7)])
+    meeting = [boxes[0], cell(10, 50, track=7)]
+    colours.note(range(12), meeting)
+    assert len({colours.of(range(12), box.track) for box in meeting}) == 2
 
 
 def test_a_frame_is_still_stored_after_a_failed_part_of_a_group(movie):
@@ -280,3 +284,22 @@ def test_a_frame_is_still_stored_after_a_failed_part_of_a_group(movie):
     project.close()
     with Project.open(project.path) as again:
         assert again.boxes(3) == [cell(90, 90)]
+
+
+def test_signing_off_keeps_the_numbers_of_frames_that_were_checked_before(movie):
+    project = movie()
+    for t in (0, 1, 2, 4):
+        project.commit(t, [cell(50, 50)])
+    project.commit(3, [])
+    project.tracks.accept_frames(0, 4)
+    assert {box.track for t in range(5) for box in project._store.work(t).boxes} == {1}
+
+
+def test_a_box_drawn_in_a_gap_joins_its_track_and_leaves_the_one_in_front(movie):
+    project = movie()
+    for t in (0, 4):
+        project.commit(t, [cell(50, 50, track=1), cell(53, 50, track=2)])
+    project.tracks.hide(2, 2, 2)
+    project.tracks.fill_gap(2, 2, cell(51, 50))
+    boxes = project.tracks.boxes(2, wait=False)
+    assert sorted((box.track, round(box.centre[0])) for box in boxes) == [(1, 50), (2, 51)]

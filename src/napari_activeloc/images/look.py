@@ -11,11 +11,14 @@ import numpy as np
 
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images.base import FramePlace, Frames
+from napari_activeloc.images.sampling import thumbnail
 
 Look = Literal["photograph", "stained", "other"]
 _FRAMES = 5
 _SIDE = 128
 _MOST_READ = 4096
+_ALIKE = 0.25
+"""The correlation of two images' edges. Unrelated ones have next to none."""
 
 
 def look_of(frames: Frames) -> Look:
@@ -57,3 +60,19 @@ def names_cases(places: Iterable[FramePlace], look: Look) -> bool:
     """Whether the "wells" are cases. In stained tissue, H03 and H14 only look like a row of wells."""
     rows = {(place.well or "")[:1] for place in places}
     return look == "stained" and len(rows) == 1 and rows != {""}
+
+
+def looks_like_a_movie(frames: Frames) -> bool:
+    """Whether images that are taken for stills show one scene, each much like the next."""
+    if len(frames) < _FRAMES or frames.grid_shape.field < len(frames):
+        return False
+    with suppress(UnreadableImageError):
+        for frame in (0, len(frames) // 2):
+            one, other = (np.asarray(thumbnail(frames, frame + step, _SIDE).convert("F")) for step in (0, 1))
+            if one.shape != other.shape:
+                return False
+            edges, other_edges = np.diff(one).ravel(), np.diff(other).ravel()
+            if edges @ other_edges <= _ALIKE * np.linalg.norm(edges) * np.linalg.norm(other_edges):
+                return False
+        return True
+    return False

@@ -251,7 +251,8 @@ class ClassTrainer:
         ensemble = choose_members(
             first.model, first_tried, network.model, network_tried, marks, self._is_strong
         )
-        if ensemble is None and self._start is not None:  # the other project's choice holds until then
+        # The other project's choice holds until then. A first detector alone keeps its own held-out frames.
+        if ensemble is None and self._start and network.model.detector_name in self._start.detectors:
             by_name = {model.detector_name: model for model in (first.model, network.model)}
             members = tuple(by_name.pop(name) for name in self._start.detectors)
             reserve = by_name.get(self.first.detector_name)

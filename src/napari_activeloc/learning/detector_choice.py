@@ -68,7 +68,10 @@ def choose_members(
 ) -> Ensemble | None:
     """None until both have been tried on enough of the same frames. A strong first one stays until beaten."""
     shared = [part for part in network_tried if part in forest_tried]
-    if len(shared) < _FEWEST_HELD_OUT:
+    # Answers to crops say nothing of the wrong boxes that the network alone would add.
+    checked = sum(marks[part].complete for part in forest_tried)
+    shared_checked = sum(marks[part].complete for part in shared)
+    if len(shared) < _FEWEST_HELD_OUT or shared_checked < min(checked, _FEWEST_HELD_OUT):
         return None
     forest_alone = held_out_scores({part: forest_tried[part] for part in shared}, marks)
     network_alone = held_out_scores({part: network_tried[part] for part in shared}, marks)

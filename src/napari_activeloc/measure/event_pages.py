@@ -7,7 +7,8 @@ what share of them is right. The held-out frames show how many were never propos
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.special import betaincinv
 from napari_activeloc.measure.events import VERDICTS, Event, Verdict, verdicts
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Tracks
+from napari_activeloc.scan.stored import StoredScans
 from napari_activeloc.store.project_store import ProjectStore
 
 _RECENT = 12
@@ -30,14 +32,17 @@ class EventPage(NamedTuple):
 
     events: list[Event]
     is_random: bool
+    pages_left: int = 0
+    """Of the random sample, with this one."""
 
 
 class EventPages:
     """Methods take the events of one class, as `tracks.events` lists them."""
 
-    def __init__(self, store: ProjectStore, tracks: Tracks) -> None:
+    def __init__(self, store: ProjectStore, tracks: Tracks, scans: Callable[[], StoredScans]) -> None:
         self._store = store
         self._tracks = tracks
+        self._scans = scans
 
     def next(self, events: Sequence[Event], count: int) -> EventPage:
         """It is empty when the sample is complete, or every event is reviewed."""
@@ -48,7 +53,8 @@ class EventPages:
         if not (drawn or is_settled or len(said) >= _MOST_DOUBTFUL):
             return EventPage(sorted(waiting, key=_support)[:count], False)
         order = np.random.default_rng([self._store.settings.seed, len(said)]).permutation(len(waiting))
-        return EventPage([waiting[row] for row in order[: min(count, max(_SAMPLE - drawn, 0))]], True)
+        left = order[: max(_SAMPLE - drawn, 0)]
+        return EventPage([waiting[row] for row in left[:count]], True, math.ceil(len(left) / max(count, 1)))
 
     def answer(self, page: EventPage, wrong: Collection[str], seen: Iterable[Collection[int]]) -> None:
         """One step of undo.
@@ -56,6 +62,7 @@ class EventPages:
         `wrong` are ids. Only the boxes in each event's `seen` frames become the user's.
         """
         said = verdicts(self._store)
+        predictions = self._predictions()
         with self._store.history.edit("review a page of events"):
             for event, frames in zip(page.events, seen, strict=True):
                 shown = [each for each in event.sightings if each.frame in frames]
@@ -66,7 +73,8 @@ class EventPages:
                 else:
                     self._tracks.accept_event(event._replace(sightings=shown))
                 class_id = self._store.object_class(event.label).id
-                said.append(Verdict(class_id, shown[0].box.id or 0, event.id not in wrong, page.is_random))
+                is_right = event.id not in wrong
+                said.append(Verdict(class_id, shown[0].box.id or 0, is_right, page.is_random, predictions))
             self._store.annotations.set_note(VERDICTS, said)
 
     def total(self, events: Sequence[Event]) -> Interval:
@@ -90,6 +98,10 @@ class EventPages:
             value, max(value - below, sure), value + math.hypot(max(high - share, 0) * waiting, missed.above)
         )
 
+    def is_begun(self, events: Sequence[Event]) -> bool:
+        """Whether any of these predictions have been reviewed. Renewing them would start the pages again."""
+        return bool(self._said(events))
+
     def _missed(self, events: Sequence[Event]) -> Interval:
         """An event is missed least often if each of its boxes is by itself, and most often if all are
         together.
@@ -110,7 +122,13 @@ class EventPages:
 
     def _said(self, events: Sequence[Event]) -> list[Verdict]:
         class_id = self._store.object_class(events[0].label).id if events else None
-        return [each for each in verdicts(self._store) if each.class_id == class_id]
+        wanted = class_id, self._predictions()
+        return [each for each in verdicts(self._store) if (each.class_id, each.predictions) == wanted]
+
+    def _predictions(self) -> str:
+        """By most frames, since looking at one renews only that."""
+        lessons = Counter(state.key.lessons for *_, state in self._scans().states_in_use())
+        return max(sorted(lessons), key=lessons.__getitem__, default="")
 
 
 def _support(event: Event) -> float:

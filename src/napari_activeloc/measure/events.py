@@ -81,6 +81,8 @@ class Verdict(NamedTuple):
     is_right: bool
     is_random: bool
     """Whether it was drawn at random, and not for being doubtful."""
+    predictions: str = ""
+    """Names those that it was chosen among. A sample says nothing of later ones."""
 
 
 VERDICTS = "verdicts on events"

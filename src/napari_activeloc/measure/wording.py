@@ -13,6 +13,10 @@ from napari_activeloc.measure.well_results import INDEX
 
 _MOST_CONTRASTS = 3
 """More conditions than this are left to the table."""
+_ONE_SAMPLE = (
+    "Images of one sample are no repeats. If they come from several dishes or animals, give each a folder "
+    "within its condition's."
+)
 
 
 def shown(interval: Interval | None, decimals: int | None = None) -> str:
@@ -83,6 +87,8 @@ def compared(
         sentences.append(
             f"{'This is' if most == 1 else 'These are'} the clearest of {len(contrasts)} comparisons."
         )
+    if contrasts and all(each.repeats == each.control_repeats == 1 for each in contrasts):
+        sentences.append(_ONE_SAMPLE)
     curves = [each for each in results.curves if each.title == title and each.half_way]
     halves = [
         f"The half-way dose of {each.name} is {shown(each.half_way)} {each.unit}".rstrip() + "."

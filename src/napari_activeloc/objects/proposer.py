@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from itertools import compress
 
-from napari_activeloc.boxes import Box, Edges
+import numpy as np
+
+from napari_activeloc.boxes import Box, Edges, edges_of
 from napari_activeloc.core.progress import Progress, portion
-from napari_activeloc.core.regions import boxes_centred_in
+from napari_activeloc.core.regions import boxes_centred_in, centred_in
 from napari_activeloc.inference.proposals import filter_proposals
 from napari_activeloc.learning.model_manager import ModelManager, ModelSnapshot
 from napari_activeloc.objects.view import ObjectView
@@ -74,6 +77,8 @@ class Proposer:
         imported, fresh = view.fresh_proposals(frame, region)
         if ahead:
             return imported + fresh
+        if growing:
+            fresh = _outside(fresh, self._store.work_around(frame, region).boxes)
         now = Shown(
             fresh, [part], {label: marked[label] for label in snapshot.classes}, self._store.frame_size(frame)
         )
@@ -132,6 +137,15 @@ class Proposer:
                 self._store.scan_store.set_shown(
                     self._store.frame_index.register(frame), edit, record, first_kept
                 )
+
+
+def _outside(proposals: list[Box], own: list[Box]) -> list[Box]:
+    """Nothing new turns up within a box that the user has just drawn."""
+    is_outside = np.ones(len(proposals), bool)
+    for label in {box.label for box in own}:
+        within = centred_in(edges_of(proposals), edges_of(box for box in own if box.label == label))
+        is_outside &= ~(within & np.array([box.label == label for box in proposals], bool))
+    return list(compress(proposals, is_outside))
 
 
 def _added_to(standing: Shown, fresh: Shown, growing: set[str]) -> Shown:

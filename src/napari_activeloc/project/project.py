@@ -89,7 +89,7 @@ class Project:
         self._clicks = Clicks(store, self._model_manager, self._extents)
         self._editor = Editor(store, self.classes, self._extents)
         self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
-        self.event_pages = EventPages(store, self.tracks)
+        self.event_pages = EventPages(store, self.tracks, self._scanner.stored)
         self._measurer = Measurer(store, Outliner(store, self._clicks.segmenter))
         find_events = partial(self.tracks.events, wait=False, daughters=False)
         self.counts = Counts(

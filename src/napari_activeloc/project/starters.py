@@ -77,7 +77,7 @@ def starter_models(
     if name == "mitoses":
         if not frames.info(0).pixel_um:
             raise ActiveLocError(
-                "The starter for mitoses needs the pixel size. Type it, or give Layout(pixel_um=...)."
+                "The ready-made model for mitoses needs the pixel size. Type it under Pixel size."
             )
         Pretrained.load_torch()
         label = next(filter(_is_mitotic, class_names), class_names[0] if len(class_names) == 1 else MITOTIC)

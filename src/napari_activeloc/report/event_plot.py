@@ -6,46 +6,57 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from napari_activeloc.measure.cell_cycles import Branch, CellCycle
+from napari_activeloc.measure.event_rates import is_division
 from napari_activeloc.measure.events import Event, time_unit
+from napari_activeloc.measure.intervals import Interval
+from napari_activeloc.measure.wording import shown
 
 _COLOUR = "#0072b2"
 _MOST_FAMILIES = 60
-_MOST_BARS = 16
+_BARS = 6
 
 
-def event_plot(events: Sequence[Event]) -> Figure:
+def event_plot(events: Sequence[Event], total: Interval | None = None) -> Figure:
     """A duration is the middle of its bounds. Events that the movie's ends cut off have none."""
+    noun = "divisions" if events and is_division(events[0].label) else "events"
     whole = [event for event in events if not event.cut_off]
     if events and all(event.start_s is not None for event in events):
         starts, start_unit = _in_unit([event.start_s or 0 for event in events])
-        durations, unit = _in_unit(
-            [((event.duration_s or 0) + (event.longest_s or 0)) / 2 for event in whole]
-        )
+        seconds = [((event.duration_s or 0) + (event.longest_s or 0)) / 2 for event in whole]
+        unit, length = time_unit(float(np.median(seconds or [2])))
+        durations = np.array(seconds) / length
     else:
         starts = np.array([event.first_frame for event in events])
         durations = np.array([event.frames for event in whole])
         start_unit = "frame"
         unit = "frames"
-    figure = Figure((8, 3.2), dpi=120, layout="constrained")
+    figure = Figure((8, 3.6), dpi=240, layout="constrained")
+    figure.suptitle(f"{shown(total or Interval(len(events)), 0)} {noun}")
     over_time, lengths = figure.subplots(1, 2)
     over_time.step(np.r_[0, np.sort(starts)], np.arange(len(starts) + 1), where="post", color=_COLOUR)
-    over_time.set(xlabel=f"start ({start_unit})", ylabel="events so far")
-    values, counts = np.unique(durations.round(6), return_counts=True)
-    if 0 < len(values) <= _MOST_BARS:  # durations come in steps of one frame
-        step = np.diff(values).min() if len(values) > 1 else values[0] or 1
-        lengths.bar(values, counts, 0.7 * step, color=_COLOUR)
-        lengths.set(xticks=values[:: len(values) // 8 + 1], xlim=(0, max(values[-1] + step, 5 * step)))
-    else:
-        lengths.hist(durations, "sturges", color=_COLOUR, rwidth=0.9)
-    lengths.set(xlabel=f"duration ({unit}), without {len(events) - len(whole)} cut off", ylabel="events")
+    over_time.set(xlabel=f"start ({start_unit})", ylabel=f"{noun} found so far")
+    _plot_durations(lengths, durations, np.array([event.frames for event in whole], int))
+    lengths.set(xlabel=f"duration ({unit})", ylabel=f"{noun} seen from start to end")
     for axes in (over_time, lengths):
         axes.spines[["top", "right"]].set_visible(False)
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
+
+
+def _plot_durations(axes: Axes, durations: np.ndarray, frames: np.ndarray) -> None:
+    """Brief events get a bar for each length in frames, and the few long ones share the last."""
+    if not len(frames) or np.quantile(frames, 0.9) >= _BARS:
+        axes.hist(durations, "sturges", color=_COLOUR, rwidth=0.9)
+        return
+    step = np.median(durations / frames)
+    titles = [f"{step * bar:.3g}" + "+" * (bar == _BARS) for bar in range(1, _BARS + 1)]
+    axes.bar(range(_BARS), np.bincount(frames.clip(1, _BARS) - 1, minlength=_BARS), color=_COLOUR)
+    axes.set_xticks(range(_BARS), titles)
 
 
 def _in_unit(seconds: Sequence[float]) -> tuple[np.ndarray, str]:

@@ -128,6 +128,11 @@ class ProjectController:
         if review is not None:
             self.activate(review)
 
+    def show_counted_boxes(self) -> None:
+        """For a page of results. Crops would leave only their own candidates on the canvas."""
+        if self.review is self.crop_review and self._query != "uncertain":
+            self.activate(self.frame_review)
+
     def activate(self, review: Review) -> None:
         if review is self.review:
             return

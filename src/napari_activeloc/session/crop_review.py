@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 CROP_SIDE = 256
 """In pixels. The page shrinks them to fit."""
 _FRAMES_AROUND = 2
+_MOST_BEFORE_AUDIT = 500
 
 
 class CropReview(Review):
@@ -60,6 +62,9 @@ class CropReview(Review):
         self.before_and_after: list[tuple[int, Crop]] = []
         """In a sequence, the current crop's place at each offset in frames."""
         self.search_progress: SearchProgress | None = None
+        self.pages_left: int | None = None
+        """With this one, of a list that ends before an audit."""
+        self._last_page: tuple[list[Card], list[Crop]] | None = None
         self._listed: dict[ListName, list[Card]] = {}
         self._passed: list[set[tuple[int, Bounds]]] = []
         """For each page that was turned, the crops that are not to come again."""
@@ -141,6 +146,7 @@ class CropReview(Review):
         """From its beginning."""
         self.list_name = name
         self._passed = []
+        self._last_page = None
         self._listed = {}
         self._learning.cancel()
         self._turn_page()
@@ -255,6 +261,7 @@ class CropReview(Review):
 
     def _store_page(self) -> None:
         if self._store(self.cards):
+            self._last_page = self.cards, self.crops
             self._controller.messages.clear()
             self._turn_page()
 
@@ -348,7 +355,10 @@ class CropReview(Review):
             listed[name] = [
                 mistake_as_card(each) for each in project.questions.mistakes(stage) if each.doubt > 0
             ]
-        if name in listed:
+        if name == "audit":
+            source = questions_as_cards(project, name, label, _MOST_BEFORE_AUDIT + len(passed), stage)
+            self.pages_left = math.ceil((len(source) - len(passed)) / count)
+        elif name in listed:
             source = [card for card in listed[name] if name == "mistakes" or card.box.label == label]
         else:
             source = questions_as_cards(project, name, label, count + len(passed), stage)
@@ -449,5 +459,12 @@ class CropReview(Review):
             self.renew()
 
     def _on_history_moved(self) -> None:
+        """A page that is undone comes back with its ticks."""
         self._passed = self._passed[:-1]
-        self.renew()
+        page, self._last_page = self._last_page, None
+        if self.is_active and page and all(card.is_open(self._project) for card in page[0]):
+            self._fetching.cancel()
+            self._listed.pop("boxes", None)
+            self._show(True, page)
+        else:
+            self.renew()

@@ -42,11 +42,16 @@ class BoxEditor:
         self._state = state
         self._commands = commands
         self._messages = messages
+        self.intercept: Callable[[Box], bool] | None = None
+        """A review's own use for a box that is drawn. Where it gives True, nothing else is stored."""
 
     def apply(self, changes: Sequence[BoxChange]) -> list[Box | None]:
         """Returns each new box as stored, or nothing at all if the edit was refused."""
         frame = self._state.frame
         if frame is None or not changes:
+            return []
+        (old, new), *others = changes
+        if old is None and new is not None and not others and self.intercept and self.intercept(new):
             return []
         stored: list[Box | None] = []
 

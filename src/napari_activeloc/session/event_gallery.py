@@ -32,6 +32,7 @@ class EventGallery:
         self._clock = controller.tasks.scheduler.clock
         self._cutting = controller.tasks.runner()
         self._shown_at: float | None = None
+        self._answered: tuple[EventPage, list[list[Still]], set[str]] | None = None
         self.page = EventPage([], False)
         self.rows: list[list[Still]] = []
         self.wrong: set[str] = set()
@@ -42,7 +43,17 @@ class EventGallery:
 
     def follow(self, events: Sequence[Event]) -> None:
         waiting = {event.id: event.sightings for event in events if event.is_predicted}
-        if not self.page.events or any(waiting.get(each.id) != each.sightings for each in self.page.events):
+
+        def is_waiting(page: EventPage) -> bool:
+            return bool(page.events) and all(waiting.get(each.id) == each.sightings for each in page.events)
+
+        if self._answered is not None and is_waiting(self._answered[0]):  # it was undone
+            page, rows, wrong = self._answered
+            self._answered = None
+            self._cutting.cancel()
+            self._take((page, rows))
+            self.wrong = wrong
+        elif not is_waiting(self.page):
             self._take((EventPage([], False), []))
             self._cutting.run(partial(self._cut, events), self._take)
 
@@ -63,6 +74,7 @@ class EventGallery:
         if self._controller.commands.edit(
             partial(self._project.event_pages.answer, self.page, self.wrong, seen)
         ):
+            self._answered = self.page, self.rows, self.wrong
             self._shown_at = None
 
     def _cut(self, events: Sequence[Event], progress: Progress) -> tuple[EventPage, list[list[Still]]]:

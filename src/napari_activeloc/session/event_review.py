@@ -16,6 +16,7 @@ from napari_activeloc.session.event_gallery import EventGallery
 from napari_activeloc.session.filmstrip import shots_of_event
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.sequence_review import SequenceReview
+from napari_activeloc.session.wording import counted
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
@@ -40,6 +41,7 @@ class EventReview(SequenceReview):
         super().__init__(controller)
         self.lineage: Lineage | None = None
         self.events: list[Event] = []
+        self.total = Interval(0)
         self.current: Event | None = None
         self._label: str | None = None
         self._order = "event"
@@ -93,10 +95,6 @@ class EventReview(SequenceReview):
             self._listing.run(partial(self._tracks.lineage, True, wait=False), self._take_lineage, "Linking")
 
     @property
-    def total(self) -> Interval:
-        return self._project.event_pages.total(self.events)
-
-    @property
     def is_on_page(self) -> bool:
         return self.shows_pages and self.gallery.is_due and not self._needs_detection
 
@@ -146,11 +144,10 @@ class EventReview(SequenceReview):
 
     def _own_guidance(self) -> tuple[str, NextStep]:
         if self.is_on_page:
-            which = (
-                "These are drawn at random."
-                if self.gallery.page.is_random
-                else "These are the most doubtful."
-            )
+            page = self.gallery.page
+            which = "These are the most doubtful."
+            if page.is_random:
+                which = f"Drawn at random, with {counted(page.pages_left, 'page')} to go."
             hint = f"{which} Click each row that shows no such event. Then press Enter."
             return hint, NextStep("Confirm this page (Enter)", self.confirm_page)
         if self.shows_pages and self.lineage is not None and any(event.is_predicted for event in self.events):
@@ -196,6 +193,7 @@ class EventReview(SequenceReview):
         known = {(frame, box.edges) for frame, box in (self.current.sightings if self.current else [])}
         same = (each for each in events if any((frame, box.edges) in known for frame, box in each.sightings))
         self._set_current(next(same, None))
+        self.total = self._project.event_pages.total(events)
         self.gallery.follow(events)
         self.listed.emit()
 

@@ -37,3 +37,8 @@ def guess_job(look: Look, is_slide: bool, is_movie: bool, class_names: Sequence[
 
 def has_page(job: Job | None, name: PageName) -> bool:
     return name not in _LEFT_OUT.get(job, ())
+
+
+def leads_results(job: Job | None, name: PageName) -> bool:
+    """Whether this page comes first in its step, ahead of the usual order."""
+    return (job, name) == ("divisions", "events")

@@ -23,7 +23,7 @@ from napari_activeloc.images import (
     open_frames,
     thumbnail,
 )
-from napari_activeloc.images.look import Look, look_of
+from napari_activeloc.images.look import Look, look_of, looks_like_a_movie
 from napari_activeloc.inference.predictor import is_slide
 from napari_activeloc.project import Project
 from napari_activeloc.project.places import SUFFIX, default_path, unused_path
@@ -62,6 +62,7 @@ class Preview(NamedTuple):
     """On files that are missing, unreadable or passed over."""
     look: Look = "other"
     is_slide: bool = False
+    may_be_movie: bool = False
 
 
 ImageFinder = Callable[[Layout, Progress], ChosenImages]
@@ -132,6 +133,10 @@ class ProjectOpener:
             return "Press Start to go on where you left off."
         if self._offers_calibration:
             return "The last experiment's scale is filled in. Check that it still holds, and press Start."
+        if self.preview.may_be_movie:
+            return (
+                "These look like frames of one movie. If so, tick “The images are a time series”. Then Start."
+            )
         if self.chosen.frames.uses_playback_time:
             return "If this video is a time-lapse, type the real time between its frames. Then press Start."
         return "Check that your images were understood, and press Start."
@@ -146,6 +151,13 @@ class ProjectOpener:
         return self.job or guess_job(
             self.preview.look, self.preview.is_slide, is_movie, _names_in(class_names)
         )
+
+    def choose_job(self, job: Job) -> None:
+        """Divisions can only be followed through time."""
+        self.job = job
+        frames = self.chosen and self.chosen.frames
+        if job == "divisions" and frames and frames.shape is None and frames.grid_shape.time == 1:
+            self.change_layout(ordered=True)
 
     def starter_for(self, class_names: str) -> str | None:
         """The one that is chosen or, failing that, the one that the images and the names suggest."""
@@ -364,7 +376,9 @@ def _preview_of(frames: Frames) -> Preview:
             describe_passed_over(frames.passed_over),
         ]
         look = look_of(frames)
-        return Preview(picture, describe(frames, look), "\n".join(filter(None, remarks)), look, has_slide)
+        may_be_movie = not has_slide and looks_like_a_movie(frames)
+        words = "\n".join(filter(None, remarks))
+        return Preview(picture, describe(frames, look), words, look, has_slide, may_be_movie)
 
 
 def _close_if_project(result: Project | str) -> None:

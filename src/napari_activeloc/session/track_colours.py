@@ -1,4 +1,4 @@
-"""The colour of each track. It is chosen when the track is first seen, and then stays."""
+"""The colour of each track. It is chosen when the track is first seen, and stays until it meets its like."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ import numpy as np
 
 from napari_activeloc.boxes import Box, centres, edges_of
 
-_HUES = (0.0, 0.33, 0.58, 0.13, 0.83, 0.48, 0.07, 0.72, 0.22, 0.92)
-"""They are handed out in this order, in which each is far from the last."""
+_HUES = (0.0, 0.33, 0.58, 0.83, 0.48, 0.07, 0.72, 0.22, 0.92)
+"""They are handed out in this order, in which each is far from the last. Yellow marks the selection."""
+_NEIGHBOURS = 3
+"""A track that comes as near as these to one of its own colour gets another."""
+_MOST_COMPARED = 60
 PALETTE = tuple(
     "#" + "".join(f"{round(255 * part):02x}" for part in colorsys.hsv_to_rgb(hue, 0.7, 1)) for hue in _HUES
 )
@@ -30,12 +33,16 @@ class TrackColours:
     def note(self, sequence: range, boxes: Sequence[Box]) -> None:
         """These are all the boxes of one frame."""
         boxes = [box for box in boxes if box.track is not None]
-        new = [row for row, box in enumerate(boxes) if self.of(sequence, box.track) is None]
-        places = centres(edges_of(boxes)) if new else np.empty((0, 2))
-        for row in new:
-            nearest = np.argsort(((places - places[row]) ** 2).sum(1))[: len(PALETTE)]
-            taken = {self.of(sequence, boxes[each].track) for each in nearest.tolist()}
-            colour = min(self._by_age, key=taken.__contains__)
-            self._by_age.remove(colour)
-            self._by_age.append(colour)
-            self._colours[sequence, boxes[row].track] = colour
+        tracks = [(sequence, box.track) for box in boxes]
+        places = centres(edges_of(boxes))
+        for row, track in enumerate(tracks):
+            if track in self._colours and len(tracks) > _MOST_COMPARED:
+                continue
+            by_distance = np.argsort(((places - places[row]) ** 2).sum(1))[: len(PALETTE)]
+            neighbours = [tracks[each] for each in by_distance.tolist() if each != row]
+            taken = [self._colours.get(each) for each in neighbours]
+            if track not in self._colours or self._colours[track] in taken[:_NEIGHBOURS]:
+                colour = min(self._by_age, key=taken.__contains__)
+                self._by_age.remove(colour)
+                self._by_age.append(colour)
+                self._colours[track] = colour

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from napari_activeloc.boxes import Box
 from napari_activeloc.session.filmstrip import shots_of_track
 from napari_activeloc.session.next_step import NextStep
@@ -36,6 +38,7 @@ class TrackReview(SequenceReview):
         self._listed_gaps: list[tuple[int, int]] = []
         self._doubted_join: tuple[int, int] | None = None
         controller.events.predictions.connect(self._restart_watching, max_args=0)
+        self._state.frame_requested.connect(self._on_jump)
         self._state.seen.drawn.connect(self._note_watched)
 
     @property
@@ -73,9 +76,11 @@ class TrackReview(SequenceReview):
         self.watched = None
         super().start()
         self._controller.clicks.intercept = self._select_at
+        self._controller.editor.intercept = self._fill_gap
 
     def stop(self) -> None:
         self._controller.clicks.intercept = None
+        self._controller.editor.intercept = None
         self._hidden_from = None
         super().stop()
 
@@ -114,7 +119,7 @@ class TrackReview(SequenceReview):
             listed = ", ".join(f"track {track} in frame {frame}" for track, frame in gaps[:_MOST_LISTED])
             self._controller.messages.problem(
                 f"Not accepted yet, for {counted(len(gaps), 'gap')}: {listed}. "
-                "Draw the missing boxes, or press Enter again if the objects cannot be seen there."
+                "Click such a track and draw its box, or press Enter again if the objects cannot be seen there."
             )
             return
         self._restart_watching()
@@ -212,6 +217,17 @@ class TrackReview(SequenceReview):
         self.select(box.track)
         return True
 
+    def _fill_gap(self, box: Box) -> bool:
+        """A box that is drawn where the selected track breaks off belongs to it."""
+        rows = self.view.rows_of(self.selected) if self.view else ()
+        if self.view is None or not len(rows) or self._state.stack.planes is not None:
+            return False
+        frames = self.view.frames_of(np.asarray(rows))
+        if self._state.frame in frames or not frames[0] < (self._state.frame or 0) < frames[-1]:
+            return False
+        self._edit("Added the box to", partial(self._tracks.fill_gap, box=box))
+        return True
+
     def _show_selection(self) -> None:
         view = self.view
         self._show_stills(
@@ -230,6 +246,11 @@ class TrackReview(SequenceReview):
     def _restart_watching(self) -> None:
         self.watched = None
         self.changed.emit()
+
+    def _on_jump(self, frame: int) -> None:
+        """Only playback may skip frames. Those passed over by a key or a click were not watched."""
+        if self.view is not None and abs(frame - (self._state.frame or 0)) > self.view.sequence.step:
+            self._restart_watching()
 
     def _note_watched(self) -> None:
         """A frame counts only if it has been on screen whole, with all its boxes."""

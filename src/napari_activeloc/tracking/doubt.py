@@ -10,14 +10,21 @@ from napari_activeloc.boxes import areas
 from napari_activeloc.tracking.filling import Filled
 from napari_activeloc.tracking.sightings import is_users
 
-DOUBTFUL = 0.15
-"""From this doubt on, a box is worth pointing out to the user. A guess."""
+_DOUBTFUL = 0.15
+_MOST_SHOWN = 0.2
+"""From this doubt on a box is pointed out, but no more than this share of all. Guesses."""
 _TOUCHING = 0.25
 """Two boxes that overlap by more than this may have been taken for each other."""
 _CROSSING = 0.15
 """The doubt that this adds to each. A guess."""
 _UNKNOWN = 0.02
 """The doubt about any unchecked frame: it may hold an object that no track knows of. A guess."""
+
+
+def worth_showing(doubts: np.ndarray) -> np.ndarray:
+    """After few frames nearly every box is in some doubt, and marking them all would point to nothing."""
+    least = np.quantile(doubts, 1 - _MOST_SHOWN) if len(doubts) else 0
+    return doubts >= max(_DOUBTFUL, least)
 
 
 def crossing_doubts(rows: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_activeloc.boxes import Box, edges_of, overlaps_any
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.core.progress import Progress, silent
 from napari_activeloc.store.project_store import ProjectStore
@@ -67,6 +68,19 @@ class TrackEditor:
             self._store.annotations.tracks.accept(
                 self._places(view, rows), rows["id"].tolist(), rows["score"].tolist(), int(track)
             )
+
+    def fill_gap(self, frame: int, track: int, box: Box) -> None:
+        """This new box is of a track that has none in the frame. Those that it lies on stay other objects."""
+        view, rows = self._find(frame, track)
+        time = view.sequence.index(frame)
+        others = view.filled.at(time)
+        with self._store.history.edit("add a box to a track"):
+            for other in others["track"][overlaps_any(others["edges"], edges_of([box]))].tolist():
+                theirs = view.rows_of(other)
+                self._pin(view, theirs, anchors=np.flatnonzero(theirs["time"] == time).tolist())
+            after = int(np.searchsorted(rows["time"], time))
+            self._pin(view, rows, anchors=[each for each in (after - 1, after) if 0 <= each < len(rows)])
+            self._keep([FrameBox(frame, replace(box, track=track, origin="drawn"))])
 
     def set_class(self, frame: int, track: int, label: str) -> None:
         """In all its frames."""
@@ -150,6 +164,9 @@ class TrackEditor:
                     boxes = view.numbered(frame, work.boxes) + view.suggestions(frame, work)
                     self._keep(FrameBox(frame, box) for box in boxes)
                     self._store.annotations.set_checked(self._id(frame), labels)
+                else:  # without their numbers, its boxes could be linked otherwise than was watched
+                    unnumbered = [box for box in work.boxes if box.track is None]
+                    self._keep(FrameBox(frame, box) for box in view.numbered(frame, unnumbered))
 
     def gaps(self, first: int, last: int) -> list[tuple[int, int]]:
         """(track, frame) where a track's boxes break off and later go on, unless the user hid it there."""

@@ -335,7 +335,7 @@ def _number(rows: np.ndarray, objects: np.ndarray, length: int, shown: Mapping[i
     seen = np.flatnonzero(~has_number[objects])
     seen = seen[np.lexsort((rows["time"][seen], rows["source"][seen] == Source.FILLED))]
     firsts = seen[np.unique(objects[seen], return_index=True)[1]]
-    firsts = firsts[np.lexsort((rows["id"][firsts], ~is_users(rows[firsts]), rows["time"][firsts]))]
+    firsts = firsts[np.lexsort((rows["id"][firsts], rows["time"][firsts]))]
     last_time = None
     for time, first in zip(rows["time"][firsts].tolist(), objects[firsts].tolist(), strict=True):
         if time != last_time:

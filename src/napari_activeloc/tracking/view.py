@@ -13,7 +13,7 @@ from napari_activeloc.boxes import Box, box_of_bounds
 from napari_activeloc.core.work import FrameWork
 from napari_activeloc.inference.proposals import ClassPairs, unanswered_boxes
 from napari_activeloc.tracking.behaviour import Behaviour
-from napari_activeloc.tracking.doubt import DOUBTFUL, crossing_doubts
+from napari_activeloc.tracking.doubt import crossing_doubts, worth_showing
 from napari_activeloc.tracking.filling import Filled
 from napari_activeloc.tracking.sightings import Source, Timeline, is_users
 
@@ -128,7 +128,7 @@ class TrackView:
         rows = self.filled.rows
         frames = self.frames_of(rows)
         is_keyframe = is_users(rows)
-        is_doubtful = self.filled.doubts + self.crossings >= DOUBTFUL
+        is_doubtful = worth_showing(self.filled.doubts + self.crossings)
         order = np.argsort(rows["track"], kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(rows["track"][order])) + 1) if len(rows) else []
         tracks = []

@@ -69,7 +69,7 @@ class BoxLayers:
         # Pasting announces only its features.
         events = self.boxes.events
         self._connections.add(self._on_shapes, events.data, events.features, events.mode)
-        self._connections.add(self._hide_hints, events.help)
+        self._connections.add(self._hide_hints, adapter.viewer.events.help)
         self._connections.add(self._on_visibility, events.visible)
         self._hide_hints(None)
         self._redrawing_signals = self._state.boxes_changed, self._state.viewport_changed
@@ -150,8 +150,9 @@ class BoxLayers:
 
     def _hide_hints(self, event: Any) -> None:
         """napari's status bar would offer ellipses and polygons, with keys that mean other things here."""
-        if self.boxes.help:
-            self.boxes.help = ""
+        viewer = self._adapter.viewer
+        if viewer.help and viewer.layers.selection.active is self.boxes:
+            viewer.help = ""
 
     def _on_visibility(self, event: Any) -> None:
         self.outlines.layer.visible = self.boxes.visible

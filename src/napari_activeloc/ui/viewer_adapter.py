@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from napari_activeloc.boxes import Box, Edges
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.images import Frames, LazyStack, display_stack
-from napari_activeloc.ui.conventions import FOR_PROJECT, IMAGES, from_napari, to_napari
+from napari_activeloc.ui.conventions import FOR_PROJECT, IMAGES, ROLE, from_napari, to_napari
 from napari_activeloc.ui.image_layers import AutoContrast, arrays_of, layer_data
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
@@ -42,7 +42,9 @@ class ViewerAdapter:
         else:
             self._name_sliders(self._axes)
         self._clear_other_images()
-        viewer.canvas.overlays["scale_bar"].visible = str(self.image.units[-1]) != "pixel"
+        scale_bar: Any = viewer.canvas.overlays["scale_bar"]
+        scale_bar.visible = str(self.image.units[-1]) != "pixel"
+        scale_bar.box = False  # it would hide objects
 
     @property
     def image(self) -> Image:
@@ -222,6 +224,11 @@ class ViewerAdapter:
                 self.viewer.layers.remove(layer)
             else:
                 layer.visible = False  # its array is nowhere else
+        # napari warns of layers with other units, such as those that the last project has left.
+        for layer in list(self.viewer.layers):
+            is_left_over = layer.metadata.get(FOR_PROJECT) or ROLE in layer.metadata
+            if is_left_over and (str(layer.units[-1]) == "pixel") != (str(units[-1]) == "pixel"):
+                self.viewer.layers.remove(layer)
         metadata = {IMAGES: frames.root and images, FOR_PROJECT: True}
         return [
             self.viewer.add_image(

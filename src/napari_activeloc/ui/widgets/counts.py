@@ -47,6 +47,7 @@ class CountsPage(ProjectPage):
         self._counts = self._project.counts
         self.counting = Counting(controller)
         self._frames_of_rows: list[int] = []
+        self._has_chosen_rows = False
         self.conditions = ConditionsDialog(self, controller)
 
         self.headline = paragraph()
@@ -62,7 +63,7 @@ class CountsPage(ProjectPage):
         self.within.valueChanged.connect(lambda percent: self.counting.set_within(percent / 100))
         self.pause = button("Pause the checking", self.counting.toggle_audit)
         self.audit_text = paragraph()
-        self.rows = Choice(_GROUPINGS, lambda _: self._show())
+        self.rows = Choice(_GROUPINGS, self._choose_rows)
         self.edit_conditions = button(
             "Conditions…", self._edit_conditions, "Name the conditions, the control and the repeats."
         )
@@ -164,10 +165,18 @@ class CountsPage(ProjectPage):
         self._discard.setEnabled(counting.has_audit)
         if results is not None:
             self.rows.offer(_GROUPINGS | {"wells": f"By {results.design.sample_word}"})
+            if not self._has_chosen_rows:  # one condition would be a single row
+                self.rows.choose(
+                    "wells" if len(results.conditions) == 1 < len(results.wells) else "conditions"
+                )
         titles, rows, self._frames_of_rows = counting.table(self.rows.value)
         self.table.fill(titles, rows)
         if results is not None:
             self._plot(results)
+
+    def _choose_rows(self, _: object) -> None:
+        self._has_chosen_rows = True
+        self._show()
 
     def _plot(self, results: Results) -> None:
         series = []

@@ -53,7 +53,9 @@ class EventsPage(ProjectPage):
         self._tracks = self._project.tracks
         review = self._review = view.controller.event_review
         self.review = review
-        self.outdated = OutdatedNotice(view.controller)
+        self.outdated = OutdatedNotice(
+            view.controller, lambda: self._project.event_pages.is_begun(review.events)
+        )
         self.shown_class = Choice({}, review.choose_class)
         self.divides = checkbox(
             "Can divide", self._set_divides, "Two daughters then count with their mother."
@@ -130,6 +132,7 @@ class EventsPage(ProjectPage):
         self.table.fill(list(ORDERS), [_cells(event) for event in review.events[:_MOST_ROWS]])
         self._follow_current()
         self._show_paths()
+        self.outdated.refresh()
 
     def _follow_current(self) -> None:
         shown_view = self.rows if self._review.is_on_page else self._list
@@ -191,7 +194,8 @@ class EventsPage(ProjectPage):
 
     def _save_plot(self) -> None:
         events = self._review.events
-        self._offer_figure("-events.png", lambda _: event_plot(events))
+        total = self._review.total
+        self._offer_figure("-events.png", lambda _: event_plot(events, total))
 
     def _offer_figure(self, ending: str, draw: Callable[[Progress], Figure]) -> None:
         def write(path: Path, progress: Progress) -> None:

@@ -139,6 +139,8 @@ class ExportDialog(QDialog):
         self._note = paragraph()
         titles = {name: each.title for name, each in formats.FORMATS.items() if each.writable}
         self.format = Choice(titles, lambda _: self._show_options())
+        if self._project.settings.job == "training":
+            self.format.choose("cvat" if self._project.frames.grid_shape.time > 1 else "yolo")
         self.as_training_set = Choice(_COCO_KINDS, lambda _: self._show_options())
         self._kind_row = holder(form({"Write": self.as_training_set}))
         defaults = formats.TrainingOptions()
@@ -185,10 +187,11 @@ class ExportDialog(QDialog):
         self._kind_row.setVisible(self._format.pictures and not self._format.folder)
         self.outlines.setVisible(self._format.outlines and self._format.name not in ("labels", "ctc"))
         self.training_options.setVisible(self._is_training_set)
+        checked = f"{len(self._project.checked_frames())} of {counted(len(self._project), 'frame')}"
         if self._format.training:
-            self._note.setText("Only what you have checked is exported.")
+            self._note.setText(f"Only what you have checked is exported: {checked}.")
         else:
-            self._note.setText("Your boxes are exported from all frames.")
+            self._note.setText(f"Only your own boxes are exported. You have checked {checked}.")
         self.adjustSize()
 
     def _choose_place(self) -> None:

@@ -17,7 +17,7 @@ from napari_activeloc.core.progress import Progress
 from napari_activeloc.detectors import detector_class
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.dock import DockController
-from napari_activeloc.session.jobs import has_page
+from napari_activeloc.session.jobs import has_page, leads_results
 from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.session.wording import duration
 from napari_activeloc.settings import Job
@@ -246,9 +246,8 @@ class Panel(QWidget):
         """Those of the job, and the one that is asked for."""
         assert self.view is not None
         self._job = self.view.controller.project.settings.job
-        self.steps.set_pages(
-            [page for page in self._pages.values() if page is shown or has_page(self._job, page.name)], shown
-        )
+        pages = [page for page in self._pages.values() if page is shown or has_page(self._job, page.name)]
+        self.steps.set_pages(sorted(pages, key=lambda page: not leads_results(self._job, page.name)), shown)
 
     def _follow_job(self) -> None:
         if self.view is not None and self.view.controller.project.settings.job != self._job:
@@ -258,6 +257,8 @@ class Panel(QWidget):
         page = self.steps.current
         if self.view is not None and isinstance(page, ProjectPage):
             self.view.controller.show_review(page.review)
+            if page.review is None and page.step == self.export.step:
+                self.view.controller.show_counted_boxes()
             self._show_status()
 
     def _follow_review(self) -> None:

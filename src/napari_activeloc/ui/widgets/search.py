@@ -123,6 +123,11 @@ class SearchPage(ProjectPage):
         progress = review.search_progress if is_search else None
         notice = self._project.questions.search.notice() if is_search else None
         self.summary.setText(f"{describe_search(progress)} {notice or ''}".strip())
+        if review.list_name == "audit" and review.pages_left:
+            pages = counted(review.pages_left, "page")
+            self.summary.setText(
+                f"About {pages} of candidates, and then whole fields. Counts can skip ahead."
+            )
         self.curve.plot(progress.finds if progress else [])
         if review.list_name != "boxes":
             self.outdated.hide()

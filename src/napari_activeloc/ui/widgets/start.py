@@ -212,7 +212,7 @@ class StartPage(Page):
         self._method_fold.setVisible(not isinstance(model, Path))  # a model brings its own
 
     def _choose_job(self, job: Job) -> None:
-        self._opener.job = job
+        self._opener.choose_job(job)
         self._show_models()
 
     def _choose_model(self, model: Any) -> None:
