@@ -268,7 +268,9 @@ def write_positions(path, lengths, names=None):
     return path
 
 
-@pytest.mark.parametrize(("lengths", "line"), [((5, 6), "5 to 6 time points"), ((1, 6), "1 to 6 times")])
+@pytest.mark.parametrize(
+    ("lengths", "line"), [((5, 6), "5 to 6 time points"), ((1, 6), "1 to 6 time points")]
+)
 def test_positions_of_unlike_length(tmp_path, lengths, line):
     with open_frames(write_positions(tmp_path / "run.ome.tif", lengths)) as frames:
         assert describe(frames) == f"2 positions × {line}"
@@ -294,7 +296,7 @@ def test_an_ome_companion_joins_its_files(tmp_path):
     )
     (tmp_path / "run.companion.ome").write_text(xml, encoding="utf-8-sig")
     with open_frames(tmp_path) as frames:
-        assert describe(frames) == "1 well × 5 time points, 2 channels, 2 µm"
+        assert describe(frames) == "5 time points, 2 channels, 2 µm"
         assert (frames.place(0)[:2], frames.read(4)[0, 0].tolist()) == (("µ", "B03"), [0, 1])
     (tmp_path / "run.companion.ome").write_text(xml, encoding="latin-1")
     with pytest.raises(ActiveLocError, match="UTF-8"):

@@ -234,3 +234,18 @@ with Project.create({str(tmp_path / "p")!r}, images, ordered=False, detector="pr
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.startswith("4 4 The network cannot run, because torch does not load")
     assert done.stderr.count("The forest goes on alone") == 1
+
+
+@needs_network
+def test_a_borrowed_forest_keeps_its_held_out_frames_beside_a_young_network(tmp_path, poor_forest):
+    with Project.create(tmp_path / "first", IMAGES, ordered=False, detector="hough") as first:
+        check(first, [0])
+        first.export_model(tmp_path / "model.safetensors")
+    with Project.create(
+        tmp_path / "p", IMAGES, ordered=False, start_from=tmp_path / "model.safetensors"
+    ) as project:
+        project.configure(detector="auto")
+        for frame in (1, 2):
+            project.commit(frame, TRUTH[frame])
+        assert len(project.judge().outcomes) == 2
+        assert project._model_manager.steps(1, "pretrained")

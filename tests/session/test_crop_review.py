@@ -45,7 +45,11 @@ def test_a_page_is_stored_only_once_it_was_seen_and_is_one_step_of_undo(working)
 
     working.editor.undo()
     working.settle()
-    assert (stored(working.project), review.cards) == (set(), page)
+    assert (stored(working.project), [card.place for card in review.cards]) == (
+        set(),
+        [c.place for c in page],
+    )
+    assert [card.answer for card in review.cards[:3]] == ["yes", "maybe", "no"]
 
 
 def test_one_at_a_time_a_key_answers_at_once_and_a_doubled_key_once(working):

@@ -11,6 +11,7 @@ from napari_activeloc.core.costs import STUDY
 from napari_activeloc.core.progress import silent
 from napari_activeloc.images import Layout, format_interval, open_frames, parse_interval
 from napari_activeloc.images.crowding import easy_frame
+from napari_activeloc.images.look import looks_like_a_movie
 from napari_activeloc.learning.effort import looking_time
 from napari_activeloc.session.recent import RecentProjects
 
@@ -149,3 +150,11 @@ def test_a_crowded_first_image_gives_way_to_an_easier_one(tmp_path):
 def test_looking_takes_as_long_as_it_has_taken_the_user():
     assert looking_time([], STUDY) == STUDY.look_s
     assert looking_time([(20 + STUDY.draw_s, 0, 1)] * 2 + [(300, 0, 0)], STUDY) == pytest.approx(20)
+
+
+def test_frames_of_one_scene_are_told_from_unrelated_images(tmp_path):
+    unrelated = scenes(6)[0]
+    noise = np.random.default_rng(0).integers(0, 3, (6, *unrelated[0].shape), np.uint8)
+    for name, images in {"stills": unrelated, "movie": unrelated[0] // 2 + noise}.items():
+        with open_frames(saved(tmp_path / name, images)) as frames:
+            assert looks_like_a_movie(frames) == (name == "movie")

@@ -67,7 +67,7 @@ def test_from_afar_objects_are_points_and_nothing_is_confirmed(field):
     field.settle()
     hotspot = field.controller.hotspot_check.hotspot
     assert field.state.viewport.canvas == hotspot.region
-    assert f"{hotspot.count} objects in the densest 2 mm²" in field.said[-1]
+    assert f"{hotspot.count} objects in the densest 2 mm²" in field.controller.hint
 
 
 def test_clicks_alone_mark_the_first_objects_and_bring_proposals(host, project, truth):

@@ -303,3 +303,20 @@ def test_a_box_drawn_in_a_gap_joins_its_track_and_leaves_the_one_in_front(movie)
     project.tracks.fill_gap(2, 2, cell(51, 50))
     boxes = project.tracks.boxes(2, wait=False)
     assert sorted((box.track, round(box.centre[0])) for box in boxes) == [(1, 50), (2, 51)]
+
+
+def test_a_sample_does_not_stand_for_renewed_predictions(tmp_path):
+    culture = synthetic_timelapse(frames=14, shape=(240, 320))
+    with Project.create(
+        tmp_path / "p", culture.images, layout=Layout(axes="TYX"), detector="hough"
+    ) as project:
+        for t in (0, 7):
+            project.commit(t, culture.boxes_of("interphase")[t])
+        project.predict()
+        events = project.tracks.events(wait=False)
+        page = project.event_pages.next(events, 2)._replace(is_random=True)
+        project.event_pages.answer(page, [], [[event.last_frame] for event in page.events])
+        assert project.event_pages.total(project.tracks.events(wait=False)).low is not None
+        project.commit(13, culture.boxes_of("interphase")[13])
+        project.predict()
+        assert not project.event_pages.is_begun(project.tracks.events(wait=False))

@@ -3,6 +3,7 @@
 from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QInputDialog
 from scenes import saved, walking_discs
+from user import CONTROL
 
 from napari_activeloc import Project
 from napari_activeloc.ui.widgets.timeline import ROW_HEIGHT
@@ -72,6 +73,9 @@ def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(us
     assert {event.id for event in review.events} >= {event.id for event in asked[1:]}
     assert asked[0].id not in {event.id for event in review.events}
     assert sum(len(user.project.boxes(frame)) for frame in range(1, 20)) <= 6 * (len(asked) - 1)
+    user.press("Z", CONTROL)
+    user.settle()
+    assert (review.gallery.page.events, review.gallery.wrong) == (asked, {asked[0].id})
 
     user.open_tab(user.panel.annotate)
     user.state.go_to(0)

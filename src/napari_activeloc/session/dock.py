@@ -34,12 +34,12 @@ class DockController:
     """The views of the controller are to go."""
     closed = Signal()
 
-    def __init__(self, scheduler: Scheduler, prepare_view: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
         self.messages = Messages()
         self.tasks = TaskGroup(scheduler)
         self.tasks.failed.connect(self.messages.problem)
-        self.opener = ProjectOpener(self.tasks, self.messages, prepare_view)
+        self.opener = ProjectOpener(self.tasks, self.messages)
         self.opener.opened.connect(self._on_opened)
         self.recent = RecentProjects(self.tasks)
         self.project: Project | None = None

@@ -84,8 +84,7 @@ class ProjectOpener:
     opened = Signal(Project, list)
     """A project, and the layers that show its images."""
 
-    def __init__(self, tasks: TaskGroup, messages: Messages, prepare_view: Callable[[], object]) -> None:
-        """`prepare_view` is slow work that the view needs done before it shows a project."""
+    def __init__(self, tasks: TaskGroup, messages: Messages) -> None:
         self.runner = tasks.runner()
         self.chosen: ChosenImages | None = None
         self.preview = Preview(None, "", "")
@@ -101,7 +100,6 @@ class ProjectOpener:
         self.settings = Settings()
         self.is_opening_project = False
         self._messages = messages
-        self._prepare_view = prepare_view
         self._finder: ImageFinder | None = None
         self._corrections: dict[str, Any] = {}
         """The fields of `Layout` that the user has set."""
@@ -324,7 +322,6 @@ class ProjectOpener:
         self, open_it: Callable[[Progress], Project | str], path: Path, layers: list[Any]
     ) -> None:
         def work(progress: Progress) -> Project | str:
-            self._prepare_view()
             wait_until_closed(path)
             return open_it(progress)
 

@@ -119,7 +119,7 @@ class TrackReview(SequenceReview):
             listed = ", ".join(f"track {track} in frame {frame}" for track, frame in gaps[:_MOST_LISTED])
             self._controller.messages.problem(
                 f"Not accepted yet, for {counted(len(gaps), 'gap')}: {listed}. "
-                "Click such a track and draw its box, or press Enter again if the objects cannot be seen there."
+                "Click such a track and draw its box, or press Enter again if it cannot be seen there."
             )
             return
         self._restart_watching()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from napari.layers import Shapes
+from napari.utils.triangulation_backend import TriangulationBackend, set_backend
 
 from napari_activeloc.boxes import Box
 from napari_activeloc.formats import enclosing_shape
@@ -29,10 +31,19 @@ class ShapeChange(NamedTuple):
     edges: np.ndarray | None
 
 
-@cache
+@contextmanager
+def plain_triangulation() -> Iterator[None]:
+    """napari's compiled one gains nothing on rectangles, and compiling it holds up a first launch by 5 s."""
+    before = set_backend(TriangulationBackend.pure_python)
+    try:
+        yield
+    finally:
+        set_backend(before)
+
+
 def compile_drawing_code() -> None:
-    """napari compiles it at the first shape, which would hold up the window for seconds."""
-    Shapes([_corners(Box(0, 0, 4, 4))]).get_value((1, 1))
+    """The first empty layer compiles the rest, in its own thread. Later ones do not wait for that."""
+    Shapes()
 
 
 class ShapesSync:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from napari_activeloc.settings import Job
 from napari_activeloc.ui.conventions import WRONG
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
-from napari_activeloc.ui.shapes_sync import compile_drawing_code
+from napari_activeloc.ui.shapes_sync import compile_drawing_code, plain_triangulation
 from napari_activeloc.ui.widgets.annotate import AnnotatePage
 from napari_activeloc.ui.widgets.contrast import ContrastButton
 from napari_activeloc.ui.widgets.counts import CountsPage
@@ -72,7 +73,9 @@ class Panel(QWidget):
         # The proxy that plugins get would wrap every layer and array that passes through it.
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         scheduler = QtSchedulerHost().scheduler
-        self.dock = DockController(scheduler, compile_drawing_code)
+        self.dock = DockController(scheduler)
+        self._borrowed_settings = ExitStack()
+        self._borrowed_settings.enter_context(plain_triangulation())
         self.view: ProjectView | None = None
         self._pages: dict[PageName, ProjectPage] = {}
         self._job: Job | None = None
@@ -116,12 +119,14 @@ class Panel(QWidget):
             self._side_panels.set_visible(True)
             self.dock.shut_down()
             self.start_page.stop()
+            self._borrowed_settings.close()
 
     def _on_destroyed(self) -> None:
         """The widgets are gone, so nothing may be shown any more."""
         for signal in (self.dock.stopping, self.dock.closed, self.dock.messages.posted):
             signal.disconnect()
         self.dock.shut_down()
+        self._borrowed_settings.close()
 
     def _build_widgets(self) -> None:
         self.hint = Lines(3)
