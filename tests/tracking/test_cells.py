@@ -319,4 +319,4 @@ def test_a_sample_does_not_stand_for_renewed_predictions(tmp_path):
         assert project.event_pages.total(project.tracks.events(wait=False)).low is not None
         project.commit(13, culture.boxes_of("interphase")[13])
         project.predict()
-        assert not project.event_pages.is_begun(project.tracks.events(wait=False))
+        assert not project.event_pages.is_begun()

@@ -98,9 +98,10 @@ class EventPages:
             value, max(value - below, sure), value + math.hypot(max(high - share, 0) * waiting, missed.above)
         )
 
-    def is_begun(self, events: Sequence[Event]) -> bool:
-        """Whether any of these predictions have been reviewed. Renewing them would start the pages again."""
-        return bool(self._said(events))
+    def is_begun(self) -> bool:
+        """Whether the stored predictions have been reviewed. Renewing them would start the pages again."""
+        said = {each.predictions for each in verdicts(self._store)}
+        return bool(said) and self._predictions() in said
 
     def _missed(self, events: Sequence[Event]) -> Interval:
         """An event is missed least often if each of its boxes is by itself, and most often if all are

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -104,15 +105,20 @@ def _with_stays(
     rate_title = "divisions per hour" if is_division(label) else f"{label} events per hour"
     length_title = "minutes in mitosis" if is_division(label) else f"minutes as {label}"
     number = sum(stay.has_ended if is_division(label) else stay.has_started for stay in stays)
-    values = {rate_title: intervals.poisson(number).scaled(1 / hours)}
+    # Events are linked from the same boxes, so they may be off by the same share as their count.
+    boxes = result.values[per_frame_title(label)]
+    by_chance = intervals.poisson(number)
+    by_detector = boxes.scaled(number / boxes.value) if boxes.value else Interval(0)
+    low = max(number - math.hypot(by_chance.below, by_detector.below), 0)
+    high = number + math.hypot(by_chance.above, by_detector.above)
+    values = {rate_title: Interval(number, low, high).scaled(1 / hours)}
     if timed := [stay for stay in stays if stay.has_started]:
         lengths, _, has_ended = map(np.array, zip(*timed, strict=True))
         mean = restricted_mean(lengths, has_ended, horizon)
         values[length_title] = (
             intervals.across(lengths.clip(max=horizon)) if has_ended.all() else Interval(mean)
         )
-    # Events are linked from the same boxes, so they may be off by the same share as their count.
-    count = result.values[per_frame_title(label)].value
+    count = boxes.value
     of_count = result.evidence[per_frame_title(label)]
     evidence = {
         title: Evidence(

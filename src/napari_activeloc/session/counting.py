@@ -19,7 +19,7 @@ from napari_activeloc.measure.well_results import INDEX
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
 
-Stage = Literal["counting", "teaching", "detection", "conditions", "audit", "saving"]
+Stage = Literal["counting", "teaching", "detection", "events", "conditions", "audit", "saving"]
 Grouping = Literal["conditions", "wells", "frames"]
 
 _MOST_ROWS = 1000
@@ -52,6 +52,7 @@ class Counting:
         self._has_offered_crops = False
         self._statuses: set[str] = set()
         self._has_examples = False
+        self._has_reviewed_events = False
         controller.results_changed.connect(self._follow_audit)
 
     @property
@@ -70,6 +71,8 @@ class Counting:
         results = self.results
         if results is None:
             return "counting"
+        if self._has_reviewed_events and len(results.conditions) == 1:
+            return "events"
         if self._statuses & {"unseen", "draft", "outdated"}:
             return "detection" if self._has_examples else "teaching"
         is_plate = len(results.wells) > 1 and results.design.sample_word == "well"
@@ -178,6 +181,7 @@ class Counting:
 
     def _compute(self, within: float, progress: Progress) -> tuple[Results, int | None]:
         self._has_examples = self._project.has_examples()
+        self._has_reviewed_events = self._project.event_pages.is_begun()
         results = self._project.counts.results(portion(progress, 0, 0.6), wait=False, within=within)
         if results.audit is not None or results.uncounted_frames:
             return results, None

@@ -260,8 +260,9 @@ class CropReview(Review):
         self.look_at(self.current)
 
     def _store_page(self) -> None:
+        page = self.cards, self.crops  # storing may turn it already
         if self._store(self.cards):
-            self._last_page = self.cards, self.crops
+            self._last_page = page
             self._controller.messages.clear()
             self._turn_page()
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _POOR = 0.35
 """A detector that leaves more of the work than this gains from a search. A guess."""
+_FEWEST_CHECKS = 3
 _LOOKS_BEFORE_HOTSPOT = 60
 """With fewer answers, the detector chose a far emptier place on tiled breast tissue."""
 _ENOUGH_SCANNED = 0.95
@@ -165,7 +166,9 @@ class Guide:
         calibration = self._frames.calibrations.get(self._controller.state.label)
         is_poor = calibration is not None and (calibration.work_left is None or calibration.work_left > _POOR)
         search = NextStep("Search through crops", lambda: self._controller.show_crops("likeliest"))
-        if trends == {"good"}:
+        # A borrowed model comes with held-out frames, but they are not the user's.
+        is_tried = len(self._frames.checked) >= _FEWEST_CHECKS or self._controller.state.is_large
+        if trends == {"good"} and is_tried:
             hint = "More training has stopped paying. Let the detector do the rest, or go on with Enter."
             self._frame_advice = Advice(hint, self._finishing_step)
         elif self._objects_are_rare and is_poor and not self._is_search_over:

@@ -91,6 +91,7 @@ class ProjectOpener:
         self.model: Path | str | None = None
         """A model file, another project or a starter's name, that a new project starts from."""
         self.job: Job | None = None
+        self._is_ordered_for_job = False
         self.takes_conditions = True
         self.takes_areas = True
         """Of the project that a new one starts from."""
@@ -155,7 +156,11 @@ class ProjectOpener:
         self.job = job
         frames = self.chosen and self.chosen.frames
         if job == "divisions" and frames and frames.shape is None and frames.grid_shape.time == 1:
+            self._is_ordered_for_job = True
             self.change_layout(ordered=True)
+        elif job != "divisions" and self._is_ordered_for_job:
+            self._is_ordered_for_job = False
+            self.change_layout(ordered=None)
 
     def starter_for(self, class_names: str) -> str | None:
         """The one that is chosen or, failing that, the one that the images and the names suggest."""
@@ -178,6 +183,7 @@ class ProjectOpener:
         self._offers_calibration = False
         self.chosen = None
         self.job = None
+        self._is_ordered_for_job = False
         self._finder = None
         self._new_path = None
         self._waiting_class_names = None

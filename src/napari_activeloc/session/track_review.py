@@ -34,6 +34,7 @@ class TrackReview(SequenceReview):
         """The track that was selected before."""
         self.watched: tuple[int, int] | None = None
         """The first and last of the frames that have been shown one after another."""
+        self._pointed_at: tuple[int, int] | None = None
         self._hidden_from: int | None = None
         self._listed_gaps: list[tuple[int, int]] = []
         self._doubted_join: tuple[int, int] | None = None
@@ -93,12 +94,21 @@ class TrackReview(SequenceReview):
         self._show_selection()
         self._state.boxes_changed.emit()
 
+    def select_in(self, frame: int, track: int) -> None:
+        """By its row of the timeline. A box that is then drawn in this frame is taken to be its own."""
+        self._pointed_at = frame, track
+        self.select(track)
+
     def go_to_doubt(self) -> None:
         """The start of the next doubtful stretch of any track, and then round from the beginning."""
         view = self.view
         now = (self._state.frame or 0, self.selected or 0)
+        first, last, _ = self._tracks.frame_range
         places = [
-            (frame, each.number) for each in (view.tracks if view else []) for frame in each.doubt_starts
+            (frame, each.number)
+            for each in (view.tracks if view else [])
+            for frame in each.doubt_starts
+            if first <= frame <= last
         ]
         if not places:
             self._controller.messages.info("No track is in doubt.")
@@ -223,7 +233,9 @@ class TrackReview(SequenceReview):
         if self.view is None or not len(rows) or self._state.stack.planes is not None:
             return False
         frames = self.view.frames_of(np.asarray(rows))
-        if self._state.frame in frames or not frames[0] < (self._state.frame or 0) < frames[-1]:
+        frame = self._state.frame or 0
+        is_meant = frames[0] < frame < frames[-1] or self._pointed_at == (frame, self.selected)
+        if frame in frames or not is_meant:
             return False
         self._edit("Added the box to", partial(self._tracks.fill_gap, box=box))
         return True

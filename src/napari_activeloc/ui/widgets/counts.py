@@ -51,7 +51,7 @@ class CountsPage(ProjectPage):
         self.conditions = ConditionsDialog(self, controller)
 
         self.headline = paragraph()
-        self.outdated = OutdatedNotice(controller, lambda: self._project.audit.result() is not None)
+        self.outdated = OutdatedNotice(controller, self._keeps_predictions)
         self.unfamiliar = button(
             "",
             self.counting.go_to_unfamiliar,
@@ -131,6 +131,9 @@ class CountsPage(ProjectPage):
                 if counting.is_outdated:
                     hint = "The detector has learned more since it counted the other frames."
                 return hint, NextStep("Count the other frames", self._controller.predict)
+            case "events":
+                hint = "Your reviewed number is on Events. Counting anew here would restart that review."
+                return hint, self.step_to("Go to the events", "events")
             case "conditions":
                 hint = "Say which images got which treatment, and which are the control."
                 return hint, NextStep("Name the conditions…", self._edit_conditions)
@@ -173,6 +176,9 @@ class CountsPage(ProjectPage):
         self.table.fill(titles, rows)
         if results is not None:
             self._plot(results)
+
+    def _keeps_predictions(self) -> bool:
+        return self._project.audit.result() is not None or self._project.event_pages.is_begun()
 
     def _choose_rows(self, _: object) -> None:
         self._has_chosen_rows = True

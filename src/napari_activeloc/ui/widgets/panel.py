@@ -193,7 +193,7 @@ class Panel(QWidget):
         self.steps.set_pages([self.start_page], self.start_page)
         self._footer.hide()
         self.saved_in.setText("")
-        self._side_panels.set_visible(True)
+        self._side_panels.show_soon()
         self._show_status()
 
     def _on_started(self, controller: ProjectController, layers: list[Image]) -> None:

@@ -118,6 +118,7 @@ class StartPage(Page):
         self._for_chosen_images.hide()
         self._opener.changed.connect(self._show_choice)
         dock.closed.connect(self._list_layers)  # so that the last project's image is no later choice
+        dock.closed.connect(lambda: self.classes.clear())
         self._recent.changed.connect(self._show_recent)
         self._show_recent()
         self._connections = Connections()

@@ -59,7 +59,7 @@ class _Rows(QWidget):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setToolTip(
             tooltip(
-                "Each bar is a track. White marks are your boxes, and a red line below is a doubtful stretch."
+                "Each bar is a track. White marks are your boxes, and an orange line is a doubtful stretch."
             )
         )
 
@@ -104,13 +104,16 @@ class _Rows(QWidget):
     def mousePressEvent(self, event: Any) -> None:
         row = int(event.position().y()) // ROW_HEIGHT
         if row < len(self.tracks):
-            self._review.select(self.tracks[row].number)
+            self._review.select_in(self._frame_at(event.position().x()), self.tracks[row].number)
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: Any) -> None:
         if self._review.view is not None and event.position().x() >= _NUMBER_WIDTH:
-            time = int((event.position().x() - _NUMBER_WIDTH) * len(self._sequence) / self._span)
-            self._state.frame_requested.emit(self._sequence[min(max(time, 0), len(self._sequence) - 1)])
+            self._state.frame_requested.emit(self._frame_at(event.position().x()))
+
+    def _frame_at(self, x: float) -> int:
+        time = int((x - _NUMBER_WIDTH) * len(self._sequence) / self._span)
+        return self._sequence[min(max(time, 0), len(self._sequence) - 1)]
 
     def _paint_frames(
         self, painter: QPainter, frames: np.ndarray, top: int, height: int, colour: QColor
