@@ -83,3 +83,18 @@ def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(us
     monkeypatch.setattr(QInputDialog, "getInt", lambda *_: (7, True))
     user.press("T")
     assert 7 in {box.track for box in user.project.boxes(0)}
+
+
+def test_closing_a_project_whose_boxes_show_numbers_leaves_the_canvas_working(user, tmp_path):
+    images, truth = walking_discs()
+    with Project.create(
+        tmp_path / "p", saved(tmp_path / "i", images), ordered=True, detector="hough"
+    ) as project:
+        project.commit(0, truth[0])
+    for _ in range(2):
+        user.open(project.path)
+        user.open_tab(user.panel.tracks)
+        assert "Numbers" in user.viewer.layers
+        user.viewer.layers.remove(user.view.adapter.image)
+        user.pause(50)
+        assert user.viewer.screenshot().any()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _POOR = 0.35
 """A detector that leaves more of the work than this gains from a search. A guess."""
-_FEWEST_CHECKS = 3
+_FEWEST_CHECKS = 2
 _LOOKS_BEFORE_HOTSPOT = 60
 """With fewer answers, the detector chose a far emptier place on tiled breast tissue."""
 _ENOUGH_SCANNED = 0.95

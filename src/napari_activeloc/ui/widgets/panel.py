@@ -23,6 +23,7 @@ from napari_activeloc.session.next_step import NextStep, PageName
 from napari_activeloc.session.wording import duration
 from napari_activeloc.settings import Job
 from napari_activeloc.ui.conventions import WRONG
+from napari_activeloc.ui.gl_context import guard_layer_removal
 from napari_activeloc.ui.project_view import ProjectView
 from napari_activeloc.ui.qt_scheduler import QtSchedulerHost
 from napari_activeloc.ui.shapes_sync import compile_drawing_code, plain_triangulation
@@ -72,6 +73,7 @@ class Panel(QWidget):
         super().__init__()
         # The proxy that plugins get would wrap every layer and array that passes through it.
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        guard_layer_removal(self._viewer)
         scheduler = QtSchedulerHost().scheduler
         self.dock = DockController(scheduler)
         self._borrowed_settings = ExitStack()
@@ -193,7 +195,7 @@ class Panel(QWidget):
         self.steps.set_pages([self.start_page], self.start_page)
         self._footer.hide()
         self.saved_in.setText("")
-        self._side_panels.show_soon()
+        self._side_panels.set_visible(True)
         self._show_status()
 
     def _on_started(self, controller: ProjectController, layers: list[Image]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 _PICTURE_SHARE = 0.6
@@ -18,24 +18,16 @@ class SidePanels(QObject):
         super().__init__(dock)
         self._dock = dock
         self._hidden: list[QDockWidget] = []
-        self._showing = QTimer(self)
-        self._showing.setSingleShot(True)
-        self._showing.timeout.connect(lambda: self.set_visible(True))
 
     @property
     def are_hidden(self) -> bool:
         return bool(self._hidden)
 
     def hide_if_cramped(self) -> None:
-        self._showing.stop()
         window = self._dock.window()
         picture = window.centralWidget() if isinstance(window, QMainWindow) else None
         if window is not None and picture is not None and picture.width() < _PICTURE_SHARE * window.width():
             self.set_visible(False)
-
-    def show_soon(self) -> None:
-        """Showing them repaints the canvas at once, which crashes while napari is removing a layer."""
-        self._showing.start(0)
 
     def set_visible(self, is_visible: bool) -> None:
         window = self._dock.window()
