@@ -19,8 +19,6 @@ EXTRAS = {
     "test": "app,cluster,vendors,test,docs",
     "setup": "app,cluster,vendors,test,lint,docs",
 }
-# Most installed modules are never imported, and compiling them takes a third of the time.
-PIP_INSTALL = ["-m", "pip", "install", "--quiet", "--no-compile"]
 CPU_TORCH = "2.13.0+cpu"
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 QT_LIBRARIES = [
@@ -75,7 +73,7 @@ def install_torch(python: Path) -> bool:
             "No CPU build of torch can be reached, so the forest will work without the network.", flush=True
         )
         return False
-    run(python, *PIP_INSTALL, "--no-deps", f"torch=={CPU_TORCH}", *options)
+    run(python, "-m", "pip", "install", "--quiet", "--no-deps", f"torch=={CPU_TORCH}", *options)
     return True
 
 
@@ -90,7 +88,7 @@ def install_plugin(folder: Path, extras: str, with_torch: bool) -> None:
         print(f"Installing into {folder}. The first time takes a few minutes.", flush=True)
         if with_torch and install_torch(python):
             extras += ",pretrained"
-        run(python, *PIP_INSTALL, "--editable", f".[{extras}]")
+        run(python, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]")
         for mark in marks:
             mark.touch()
 
