@@ -30,7 +30,7 @@ def install_hint(suffix: str) -> str | None:
     kind = suffix.lower().lstrip(".")
     if importlib.util.find_spec(f"bioio_{kind}"):
         return None
-    return f"{kind.upper()} files need a reader: pip install bioio-{kind}"
+    return f'{kind.upper()} files need a reader: pip install bioio-{kind} "xsdata<27"'  # see pyproject.toml
 
 
 def open_vendor_file(path: Path, stitches: bool) -> PixelSource:
