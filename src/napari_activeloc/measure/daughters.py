@@ -36,7 +36,7 @@ _OFF_CENTRE = 0.4
 class DaughterFinder:
     """Daughters look like their mother, but smaller, and lie on opposite sides of where she was.
 
-    That holds in any stain or contrast. Answers are remembered.
+    Her own picture is the pattern, so no stain or contrast is assumed. Answers are remembered.
     """
 
     def __init__(self, store: ProjectStore) -> None:

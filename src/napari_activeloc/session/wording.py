@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from napari_activeloc.detectors import detector_class
+from napari_activeloc.detectors import STARTERS
 from napari_activeloc.learning.model_manager import DetectorStatus
 from napari_activeloc.project.frame_selector import EffortEstimate
 from napari_activeloc.project.search import SearchProgress
-
-_STARTERS = ("everyday", "mitoses")
-_SHORT_NAMES = {
-    "hough": "the forest",
-    "pretrained": "the network",
-    "lsvm": "the part model",
-    "everyday": "the starter for everyday objects",
-    "mitoses": "the starter for mitoses",
-}
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
@@ -32,14 +21,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} hours"
 
 
-def detector_names(names: Iterable[str]) -> str:
-    return " and ".join(_SHORT_NAMES.get(name) or detector_class(name).title for name in names)
-
-
 def describe_detector(status: DetectorStatus, label: str) -> str:
     """What the detector of this class is doing, and what would help."""
     sentences = []
-    if set(status.proposing.get(label, ())) & set(_STARTERS):
+    if set(status.proposing.get(label, ())) & set(STARTERS):
         sentences.append("A ready-made model helps to propose.")
     if status.training:
         sentences.append("It goes on learning from your frames while you work.")
