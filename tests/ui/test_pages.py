@@ -164,7 +164,18 @@ def test_contrast_is_at_hand_and_a_message_moves_nothing(working):
     panel.contrast.sliders[0].setValue((20, 90))
     assert list(working.view.adapter.image.contrast_limits) == pytest.approx([20, 90])
     before = panel.steps.geometry()
-    working.controller.messages.info("Not confirmed. The boxes had only just appeared. Look at them first.")
+    for words in ("One line.", "Two\nlines."):
+        for post in (working.controller.messages.info, working.controller.messages.problem):
+            post(words)
+            working.pause(20)
+            assert panel.steps.geometry() == before
     working.controller.predict()
-    working.pause(150)
+    working.wait(lambda: panel.steps.geometry() != before or panel.dock.scheduler.is_idle)
     assert panel.steps.geometry() == before
+
+
+def test_the_hint_has_room_for_three_whole_lines(working):
+    hint = working.panel.hint
+    hint.setText("One\ntwo\nthree")
+    assert hint.heightForWidth(hint.width()) <= hint.height()
+    assert hint.fontMetrics().size(0, hint.text()).height() <= hint.height()

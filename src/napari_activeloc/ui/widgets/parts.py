@@ -69,7 +69,8 @@ class Lines(QLabel):
         self._fit_font()  # napari's style sheet brings another font
 
     def _fit_font(self) -> None:
-        height = self._count * self.fontMetrics().lineSpacing() + 2
+        # Measured on laid-out text, whose lines can be a pixel higher than the font's rounded spacing.
+        height = self.fontMetrics().size(0, "\n".join("x" * self._count)).height() + 2
         self.setMinimumHeight(height)
         self.setMaximumHeight(_ANY_HEIGHT if self._may_grow else height)
 
