@@ -1,10 +1,14 @@
 """Cells on a stage: jumps, depths, pages of events, and the numbers and files that leave the project."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
 
 from napari_activeloc import Box, Layout, Project
+from napari_activeloc.measure.intervals import poisson
+from napari_activeloc.report import save_results
 from napari_activeloc.report.event_plot import lineage_plot
 from napari_activeloc.sample import synthetic_timelapse
 from napari_activeloc.session.track_colours import TrackColours
@@ -305,18 +309,52 @@ def test_a_box_drawn_in_a_gap_joins_its_track_and_leaves_the_one_in_front(movie)
     assert sorted((box.track, round(box.centre[0])) for box in boxes) == [(1, 50), (2, 51)]
 
 
-def test_a_sample_does_not_stand_for_renewed_predictions(tmp_path):
+@pytest.fixture
+def sampled(tmp_path):
+    """Two checked frames, predictions in the rest, and a random page with one wrong event among four."""
     culture = synthetic_timelapse(frames=14, shape=(240, 320))
+    layout = Layout(axes="TYX", interval_s=600)
     with Project.create(
-        tmp_path / "p", culture.images, layout=Layout(axes="TYX"), detector="hough"
+        tmp_path / "p", culture.images, classes=["dividing"], layout=layout, detector="hough"
     ) as project:
+        truth = [
+            [replace(box, label="dividing") for box in boxes] for boxes in culture.boxes_of("interphase")
+        ]
         for t in (0, 7):
-            project.commit(t, culture.boxes_of("interphase")[t])
+            project.commit(t, truth[t])
         project.predict()
-        events = project.tracks.events(wait=False)
-        page = project.event_pages.next(events, 2)._replace(is_random=True)
-        project.event_pages.answer(page, [], [[event.last_frame] for event in page.events])
-        assert project.event_pages.total(project.tracks.events(wait=False)).low is not None
-        project.commit(13, culture.boxes_of("interphase")[13])
-        project.predict()
-        assert not project.event_pages.is_begun()
+        page = project.event_pages.next(project.tracks.events(), 4)._replace(is_random=True)
+        project.event_pages.answer(page, [page.events[0].id], [[event.last_frame] for event in page.events])
+        yield project, truth
+
+
+def test_saving_the_results_keeps_the_reviewed_events(sampled, tmp_path):
+    project, _ = sampled
+    events = project.tracks.events(wait=False)
+    total = project.event_pages.total(events)
+    project.counts.predict_rest()
+    save_results(project, tmp_path / "results")
+    project.export(tmp_path / "boxes.csv", predictions=True)
+    assert project.tracks.events() == events
+    assert total.low is not None
+    assert project.event_pages.total(events) == total
+    assert not project.outdated_frames()
+
+
+def test_the_rate_is_corrected_by_the_reviewed_events(sampled):
+    project, _ = sampled
+    events = project.tracks.events()
+    total = project.event_pages.total(events)
+    ended = sum(event.last_frame < 13 for event in events)
+    rate = project.counts.results().wells[0].values["divisions per hour"].scaled(13 / 6)
+    assert total.value < len(events)
+    assert rate.value == pytest.approx(ended * total.value / len(events))
+    assert rate.below > poisson(ended).below * total.value / len(events)
+
+
+def test_a_sample_does_not_stand_for_renewed_predictions(sampled):
+    project, truth = sampled
+    project.commit(13, truth[13])
+    assert project.outdated_frames()
+    project.predict()
+    assert not project.event_pages.is_begun()

@@ -23,13 +23,14 @@ from napari_activeloc.measure.contrasts import Contrast
 from napari_activeloc.measure.design.design import Design
 from napari_activeloc.measure.estimate import Estimate, HeldOut, Index, before_audit, under_audit
 from napari_activeloc.measure.estimator import ClassEstimator
+from napari_activeloc.measure.event_pages import EventPages
 from napari_activeloc.measure.event_rates import filmed_hours, is_division, with_event_values
-from napari_activeloc.measure.events import Event
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.object_means import Measurement, with_object_means
 from napari_activeloc.measure.results import Count, Results, count_table, write_counts
 from napari_activeloc.measure.summary import Summary
 from napari_activeloc.measure.tally import CHECKED, OUTDATED, PREDICTED, Tally, TallyReader, rows_by
+from napari_activeloc.measure.tracks import Tracks
 from napari_activeloc.measure.validation import Validation, validate
 from napari_activeloc.measure.well_results import INDEX, WellResult, summarise_wells
 from napari_activeloc.measure.wells import Well, Wells
@@ -39,9 +40,6 @@ from napari_activeloc.objects.view import ObjectView
 from napari_activeloc.scan.scanner import Scanner
 from napari_activeloc.store.area_table import Area
 from napari_activeloc.store.project_store import ProjectStore
-
-EventFinder = Callable[[str, Progress], Iterable[Event]]
-"""Takes a class and a progress callback."""
 
 
 class AreasOfAllFrames(Protocol):
@@ -67,7 +65,8 @@ class Counts:
         objects: Callable[[], ObjectView],
         areas: AreasOfAllFrames,
         object_side: Callable[[], float],
-        find_events: EventFinder,
+        tracks: Tracks,
+        event_pages: EventPages,
         measurer: Measurer,
     ) -> None:
         self._measurer = measurer
@@ -76,7 +75,8 @@ class Counts:
         self._scanner = scanner
         self._objects = objects
         self._areas = areas
-        self._find_events = find_events
+        self._tracks = tracks
+        self._event_pages = event_pages
         self._appearances = Appearances(store)
         self.object_side = object_side
         self.wells = Wells(store)
@@ -320,8 +320,11 @@ class Counts:
         hours = filmed_hours(estimate, self._store.frames, labels[0]) if len(labels) == 1 else {}
         if not hours:
             return wells
-        events = self._find_events(labels[0], progress)
-        return with_event_values(wells, events, labels[0], hours, self._store.frames, self.wells.of_frames())
+        events = self._tracks.events(labels[0], progress, wait=False, daughters=False)
+        correction = self._event_pages.correction(events)
+        return with_event_values(
+            wells, events, correction, labels[0], hours, self._store.frames, self.wells.of_frames()
+        )
 
     def _with_shares(self, estimate: Estimate) -> list[WellResult]:
         """The wells' results. Classes that were split from one also get their shares of it."""

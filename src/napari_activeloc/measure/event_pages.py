@@ -59,11 +59,13 @@ class EventPages:
     def answer(self, page: EventPage, wrong: Collection[str], seen: Iterable[Collection[int]]) -> None:
         """One step of undo.
 
-        `wrong` are ids. Only the boxes in each event's `seen` frames become the user's.
+        `wrong` are ids. Only the boxes in each event's `seen` frames become the user's. The predictions then
+        stay until more frames are checked or `predict` is called.
         """
         said = verdicts(self._store)
         predictions = self._predictions()
         with self._store.history.edit("review a page of events"):
+            self._scans().hold()
             for event, frames in zip(page.events, seen, strict=True):
                 shown = [each for each in event.sightings if each.frame in frames]
                 if not shown:
@@ -98,6 +100,11 @@ class EventPages:
             value, max(value - below, sure), value + math.hypot(max(high - share, 0) * waiting, missed.above)
         )
 
+    def correction(self, events: Sequence[Event]) -> Interval | None:
+        """How many there really are for each that is listed. None until a review has shown it."""
+        total = self.total(events) if self._said(events) else Interval(0)
+        return None if total.low is None else total.scaled(1 / len(events))
+
     def is_begun(self) -> bool:
         """Whether the stored predictions have been reviewed. Renewing them would start the pages again."""
         said = {each.predictions for each in verdicts(self._store)}
@@ -111,11 +118,10 @@ class EventPages:
         record = detected and self._store.scan_store.held_out_record(
             self._store.object_class(events[0].label).id
         )
-        if not record or not record[0]:
+        if not record or not record.outcomes:
             return Interval(0, 0, math.inf if detected else 0)
-        right, _, missed = np.sum(
-            record[0][len(record[0]) // 2 :], 0
-        )  # later frames met a model like today's
+        # The later frames met a model like today's.
+        right, _, missed = np.sum(record.outcomes[len(record.outcomes) // 2 :], 0)
         low, middle, high = betaincinv(missed + 0.5, right + 0.5, [0.025, 0.5, 0.975])
         lengths = np.array([event.frames for event in detected])
         chances = middle ** np.sqrt(lengths), low**lengths, np.full(len(lengths), high)

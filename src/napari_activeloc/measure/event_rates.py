@@ -49,6 +49,7 @@ def filmed_hours(estimate: Estimate, frames: Frames, label: str) -> dict[range, 
 def with_event_values(
     results: Sequence[WellResult],
     events: Iterable[Event],
+    correction: Interval | None,
     label: str,
     hours: dict[range, float],
     frames: Frames,
@@ -57,6 +58,7 @@ def with_event_values(
     """The results with the rate of events in one field of view, and their length. `wells` are of each frame.
 
     A division counts when it ends, so an arrest is none. Any other event counts when it starts.
+    `correction` is that of `EventPages`.
     """
     well_hours: dict[str, float] = defaultdict(float)
     longest_movies: dict[str, float] = defaultdict(float)
@@ -71,7 +73,7 @@ def with_event_values(
             stays[wells[sequence[0]].name].append(_stay(event, sequence, 60 * hours[sequence], frames))
     horizon = min(longest_movies.values())
     return [
-        _with_stays(each, stays[each.well], label, well_hours[each.well], horizon)
+        _with_stays(each, stays[each.well], correction, label, well_hours[each.well], horizon)
         if each.well in well_hours
         else each
         for each in results
@@ -99,19 +101,31 @@ def _stay(event: Event, sequence: range, movie_minutes: float, frames: Frames) -
     return _Stay((shortest + event.longest_s / 60) / 2, has_started, has_ended)
 
 
+def _corrected(number: int, correction: Interval) -> Interval:
+    """The expected number of events, allowing for chance and for the detector."""
+    by_chance = intervals.poisson(number).scaled(correction.value)
+    by_detector = correction.scaled(number) if number else Interval(0)
+    value = by_chance.value
+    low = max(value - math.hypot(by_chance.below, by_detector.below), 0)
+    return Interval(value, low, value + math.hypot(by_chance.above, by_detector.above))
+
+
 def _with_stays(
-    result: WellResult, stays: Sequence[_Stay], label: str, hours: float, horizon: float
+    result: WellResult,
+    stays: Sequence[_Stay],
+    correction: Interval | None,
+    label: str,
+    hours: float,
+    horizon: float,
 ) -> WellResult:
     rate_title = "divisions per hour" if is_division(label) else f"{label} events per hour"
     length_title = "minutes in mitosis" if is_division(label) else f"minutes as {label}"
     number = sum(stay.has_ended if is_division(label) else stay.has_started for stay in stays)
-    # Events are linked from the same boxes, so they may be off by the same share as their count.
     boxes = result.values[per_frame_title(label)]
-    by_chance = intervals.poisson(number)
-    by_detector = boxes.scaled(number / boxes.value) if boxes.value else Interval(0)
-    low = max(number - math.hypot(by_chance.below, by_detector.below), 0)
-    high = number + math.hypot(by_chance.above, by_detector.above)
-    values = {rate_title: Interval(number, low, high).scaled(1 / hours)}
+    if correction is None:
+        # Events are linked from the same boxes, so they may be off by the same share as their count.
+        correction = boxes.scaled(1 / boxes.value) if boxes.value else Interval(1)
+    values = {rate_title: _corrected(number, correction).scaled(1 / hours)}
     if timed := [stay for stay in stays if stay.has_started]:
         lengths, _, has_ended = map(np.array, zip(*timed, strict=True))
         mean = restricted_mean(lengths, has_ended, horizon)

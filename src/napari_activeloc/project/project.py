@@ -91,7 +91,6 @@ class Project:
         self.tracks = Tracks(store, self._scanner, self._objects, self._tracker)
         self.event_pages = EventPages(store, self.tracks, self._scanner.stored)
         self._measurer = Measurer(store, Outliner(store, self._clicks.segmenter))
-        find_events = partial(self.tracks.events, wait=False, daughters=False)
         self.counts = Counts(
             store,
             self._model_manager,
@@ -99,7 +98,8 @@ class Project:
             self._objects,
             self.areas,
             self.object_side,
-            find_events,
+            self.tracks,
+            self.event_pages,
             self._measurer,
         )
         self.audit = Audit(store, self.counts)

@@ -23,10 +23,11 @@ from napari_activeloc.store.scan_store import ScanState
 
 TILE_OVERSHOOT = 128
 """In pixels. Tiles this near a region are read too, since they keep candidates just beyond their seams."""
+_HELD = "held predictions"
 
 
 class StoredScans:
-    """The stored scans, against the work and the settings of one moment. It never learns, scans or writes."""
+    """The stored scans, against the work and the settings of one moment. It never learns or scans."""
 
     def __init__(self, store: ProjectStore, model_manager: ModelManager) -> None:
         self._store = store
@@ -73,11 +74,10 @@ class StoredScans:
         return {self.class_names[id] for id in self._states(frame) if id in self._lessons}
 
     def is_outdated(self, frame: int) -> bool:
-        """Whether a scan is missing, or is from before the latest work or settings."""
+        """Whether a scan is missing, or is from before the latest work or settings and not held."""
         states = self._states(frame)
         return not all(
-            id in states
-            and all(state.is_whole and self.is_current(state.key, frame, id) for state in states[id])
+            id in states and all(self._stands(state, frame, id) for state in states[id])
             for id in self._lessons
         )
 
@@ -85,6 +85,14 @@ class StoredScans:
         return key.lessons == self._lessons.get(class_id) and key.settings == self._settings_name(
             frame, class_id
         )
+
+    def hold(self) -> None:
+        """Within an edit: the predictions in use are not outdated by work, until more frames are checked.
+
+        Reviewing them teaches the detector, and would otherwise outdate the very thing that is reviewed.
+        """
+        lessons = sorted({state.key.lessons for *_, state in self.states_in_use()})
+        self._store.annotations.set_note(_HELD, {"lessons": lessons, "checks": self._checks()})
 
     def outdated_frames(self) -> list[int]:
         """Among the predicted ones that are still to be checked."""
@@ -172,6 +180,11 @@ class StoredScans:
         return {label: record.outcomes for label, record in records.items() if record}
 
     @cached_property
+    def _held_lessons(self) -> Sequence[str]:
+        held = self._store.annotations.note(_HELD)
+        return held["lessons"] if held and held["checks"] == self._checks() else []
+
+    @cached_property
     def _head(self) -> int:
         return self._store.history.head
 
@@ -191,6 +204,16 @@ class StoredScans:
     def _calibration(self) -> str:
         settings = self._settings
         return digest(self._setup, settings.threshold, settings.fixed_threshold, self._model_manager.costs())
+
+    def _stands(self, state: ScanState, frame: int, class_id: int) -> bool:
+        key = state.key
+        has_learned = key.lessons == self._lessons[class_id] or key.lessons in self._held_lessons
+        return state.is_whole and has_learned and key.settings == self._settings_name(frame, class_id)
+
+    def _checks(self) -> int:
+        return len(self._store.checked_frames()) + sum(
+            self._store.annotations.checked_region_counts().values()
+        )
 
     def _settings_name(self, frame: int, class_id: int) -> str:
         area = working_area(self._store.areas(frame))  # it decides which tiles of a slide are needed

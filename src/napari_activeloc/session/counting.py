@@ -19,7 +19,7 @@ from napari_activeloc.measure.well_results import INDEX
 from napari_activeloc.session.controller import ProjectController
 from napari_activeloc.session.wording import counted
 
-Stage = Literal["counting", "teaching", "detection", "events", "conditions", "audit", "saving"]
+Stage = Literal["counting", "teaching", "detection", "conditions", "audit", "saving"]
 Grouping = Literal["conditions", "wells", "frames"]
 
 _MOST_ROWS = 1000
@@ -71,8 +71,6 @@ class Counting:
         results = self.results
         if results is None:
             return "counting"
-        if self._has_reviewed_events and len(results.conditions) == 1:
-            return "events"
         if self._statuses & {"unseen", "draft", "outdated"}:
             return "detection" if self._has_examples else "teaching"
         is_plate = len(results.wells) > 1 and results.design.sample_word == "well"
@@ -82,7 +80,8 @@ class Counting:
             and not self.has_offered_conditions
         ):
             return "conditions"
-        return "saving" if self.is_finished else "audit"
+        is_reviewed = self._has_reviewed_events and not self.awaits_checking
+        return "saving" if self.is_finished or is_reviewed else "audit"
 
     @property
     def is_outdated(self) -> bool:

@@ -131,9 +131,6 @@ class CountsPage(ProjectPage):
                 if counting.is_outdated:
                     hint = "The detector has learned more since it counted the other frames."
                 return hint, NextStep("Count the other frames", self._controller.predict)
-            case "events":
-                hint = "Your reviewed number is on Events. Counting anew here would restart that review."
-                return hint, self.step_to("Go to the events", "events")
             case "conditions":
                 hint = "Say which images got which treatment, and which are the control."
                 return hint, NextStep("Name the conditions…", self._edit_conditions)
@@ -178,7 +175,7 @@ class CountsPage(ProjectPage):
             self._plot(results)
 
     def _keeps_predictions(self) -> bool:
-        return self._project.audit.result() is not None or self._project.event_pages.is_begun()
+        return self._project.audit.result() is not None
 
     def _choose_rows(self, _: object) -> None:
         self._has_chosen_rows = True

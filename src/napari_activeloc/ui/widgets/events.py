@@ -53,7 +53,7 @@ class EventsPage(ProjectPage):
         self._tracks = self._project.tracks
         review = self._review = view.controller.event_review
         self.review = review
-        self.outdated = OutdatedNotice(view.controller, self._project.event_pages.is_begun)
+        self.outdated = OutdatedNotice(view.controller)
         self.shown_class = Choice({}, review.choose_class)
         self.divides = checkbox(
             "Can divide", self._set_divides, "Two daughters then count with their mother."
