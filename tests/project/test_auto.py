@@ -248,4 +248,4 @@ def test_a_borrowed_forest_keeps_its_held_out_frames_beside_a_young_network(tmp_
         for frame in (1, 2):
             project.commit(frame, TRUTH[frame])
         assert len(project.judge().outcomes) == 2
-        assert project._model_manager.steps(1, "pretrained")
+        assert project._model_manager._class_trainers()[1][1].second.trainer.steps

@@ -7,6 +7,7 @@ from scenes import mistakes
 from napari_activeloc import Box, Project
 from napari_activeloc.core.compute import THREADS_VARIABLE
 from napari_activeloc.inference.predictor import Predictor
+from napari_activeloc.report import write_report
 
 
 def tissue(seed, ragged=1, smooth=40):
@@ -51,6 +52,21 @@ def test_rare_objects_are_told_from_look_alikes_however_many_an_image_has(rare):
     assert rare.models().models["object"].scorer is not None
     for frame in range(6, 10):
         assert mistakes(rare.propose(frame), TRUTH[frame]) <= 0.15 * len(TRUTH[frame])
+
+
+def test_the_pictured_mistakes_are_those_that_are_counted(rare):
+    validation = rare.counts.validate()["object"]
+    kinds = [each.kind for each in validation.examples]
+    assert (kinds.count("wrong"), kinds.count("missed")) == (validation.wrong, validation.missed)
+    assert validation.right
+
+
+def test_the_methods_say_that_single_objects_were_reviewed(rare, tmp_path):
+    rare.add(6, TRUTH[6][0])
+    rare.reject(7, Box(10, 10, 54, 54))
+    rare.predict()
+    write_report(rare, tmp_path / "report.html")
+    assert "1 marked by eye and 1 rejected" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_plentiful_objects_get_no_scorer(trained):

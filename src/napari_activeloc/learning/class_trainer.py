@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Literal, NamedTuple
@@ -38,6 +37,13 @@ Teach = Literal["due", "drafts", "afresh"]
 """What the detectors learn: the work that is worth it, the waiting drafts too, or everything anew."""
 
 
+class TriedPart(NamedTuple):
+    """A checked frame or region, and the candidates that it got before it was learned."""
+
+    marks: Marks
+    found: Detections
+
+
 class ClassModel(NamedTuple):
     """What proposes for one class, with the parts of its scans' key."""
 
@@ -45,8 +51,8 @@ class ClassModel(NamedTuple):
     checked: CheckedFrames
     lessons: str
     finder: str
-    tried_frames: list[int]
-    """The ids of those of the ensemble's held-out frames that are checked ones of this project."""
+    tried: list[TriedPart]
+    """Those of the ensemble's held-out frames that are checked ones of this project, oldest first."""
 
 
 class _Lessons(NamedTuple):
@@ -211,9 +217,9 @@ class ClassTrainer:
                 ensemble = replace(ensemble, figure_scorer=scorer or inherited, held_out=())
                 tried = {}
             elif lessons.scored is not None:
-                ensemble = self._with_scorer(ensemble, lessons, tried, checked, progress)
-            tried_frames = [taught[part].frame_id for part in tried if taught[part].complete]
-            model = ClassModel(ensemble, checked, lessons.name, finder, tried_frames)
+                ensemble, tried = self._with_scorer(ensemble, lessons, tried, checked, progress)
+            parts = [TriedPart(taught[part], found) for part, found in tried.items() if taught[part].complete]
+            model = ClassModel(ensemble, checked, lessons.name, finder, parts)
         with self._lock:
             return self._composed.setdefault(key, model)
 
@@ -274,17 +280,18 @@ class ClassTrainer:
         self,
         ensemble: Ensemble,
         lessons: _Lessons,
-        tried: Mapping[Part, Detections],
+        tried: dict[Part, Detections],
         checked: CheckedFrames,
         progress: Progress,
-    ) -> Ensemble:
+    ) -> tuple[Ensemble, dict[Part, Detections]]:
+        """The ensemble, and the held-out candidates as it scores them."""
         marks = lessons.scored
         assert marks is not None
         start = self._start if self._start and self._start.scorer else None
         if start and start.scorer and start.scorer.recipe.views and ensemble.detectors != start.detectors:
             start = None  # its scorer needs the network
         if start is None and not needs_scorer(self._store, marks, ensemble.held_out):
-            return ensemble
+            return ensemble, tried
         first_tried = first_trials(lessons.first.steps)
 
         def candidates_of(frame: int, each: Marks) -> Detections:
@@ -295,18 +302,19 @@ class ClassTrainer:
             return trial.detections() if trial else Detections.none()
 
         inherited = start.scorer if start else None
+        inherited_scores = start.held_out if start else ()
         fitted = train_scorer(
             self._store, self._predictor, ensemble, marks, candidates_of, inherited, progress
         )
+        if fitted is None and start is None:
+            return ensemble, tried
         if fitted is None:
-            return replace(ensemble, scorer=inherited, held_out=start.held_out) if start else ensemble
+            return replace(ensemble, scorer=inherited, held_out=inherited_scores), {}
         scorer, rescored = fitted
-        held_out = {part: rescored[part] for part in tried if part in rescored}
+        tried = {part: rescored[part] for part in tried if part in rescored}
         return replace(
-            ensemble,
-            scorer=scorer,
-            held_out=held_out_scores(held_out, marks, start.held_out if start else ()),
-        )
+            ensemble, scorer=scorer, held_out=held_out_scores(tried, marks, inherited_scores)
+        ), tried
 
     @property
     def _is_strong(self) -> bool:

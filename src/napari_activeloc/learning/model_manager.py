@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +21,6 @@ from napari_activeloc.learning.background import BackgroundLearning
 from napari_activeloc.learning.class_trainer import ClassModel, ClassTrainer, Teach
 from napari_activeloc.learning.effort import measured_costs
 from napari_activeloc.learning.marks import WorkReader
-from napari_activeloc.learning.plan import Step
 from napari_activeloc.learning.second_trainer import SecondTrainer, SecondTrainers
 from napari_activeloc.learning.trainer import Trainer
 from napari_activeloc.settings import FOREST, MODEL_SETTINGS, NETWORK
@@ -241,13 +240,6 @@ class ModelManager:
             if is_training:
                 notice = notice or detector_class(name).download_notice(settings.detector_settings(name))
         return DetectorStatus(proposing, is_training, notice)
-
-    def steps(self, class_id: int, detector_name: str) -> Sequence[Step]:
-        """Those of one detector so far. It never waits."""
-        trainer = self._class_trainers()[1][class_id]
-        if trainer.second is not None and trainer.second.trainer.detector_name == detector_name:
-            return trainer.second.steps_of(class_id)
-        return trainer.first.steps if trainer.first.detector_name == detector_name else ()
 
     def costs(self) -> Costs:
         if self._store.settings.cost == "measured":

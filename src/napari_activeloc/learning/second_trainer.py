@@ -18,7 +18,7 @@ from napari_activeloc.inference.predictor import Predictor
 from napari_activeloc.learning.checkpoint import Checkpoint
 from napari_activeloc.learning.held_out import held_out_candidates, held_out_scores
 from napari_activeloc.learning.marks import Marks, MarksByPart, Part
-from napari_activeloc.learning.plan import Step, marks_of_steps, steps_of_kind
+from napari_activeloc.learning.plan import marks_of_steps, steps_of_kind
 from napari_activeloc.learning.trainer import Trained, Trainer
 from napari_activeloc.store.project_store import ProjectStore
 
@@ -59,9 +59,6 @@ class SecondTrainer:
         self.is_training = False
         self.problem: str | None = None
         """Why it could not learn, such as a failed download. It is not tried again."""
-
-    def steps_of(self, class_id: int) -> list[Step]:
-        return steps_of_kind(self.trainer.steps, self._kind(class_id))
 
     def train(self, progress: Progress, rests: bool = False, serves_each_step: bool = False) -> None:
         """One that `rests` is only loaded."""

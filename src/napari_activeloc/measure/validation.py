@@ -10,9 +10,8 @@ import numpy as np
 from napari_activeloc.boxes import Box, as_bounds, box_of_bounds, match, overlaps_any
 from napari_activeloc.core.progress import Progress
 from napari_activeloc.inference.threshold import ScoreCalibration
-from napari_activeloc.learning.held_out import held_out_candidates
+from napari_activeloc.learning.class_trainer import TriedPart
 from napari_activeloc.learning.model_manager import ModelManager
-from napari_activeloc.learning.plan import Step, marks_of_steps
 from napari_activeloc.store.project_store import ProjectStore
 
 _RECENT_FRAMES = 10
@@ -52,11 +51,10 @@ def validate(store: ProjectStore, model_manager: ModelManager, progress: Progres
     validations = {}
     for label, calibration in snapshot.models.calibrations.items():
         ensemble = snapshot.models.models[label]
-        steps = model_manager.steps(snapshot.class_ids[label], ensemble.leader.detector_name)
         validations[label] = Validation(
             *_outcomes(calibration),
             tuple(model.detector_name for model in ensemble.members),
-            list(_mistakes(store, label, steps, calibration.threshold)),
+            list(_mistakes(store, label, snapshot.classes[label].tried, calibration.threshold)),
         )
     return validations
 
@@ -69,12 +67,9 @@ def _outcomes(calibration: ScoreCalibration) -> tuple[int, int, int, int]:
 
 
 def _mistakes(
-    store: ProjectStore, label: str, steps: Sequence[Step], threshold: float
+    store: ProjectStore, label: str, tried: Sequence[TriedPart], threshold: float
 ) -> Iterator[HeldOutMistake]:
-    marks_of = marks_of_steps(steps)
-    tried = [each for each in held_out_candidates(steps, marks_of).items() if marks_of[each[0]].complete]
-    for part, found in tried[-_RECENT_FRAMES:]:
-        marks = marks_of[part]
+    for marks, found in tried[-_RECENT_FRAMES:]:
         frame = store.readable_frame(marks.frame_id)
         if frame is None:
             continue

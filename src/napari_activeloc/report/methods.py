@@ -27,7 +27,13 @@ _TESTS = {
 
 
 def methods_paragraph(project: Project, results: Results, validations: Mapping[str, Validation]) -> str:
-    parts = (_detection(results, validations), _rules(project), _index(project), statistics(results))
+    parts = (
+        _detection(results, validations),
+        _review(project, results),
+        _rules(project),
+        _index(project),
+        statistics(results),
+    )
     return " ".join(sentence for part in parts for sentence in part)
 
 
@@ -54,6 +60,20 @@ def _detection(results: Results, validations: Mapping[str, Validation]) -> Itera
         yield f"The estimates were corrected, and given 95% intervals, by checking {results.audit.audited}"
         yield "frames or regions that were drawn at random within conditions, in proportion to their"
         yield "expected error (Raj's estimator, with the predictions as a control variate)."
+
+
+def _review(project: Project, results: Results) -> Iterator[str]:
+    """What the user did in the frames that were not checked in full."""
+    frames = {row.frame for row in results.table if row.status != "checked"}
+    drafts = [frame for frame in frames if project.state(frame) == "draft"]
+    marked = sum(len(project.boxes(frame)) for frame in drafts)
+    rejected = sum(len(project.rejected(frame)) for frame in drafts)
+    if marked or rejected:
+        yield "In frames that were not checked in full, single objects were reviewed:"
+        yield f"{marked:,} marked by eye and {rejected:,} rejected."
+    if project.event_pages.is_begun():
+        yield "Events were reviewed as filmstrips, the most doubtful first. Where a random sample of the rest"
+        yield "followed, the rate was corrected by it and by the objects missed in held-out frames."
 
 
 def _rules(project: Project) -> Iterator[str]:

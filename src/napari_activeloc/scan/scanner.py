@@ -164,5 +164,6 @@ class Scanner:
     def _note_outcomes(self, snapshot: ModelSnapshot) -> None:
         """So that the counts' intervals need no model."""
         for label, calibration in snapshot.models.calibrations.items():
-            record = HeldOutRecord(calibration.outcomes, snapshot.classes[label].tried_frames)
+            frame_ids = [each.marks.frame_id for each in snapshot.classes[label].tried]
+            record = HeldOutRecord(calibration.outcomes, frame_ids)
             self._store.scan_store.set_held_out_record(snapshot.class_ids[label], record)
