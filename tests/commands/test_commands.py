@@ -32,6 +32,13 @@ def test_import_then_export(tmp_path, folder, truth_file):
     assert "24 boxes in 6 frames" in run("export", tmp_path / "p", tmp_path / "coco.json")
 
 
+def test_an_export_names_the_image_that_has_no_predictions(tmp_path, folder, truth):
+    (folder / "004.png").write_bytes(b"no picture")
+    with Project.create(tmp_path / "p", folder, detector="hough") as project:
+        project.commit(0, truth[0])
+    assert "004.png" in run("export", tmp_path / "p", tmp_path / "boxes.csv", "--predictions", status=3)
+
+
 def test_count_gives_what_the_project_gives_even_while_it_is_open(trained, tmp_path):
     run(
         "count", trained.path, "--out", counts := tmp_path / "counts.csv", "--events", tmp_path / "events.csv"

@@ -169,3 +169,33 @@ def test_a_measurement_is_compared_with_the_well_as_the_unit(tmp_path):
     assert area.p_value < 0.01
     assert "single objects" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "area_px" in (tmp_path / "out" / "objects.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("format", "planes"), [("labels", 1), ("ctc", 1), ("ctc", 8)])
+def test_the_masks_of_a_movie_in_one_file_come_back_to_their_frames(tmp_path, format, planes):
+    movie = np.zeros((3, planes, 64, 64), np.uint8)
+    boxes = [
+        Box(10 + 8 * t, 10, 24 + 8 * t, 24, **{"z_min": 2, "z_max": 6} if planes > 1 else {})
+        for t in range(3)
+    ]
+    for t in range(3):
+        movie[t, 2 * (planes > 1) : 6, 10:24, 10 + 8 * t : 24 + 8 * t] = 200
+    tifffile.imwrite(tmp_path / "movie.tif", movie, imagej=True, metadata={"axes": "TZYX"})
+    options = {"layout": Layout(z="volume") if planes > 1 else None, "detector": "hough"}
+    with Project.create(tmp_path / "p", tmp_path / "movie.tif", **options) as project:
+        for t, box in enumerate(boxes):
+            project.commit(t, [box])
+        project.export(tmp_path / "out", format)
+    with Project.create(tmp_path / "q", tmp_path / "movie.tif", **options) as other:
+        assert not other.import_boxes(tmp_path / "out", "complete").unmatched
+        for t, box in enumerate(boxes):
+            (found,) = other.boxes(t)
+            assert found.bounds == pytest.approx(box.bounds, abs=2)
+
+
+def test_a_predicted_mask_does_not_check_its_frame(trained, tmp_path):
+    trained.predict()
+    checked = trained.checked_frames()
+    trained.export(tmp_path / "out", "labels", predictions=True, validation=0)
+    trained.import_boxes(tmp_path / "out", "complete")
+    assert trained.checked_frames() == checked

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import click
 
-from napari_activeloc.cli.terminal import EXISTING, NEW, echo_list, progress_bar
+from napari_activeloc.cli.terminal import EXISTING, NEW, SOME_IMAGES_FAILED, echo_list, progress_bar
 from napari_activeloc.core.errors import ActiveLocError
 from napari_activeloc.formats import FORMATS, OptionNeededError, PictureFormat, TrainingOptions
 from napari_activeloc.project import Project
@@ -81,9 +81,12 @@ def export_command(project: Path, out: Path, format: str | None, predictions: bo
         if predictions and opened.has_model():
             opened.predict(progress)
         result = opened.export(out, format, predictions, progress, **_given(options))
+        has_unreadable = bool(opened.images.unreadable())
     summary = f"Wrote {result.boxes} boxes in {result.frames} frames to {result.path}."
     click.echo("\n".join([summary, *result.notes]))
     echo_list("frame(s) were left out", [f"{name}: {cause}" for name, cause in result.left_out.items()])
+    if has_unreadable:
+        raise SystemExit(SOME_IMAGES_FAILED)
 
 
 @click.command()

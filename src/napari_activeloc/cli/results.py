@@ -136,7 +136,7 @@ def report_command(
 @results_option
 @click.option("--control", help="The condition to compare the others with. Default: the first project's.")
 def join_command(projects: tuple[Path, ...], results: Path | None, control: str | None) -> None:
-    """Compare the conditions over several projects, with each experiment as one repeat."""
+    """Compare the conditions over several projects, with each experiment as a batch."""
     with progress_bar("Counting") as progress:
         joined = join_experiments(projects, results, control, progress)
     _echo_conditions(joined)

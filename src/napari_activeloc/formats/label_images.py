@@ -22,12 +22,16 @@ from napari_activeloc.formats.common.matching import FrameRef
 from napari_activeloc.formats.common.names import safe_name
 from napari_activeloc.formats.common.pictures import collect_items, save_pictures
 from napari_activeloc.formats.common.records import Imported
+from napari_activeloc.formats.common.sidecar import SIDECAR_SUFFIX, Sidecar, SidecarFrame
 from napari_activeloc.formats.common.validation import Subset
 from napari_activeloc.formats.napari_layers import frame_ref_at, image_or_layer
 from napari_activeloc.images import Frames
 
 MAX_VOXELS = 2**29
 
+_SIDECAR = f"masks{SIDECAR_SUFFIX}"
+_DEEPEST_MASK = 3
+"""In folders below an export's own."""
 _MASK_WORDS = r"(?:cp[-_])?masks?|labell?ed|labels?|lbl|seg(?:mentation|mented)?|stardist|instances?"
 _MASK_IN_NAME = re.compile(rf"(?:[-_. ](?:{_MASK_WORDS}))+$|^(?:{_MASK_WORDS})[-_ ]", re.IGNORECASE)
 _SCATTERED = 4
@@ -68,7 +72,10 @@ def write_folder(folder: Path, exporter: Exporter, items: Iterable[ExportFrame])
     def folder_of(item: ExportFrame, subset: Subset) -> Path:
         return folder / (subset if item.status == "checked" else "predicted")
 
+    sidecar = Sidecar()
     for item, subset, stem, _ in save_pictures(exporter, usable, folder_of, exporter.options.validation):
+        region = list(map(float, item.region)) if item.region else None
+        sidecar.frames[stem] = SidecarFrame(item.name, item.status, region=region)
         masks = {number: box.outline.flat for number, box in enumerate(item.boxes, 1) if box.outline}
         files_of_masks = {folder_of(item, subset) / f"{stem}_masks.tif": masks}
         for place, label in enumerate(exporter.classes if len(exporter.classes) > 1 else [], 1):
@@ -79,6 +86,7 @@ def write_folder(folder: Path, exporter: Exporter, items: Iterable[ExportFrame])
             labels = label_image(own, (item.info.height, item.info.width))
             labels = labels.astype(np.uint16) if len(item.boxes) < 2**16 else labels
             tifffile.imwrite(path, labels, compression="zlib")
+    sidecar.write(folder / _SIDECAR)
 
 
 def choose_masks(pictures: list[Path], frames: Frames) -> list[Path]:
@@ -92,7 +100,21 @@ def choose_masks(pictures: list[Path], frames: Frames) -> list[Path]:
 def read(path: Path, importer: Importer) -> None:
     image = path.with_name(_MASK_IN_NAME.sub("", path.stem) or path.stem)
     ref = FrameRef(image.as_posix(), is_hint=True, fallback=path.name)
-    add_objects(importer, image_or_layer(importer, ref), read_array(path))
+    ref = image_or_layer(importer, ref)
+    folder, sidecar = _export_around(path.parent, importer)
+    if exported := sidecar.frames.get(path.stem.removesuffix("_masks")):
+        ref = importer.exported_frame(exported.image, exported.region, ref, folder)
+        importer.add_frame(ref, exported.status)
+    add_objects(importer, ref, read_array(path))
+
+
+def _export_around(folder: Path, importer: Importer) -> tuple[Path, Sidecar]:
+    """The export of ours that this folder is part of. Its sidecar is empty if there is none."""
+    if ("export", folder) not in importer.cache:
+        around = [folder, *folder.parents][:_DEEPEST_MASK]
+        top = next((each for each in around if (each / _SIDECAR).exists()), folder)
+        importer.cache["export", folder] = top, Sidecar.read(top / _SIDECAR)
+    return importer.cache["export", folder]
 
 
 def _check_size(shape: tuple[int, ...]) -> None:

@@ -116,6 +116,10 @@ def frame_ref_at(frames: Frames, image: FrameRef, leading: Vertex) -> FrameRef:
     indices = [round(value) for value in leading]
     if not indices:
         return image
+    if image.number is not None:  # the file is of one time point
+        if len(indices) > 1:
+            raise ValueError(f"it has {len(indices) + 2} axes, and one time point has at most three")
+        return image._replace(t=image.number, z=indices[0], number=None, project_axes=True)
     if image.image:
         position = _by_axis(frames, indices)
         if position.keys() == {"T"}:

@@ -615,6 +615,8 @@ class Project:
         """
         result = self._exporter.write(path, format, predictions, outlines, progress, options)
         result.left_out |= {name: f"the image is {cause}" for name, cause in self.images.lost()}
+        if predictions:
+            result.left_out |= dict(self.images.unreadable())
         return result
 
     def import_boxes(

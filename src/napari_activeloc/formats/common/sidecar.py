@@ -1,4 +1,4 @@
-"""What YOLO and MOT files have no room for, in a small file beside them: frames, classes and predictions."""
+"""What YOLO, MOT and masks have no room for, in a small file beside them: frames, classes and predictions."""
 
 from __future__ import annotations
 
