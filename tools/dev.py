@@ -79,8 +79,9 @@ def install_torch(python: Path) -> bool:
 
 def install_plugin(folder: Path, extras: str, with_torch: bool) -> None:
     python = folder / SCRIPTS / "python"
-    if not python.parent.exists():
-        venv.create(folder, with_pip=True)
+    if not any(python.parent.glob("pip*")):  # also after an attempt that failed
+        # On a Mac, a copy of a relocatable Python does not find its library.
+        venv.create(folder, with_pip=True, symlinks=sys.platform != "win32")
     declared = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "napari.yaml"))
     digest = hashlib.sha256(declared).hexdigest()[:12]
     marks = [folder / f"has-{extra}-{digest}" for extra in extras.split(",")]
@@ -88,7 +89,8 @@ def install_plugin(folder: Path, extras: str, with_torch: bool) -> None:
         print(f"Installing into {folder}. The first time takes a few minutes.", flush=True)
         if with_torch and install_torch(python):
             extras += ",pretrained"
-        run(python, "-m", "pip", "install", "--quiet", "--editable", f".[{extras}]")
+        # The newest releases of some packages have no wheel for older Macs.
+        run(python, "-m", "pip", "install", "--quiet", "--prefer-binary", "--editable", f".[{extras}]")
         for mark in marks:
             mark.touch()
 

@@ -1,5 +1,7 @@
 """The project file under misfortune."""
 
+import json
+import ntpath
 import os
 import random
 import shutil
@@ -11,12 +13,15 @@ import time
 import warnings
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tifffile
 from scenes import mistakes, scenes
 
 from napari_activeloc import ActiveLocError, Box, Project
+from napari_activeloc.images import source_spec
 from napari_activeloc.project.places import data_folder, default_path
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -224,6 +229,40 @@ def test_pixels_in_memory_can_be_saved_with_the_project(tmp_path):
     with Project.open(project.path) as project:
         assert np.array_equal(project.image(1), images[1])
         assert project.boxes(1) == truth[1]
+
+
+def test_images_at_the_root_of_a_drive_get_a_project_with_a_name():
+    assert default_path(Path("/")).name.startswith("images")
+
+
+def test_a_mapped_drive_and_its_share_are_one_place(monkeypatch):
+    windows = SimpleNamespace(
+        relpath=ntpath.relpath, realpath=lambda path: str(path).replace("Z:", r"\\nas\lab")
+    )
+    monkeypatch.setattr(source_spec, "os", SimpleNamespace(path=windows))
+    assert source_spec.relative(Path(r"Z:\day\images"), Path(r"\\nas\lab\day")) == "images"
+    assert source_spec.relative(Path(r"D:\images"), Path(r"\\nas\lab\day")) is None
+
+
+def test_on_windows_a_colon_in_a_name_is_no_damage_unless_it_names_a_drive(monkeypatch):
+    monkeypatch.setattr(source_spec, "os", SimpleNamespace(name="nt"))
+    record = {"kind": "folder", "absolute": "/lab/images", "layout": {}}
+    assert source_spec.SourceSpec.parse(record | {"names": ["10:30.png"]}).names == ["10:30.png"]
+    with pytest.raises(ActiveLocError, match="outside the image folder"):
+        source_spec.SourceSpec.parse(record | {"names": ["C:other.png"]})
+
+
+def test_a_movie_from_windows_is_found_alone_in_its_new_folder(tmp_path):
+    movie = np.zeros((5, 32, 32), np.uint8)
+    for name in ("movie.tif", "other.tif"):
+        tifffile.imwrite(tmp_path / name, movie, imagej=True, metadata={"axes": "TYX"})
+    Project.create(tmp_path / "p", tmp_path / "movie.tif").close()
+    with closing(sqlite3.connect(tmp_path / "p")) as file, file:
+        here, there = (json.dumps(each) for each in (str(tmp_path / "movie.tif"), r"D:\lab\movie.tif"))
+        changed = "UPDATE settings SET value = replace(value, ?1, ?2) WHERE instr(value, ?1)"
+        assert file.execute(changed, (here, there)).rowcount
+    with Project.open(tmp_path / "p", tmp_path) as project:
+        assert len(project) == 5
 
 
 def test_a_project_goes_beside_its_images_but_never_in_a_temporary_folder(folder, monkeypatch):

@@ -63,10 +63,11 @@ def test_an_object_is_marked_once_corrected_and_confirmed(user, movies):
     lower, upper = user.project.boxes(frame)
     assert (lower.z_extent, upper.z_extent, boxes.nshapes) == ((3, 9), (11, 17), 1)
 
-    go_to_plane(user, 18)
-    user.press("BracketRight")
-    user.settle()
-    assert (user.project.boxes(frame)[1].z_extent, boxes.nshapes) == ((11, 19), 1)
+    for plane, key in ((17, "Period"), (18, "BracketRight")):
+        go_to_plane(user, plane)
+        user.press(key)
+        user.settle()
+        assert (user.project.boxes(frame)[1].z_extent, boxes.nshapes) == ((11, plane + 1), 1)
 
     ends = user.panel.annotate.stack_bar.ends
     handle = ends._handleRect(0).center()

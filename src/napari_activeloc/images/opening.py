@@ -6,7 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from napari_activeloc.core.errors import ActiveLocError, MissingImagesError
@@ -107,7 +107,7 @@ def _files_at(place: Path, spec: SourceSpec | None) -> FileSelection:
         return _select("folder", place, *scan_folder(place), spec)
     if spec.kind == "list":
         return _select("list", place, spec.names, [], spec)
-    file = place / Path(spec.absolute).name
+    file = place / PureWindowsPath(spec.absolute).name  # it splits at either slash
     if spec.kind == "file" and holds_image(file):
         return FileSelection("file", file, [""], [""], [])
     listing = scan_folder(place, spec.names, _rules(spec).suffixes)

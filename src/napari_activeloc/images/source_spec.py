@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -79,7 +81,8 @@ class SourceSpec(BaseModel):
             raise ValueError("its files are missing or repeated")
         joined = "/" + "/".join(self.names) + "/"
         if os.name == "nt":
-            joined = joined.replace("\\", "/").replace(":", "//")
+            # A drive's letter leaves the folder. Any other colon only names a file that cannot be there.
+            joined = re.sub("/.:", "//", joined.replace("\\", "/"))
         leaves_root = self.names != [""] if self.kind == "file" else "//" in joined or "/../" in joined
         if leaves_root or "\0" in joined + self.absolute + (self.relative or ""):
             raise ValueError("a file lies outside the image folder")
@@ -119,7 +122,9 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def relative(path: Path, base: Path) -> str | None:
-    try:
+    """None if they are on different Windows drives."""
+    with suppress(ValueError):
         return Path(os.path.relpath(path, base)).as_posix()
-    except ValueError:  # another Windows drive
-        return None
+    with suppress(ValueError, OSError):  # a mapped drive and its share are one place
+        return Path(os.path.relpath(os.path.realpath(path), os.path.realpath(base))).as_posix()
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import secrets
 import tempfile
 from itertools import count
 from pathlib import Path
@@ -22,10 +23,10 @@ def default_path(images: Path) -> Path:
     The same images always give the same path, so a project that is there is the one to resume.
     """
     images = images.resolve()
-    beside = images.parent / f"{images.name}{SUFFIX}"
+    beside = images.parent / f"{_name_of(images)}{SUFFIX}"
     if beside.is_file() or (_is_writable(images.parent) and not _is_temporary(images)):
         return beside
-    return data_folder() / f"{images.name}-{hashlib.sha256(bytes(images)).hexdigest()[:8]}{SUFFIX}"
+    return data_folder() / f"{_name_of(images)}-{hashlib.sha256(bytes(images)).hexdigest()[:8]}{SUFFIX}"
 
 
 def results_place(project: Path, images: Path | None) -> Path:
@@ -33,7 +34,8 @@ def results_place(project: Path, images: Path | None) -> Path:
     if images is None or project.parent != data_folder():
         return project
     is_usable = _is_writable(images.parent) and not _is_temporary(images.resolve())
-    return (images.parent if is_usable else platformdirs.user_documents_path()) / f"{images.name}{SUFFIX}"
+    folder = images.parent if is_usable else platformdirs.user_documents_path()
+    return folder / f"{_name_of(images)}{SUFFIX}"
 
 
 def unused_path(path: Path) -> Path:
@@ -42,9 +44,18 @@ def unused_path(path: Path) -> Path:
     return next(other for other in numbered if not other.exists()) if path.exists() else path
 
 
+def _name_of(images: Path) -> str:
+    """The root of a drive or share has no name of its own."""
+    return images.name or "images"
+
+
 def _is_writable(folder: Path) -> bool:
-    try:  # permissions do not tell on Windows or on network drives
-        tempfile.TemporaryFile(dir=folder).close()
+    """By trying, since permissions do not tell on Windows or on network drives."""
+    # On Windows before Python 3.13, `tempfile` takes a refusal for a taken name, and tries others for hours.
+    probe = folder / f"{SUFFIX}-{secrets.token_hex(6)}"
+    try:
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError:
         return False
     return True

@@ -25,6 +25,8 @@ from napari_activeloc.ui.viewer_adapter import ViewerAdapter
 from napari_activeloc.ui.widgets.key_help import HELP_KEY, KeyHelp
 
 _TEXT_FIELDS = (QLineEdit, QAbstractSpinBox, QTextEdit, QPlainTextEdit)
+_OTHER_KEYS = {"[": [","], "]": ["."]}
+"""On many keyboards the brackets need AltGr or Option, and napari then takes them for other keys."""
 
 
 class KeyBindings:
@@ -82,7 +84,8 @@ class KeyBindings:
         for owner in (self._viewer, *self._layers.all, *self._adapter.layers):
             self._original_keymaps.append((owner, dict(owner.keymap)))
             for key, action in actions.items():
-                owner.bind_key(key, _once_a_press(partial(self._press, key, action)), overwrite=True)
+                for name in (key, *_OTHER_KEYS.get(key, ())):
+                    owner.bind_key(name, _once_a_press(partial(self._press, key, action)), overwrite=True)
             owner.bind_key("V", self._hide_while_held, overwrite=True)
 
     def _unbind(self) -> None:

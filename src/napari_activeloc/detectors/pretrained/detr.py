@@ -103,6 +103,8 @@ def load_detr(path: Path, device: torch.device) -> Detr:
         network = Detr({name: each.to(device, torch.float32) for name, each in load_file(path).items()})
         network(torch.zeros(32, 32, 3, device=device))
     except (SafetensorError, OSError, LookupError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and device.type != "cpu":
+            raise  # the GPU may have failed, and the CPU is tried next
         raise DetectorUnavailableError(
             f"{path} is damaged, or is not a DETR with a ResNet ({error!s:.100})."
         ) from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,7 @@ from napari_activeloc.ui.widgets.parts import (
 )
 from napari_activeloc.ui.widgets.preview import PreviewDialog
 
+_SELECT_KEY = "Cmd" if sys.platform == "darwin" else "Ctrl"
 _FIGURE_SIDE = 256
 _MOST_ROWS = 2000
 """A longer table would take long to fill. The saved file has all rows."""
@@ -69,7 +71,7 @@ class EventsPage(ProjectPage):
             "Split", review.split, "The event ends before this frame, and another starts here."
         )
         self.join = button(
-            "Join", self._join, "Select two events with Ctrl held. The later continues the earlier."
+            "Join", self._join, f"Select two events with {_SELECT_KEY} held. The later continues the earlier."
         )
         self.unlink = button(
             "Take apart", review.unlink, "Each box of the event becomes an event of its own."
@@ -161,7 +163,7 @@ class EventsPage(ProjectPage):
         if len(selected) == 2:
             self._controller.commands.edit(lambda: self._tracks.join(*selected))
         else:
-            self._controller.messages.problem("Select two rows first, with Ctrl held.")
+            self._controller.messages.problem(f"Select two rows first, with {_SELECT_KEY} held.")
 
     def _save_table(self) -> None:
         label = self._review.label

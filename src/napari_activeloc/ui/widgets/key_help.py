@@ -45,7 +45,7 @@ _REVIEWING = {
     },
     "Z stacks": {
         "Q": "show all planes at once, or one",
-        "[ and ]": "let the thick box begin, or end, in this plane",
+        "[ ] or , .": "let the thick box begin, or end, in this plane",
     },
     "Tracks": {
         "G": "go to the next doubtful stretch",
@@ -59,7 +59,7 @@ _REVIEWING = {
     "Events": {
         "G": "go to the next one",
         "Y, N": "accept or reject it",
-        "[, ]": "let it start or end here",
+        "[ ] or , .": "let it start or end here",
     },
 }
 _COLUMNS = (_EDITING, _REVIEWING)
