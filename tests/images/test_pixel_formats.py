@@ -122,7 +122,7 @@ def test_a_layer_states_its_axes_and_calibration(options, layout):
         ("45 min", 2700),
         ("1,5 h", 5400),
         ("1 h 30 Min", 5400),
-        (" 30 ", 30),
+        (" 30 s ", 30),
         ("250ms", 0.25),
         ("2 days", 172800),
         ("", None),
@@ -133,7 +133,7 @@ def test_a_typed_interval(text, seconds):
 
 
 @pytest.mark.parametrize(
-    "text", ["45 m", "soon", "0", "-5 s", "1:30", "1 30", "1,500 s", "9**9**9", "1e999 s"]
+    "text", ["45 m", "30", "soon", "0", "-5 s", "1:30", "1 30", "1,500 s", "9**9**9", "1e999 s"]
 )
 def test_a_typed_interval_that_is_unclear_is_refused(text):
     with pytest.raises(ActiveLocError):

@@ -98,6 +98,17 @@ def test_drafts_reach_the_detector_once_they_add_up(stills):
     assert mistakes(stills.predicted(7), TRUTH[7]) == 0
 
 
+def test_answers_in_many_frames_keep_what_the_checked_frames_showed(tmp_path):
+    images, truth = scenes(40)
+    with Project.create(tmp_path / "p", images, ordered=False, detector="hough") as project:
+        for frame in range(3):
+            project.commit(frame, truth[frame])
+        held_out = len(project.judge().outcomes)
+        for frame in range(3, 40):
+            project.add(frame, truth[frame][0])
+        assert len(project.judge().outcomes) == held_out == 2
+
+
 def test_an_object_keeps_its_id_when_it_is_found_again_accepted_and_moved(stills):
     teach(stills, [0])
     stills.predict()

@@ -341,6 +341,33 @@ def test_saving_the_results_keeps_the_reviewed_events(sampled, tmp_path):
     assert not project.outdated_frames()
 
 
+def test_reviewed_events_stay_through_reopening_looking_and_detecting(sampled, tmp_path):
+    project, _ = sampled
+    images = project.images.source
+    while (page := project.event_pages.next(project.tracks.events(), 6)).events:
+        project.event_pages.answer(page, [], [range(14)] * len(page.events))
+    before = project.counts.results()
+    project.close()
+    with Project.open(tmp_path / "p", images) as reopened:
+        for frame in (0, 3):
+            reopened.propose(frame)
+        reopened.next_frame()
+        reopened.predict()
+        after = reopened.counts.results()
+    assert before.events
+    assert (after.events, after.totals) == (before.events, before.totals)
+
+
+def test_the_results_give_the_number_of_divisions(sampled, tmp_path):
+    project, _ = sampled
+    total = project.event_pages.total(project.tracks.events())
+    assert save_results(project, tmp_path / "out").events == {"dividing": total}
+    assert f"there are {total:.0f} divisions" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert (
+        len((tmp_path / "out/events.csv").read_text("utf-8").splitlines()) == len(project.tracks.events()) + 1
+    )
+
+
 def test_the_rate_is_corrected_by_the_reviewed_events(sampled):
     project, _ = sampled
     events = project.tracks.events()

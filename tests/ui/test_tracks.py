@@ -85,6 +85,24 @@ def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(us
     assert 7 in {box.track for box in user.project.boxes(0)}
 
 
+def test_a_review_of_events_is_reopened_and_a_stray_click_is_named(user, tmp_path):
+    images, truth = walking_discs()
+    with Project.create(
+        tmp_path / "p", saved(tmp_path / "i", images), ordered=True, detector="hough"
+    ) as project:
+        project.commit(0, truth[0])
+        project.predict()
+        page = project.event_pages.next(project.tracks.events(), 1)
+        project.event_pages.answer(page, [], [[page.events[0].last_frame]])
+    user.open(project.path)
+    assert user.panel.steps.current is user.panel.events
+    user.wait(lambda: user.controller.event_review.events)
+    box = user.project.boxes(user.state.frame)[0]
+    user.click(box.x_max + 2, box.y_max + 2)
+    user.settle()
+    assert "added a box" in user.panel.message.text()
+
+
 def test_closing_a_project_whose_boxes_show_numbers_leaves_the_canvas_working(user, tmp_path):
     images, truth = walking_discs()
     with Project.create(

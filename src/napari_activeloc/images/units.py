@@ -41,7 +41,9 @@ def pixel_size(x: Any, y: Any, unit: object) -> tuple[float, float] | None:
 
 
 def parse_interval(text: str) -> float | None:
-    """Seconds, from `45 min`, `1,5 h`, `1 h 30 min` or a bare number of seconds. None for no text."""
+    """Seconds, from `45 min`, `1,5 h` or `1 h 30 min`. None for no text."""
+    if re.fullmatch(r"\s*[\d.,]+\s*", text):
+        raise ActiveLocError("Add the unit: s, min or h.")
     return _parse_quantity(text, "second", "a time such as 30 s, 45 min or 2 h")
 
 

@@ -110,7 +110,9 @@ def plan_training(steps: Sequence[Step], marks: MarksByPart, batched: bool, pati
     only_drafts = not corrections and not any(each.complete for each in additions)
     if patient and only_drafts and len(additions) < _DRAFTS_WORTH_A_STEP:
         return TrainingPlan(standing, [])
-    mostly_new = len(additions) > max(ONE_BY_ONE, len(marks) / 2)
+    # Drafts cannot be held out, so starting afresh for them would lose what the checked frames have shown.
+    weighty = [each for each in additions if each.complete] if has_checked_objects(taught) else additions
+    mostly_new = len(weighty) > max(ONE_BY_ONE, len(marks) / 2)
     if mostly_new or is_overturned(taught, marks) or (batched and not standing):
         return plan_afresh(marks)
     if batched or len(additions) > ONE_BY_ONE:

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import repeat
 from typing import Protocol
 
@@ -25,6 +26,7 @@ from napari_activeloc.measure.estimate import Estimate, HeldOut, Index, before_a
 from napari_activeloc.measure.estimator import ClassEstimator
 from napari_activeloc.measure.event_pages import EventPages
 from napari_activeloc.measure.event_rates import filmed_hours, is_division, with_event_values
+from napari_activeloc.measure.events import Event
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.object_means import Measurement, with_object_means
 from napari_activeloc.measure.results import Count, Results, count_table, write_counts
@@ -184,7 +186,11 @@ class Counts:
     ) -> Results:
         """Everything at once. `within` is how exact the audit is to be."""
         estimate = self._estimate(portion(progress, 0, 0.7), wait)
-        wells = self._with_events(self._with_shares(estimate), estimate, portion(progress, 0.7, 0.8))
+        events_of = cache(
+            partial(self._tracks.events, progress=portion(progress, 0.7, 0.8), wait=False, daughters=False)
+        )
+        wells = self._with_events(self._with_shares(estimate), estimate, events_of)
+        reviewed = {label: self._event_pages.total(events_of(label)) for label in self._event_pages.labels()}
         wells = self._with_measurements(wells, wait, portion(progress, 0.8, 1))
         index = estimate.index_of(estimate.all_rows)
         comparisons = Comparisons.of(self.design, wells, 100 if estimate.is_share else np.inf, index)
@@ -196,6 +202,7 @@ class Counts:
             index_classes=estimate.index,
             audit=audit_result(estimate, within),
             detectors=self._scanner.stored().detectors(),
+            events={label: total for label, total in reviewed.items() if total.low is not None},
         )
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:
@@ -208,12 +215,7 @@ class Counts:
 
     def predict_rest(self, progress: Progress = silent) -> None:
         """Detect in the unchecked frames, if there are any and there is a model."""
-        stored = self._scanner.stored()
-        is_due = any(
-            not stored.is_predicted(each) or stored.is_outdated(each)
-            for each in self._store.open_frames().tolist()
-        )
-        if is_due and self._model_manager.taught_classes():
+        if self._scanner.stored().are_due() and self._model_manager.taught_classes():
             self._scanner.predict(progress, takes_better=False)
 
     # For the audit
@@ -313,14 +315,14 @@ class Counts:
         return np.array([novelty.get(frame, 0.0) for frame in frames.tolist()])
 
     def _with_events(
-        self, wells: list[WellResult], estimate: Estimate, progress: Progress
+        self, wells: list[WellResult], estimate: Estimate, events_of: Callable[[str], list[Event]]
     ) -> list[WellResult]:
         """Of the class that the index is about, or of a lone class of dividing cells."""
         labels = estimate.index.part if estimate.index else list(filter(is_division, estimate.tally.labels))
         hours = filmed_hours(estimate, self._store.frames, labels[0]) if len(labels) == 1 else {}
         if not hours:
             return wells
-        events = self._tracks.events(labels[0], progress, wait=False, daughters=False)
+        events = events_of(labels[0])
         correction = self._event_pages.correction(events)
         return with_event_values(
             wells, events, correction, labels[0], hours, self._store.frames, self.wells.of_frames()

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
+from napari_activeloc.core.scan import digest
 from napari_activeloc.measure.events import VERDICTS, Event, Verdict, verdicts
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Tracks
@@ -60,7 +61,7 @@ class EventPages:
         """One step of undo.
 
         `wrong` are ids. Only the boxes in each event's `seen` frames become the user's. The predictions then
-        stay until more frames are checked or `predict` is called.
+        stay until more frames are checked, or the detector's settings change.
         """
         said = verdicts(self._store)
         predictions = self._predictions()
@@ -105,10 +106,15 @@ class EventPages:
         total = self.total(events) if self._said(events) else Interval(0)
         return None if total.low is None else total.scaled(1 / len(events))
 
+    def labels(self) -> list[str]:
+        """The classes whose events have been reviewed, among the stored predictions."""
+        said = verdicts(self._store)
+        predictions = self._predictions() if said else None
+        ids = {each.class_id for each in said if each.predictions == predictions}
+        return [name for id, name in self._store.class_names().items() if id in ids]
+
     def is_begun(self) -> bool:
-        """Whether the stored predictions have been reviewed. Renewing them would start the pages again."""
-        said = {each.predictions for each in verdicts(self._store)}
-        return bool(said) and self._predictions() in said
+        return bool(self.labels())
 
     def _missed(self, events: Sequence[Event]) -> Interval:
         """An event is missed least often if each of its boxes is by itself, and most often if all are
@@ -134,8 +140,9 @@ class EventPages:
 
     def _predictions(self) -> str:
         """By most frames, since looking at one renews only that."""
-        lessons = Counter(state.key.lessons for *_, state in self._scans().states_in_use())
-        return max(sorted(lessons), key=lessons.__getitem__, default="")
+        scans = self._scans()
+        lessons = Counter(state.key.lessons for *_, state in scans.states_in_use())
+        return digest(max(sorted(lessons), key=lessons.__getitem__, default=""), scans.shown_settings)
 
 
 def _support(event: Event) -> float:

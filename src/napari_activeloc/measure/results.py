@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
 
@@ -63,6 +63,8 @@ class Results(Comparisons):
     audit: AuditResult | None
     detectors: tuple[str, ...] = ()
     """Those that gave the predictions."""
+    events: dict[str, Interval] = field(default_factory=dict)
+    """By class, the number of events, once a review of them has shown it."""
 
     @property
     def unfamiliar_frames(self) -> list[int]:
@@ -81,7 +83,7 @@ class Results(Comparisons):
 
 
 def write_counts(path: PathLike, table: Sequence[Count]) -> None:
-    columns = [field.name for field in fields(Count)]
+    columns = [each.name for each in fields(Count)]
     write_table(path, columns, map(attrgetter(*columns), table))
 
 

@@ -7,6 +7,7 @@ import math
 from napari_activeloc.measure.comparisons import Comparisons
 from napari_activeloc.measure.contrasts import Contrast
 from napari_activeloc.measure.design.roles import plural
+from napari_activeloc.measure.event_rates import is_division
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.results import Results
 from napari_activeloc.measure.well_results import INDEX
@@ -14,8 +15,8 @@ from napari_activeloc.measure.well_results import INDEX
 _MOST_CONTRASTS = 3
 """More conditions than this are left to the table."""
 _ONE_SAMPLE = (
-    "Images of one sample are no repeats. If they come from several dishes or animals, give each a folder "
-    "within its condition's."
+    "A test needs several dishes or animals in each condition. If you have them, give each its own folder "
+    "inside the condition's folder."
 )
 
 
@@ -37,7 +38,9 @@ def shown_p(p_value: float | None) -> str:
 
 def totals(results: Results) -> list[str]:
     """A line for each class, and one for the index."""
-    lines = [f"{label}: {shown(total, 0)}" for label, total in results.totals.items()]
+    summed = ", summed over frames" * bool(results.events)
+    lines = _event_numbers(results)
+    lines += [f"{label}{summed}: {shown(total, 0)}" for label, total in results.totals.items()]
     if results.index is not None:
         lines.append(f"{INDEX}: {shown(results.index.scaled(100))}")
     return lines
@@ -67,10 +70,11 @@ def answer(results: Results, most: int = _MOST_CONTRASTS) -> list[str]:
         return sentences
     frames = len({row.frame for row in results.table})
     counts = " and ".join(f"{shown(total, 0)} for {label}" for label, total in results.totals.items())
-    sentence = f"The count in {frames:,} frame{'s' * (frames != 1)} is {counts}."
+    summed = "summed over" if results.events else "in"
+    sentence = f"The count {summed} {frames:,} frame{'s' * (frames != 1)} is {counts}."
     if results.index is not None:
         sentence += f" {index_name} is {shown(results.index.scaled(100))}."
-    return [sentence]
+    return [*_event_numbers(results), sentence]
 
 
 def compared(
@@ -107,6 +111,13 @@ def cut_off(results: Comparisons) -> str:
     if not parts:
         return ""
     return f"Events cut off by the movie's end: {', '.join(parts)}. The true mean length may be longer."
+
+
+def _event_numbers(results: Results) -> list[str]:
+    names = {label: "divisions" if is_division(label) else f"{label} events" for label in results.events}
+    return [
+        f"By the review, there are {shown(results.events[label], 0)} {name}." for label, name in names.items()
+    ]
 
 
 def _contrast(contrast: Contrast, subject: str, repeat_words: str) -> str:

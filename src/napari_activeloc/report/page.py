@@ -60,6 +60,8 @@ def save_results(project: Project, folder: str | os.PathLike[str], progress: Pro
     project.objects.export(
         folder / "objects.csv", portion(progress, 0.7, 0.7), bool(project.counts.measurements)
     )
+    if results.events:
+        project.tracks.export_events(folder / "events.csv", None, portion(progress, 0.7, 0.7))
     figures = figures_of(project, results)
     save_figures(figures, folder)
     _write_page(project, results, figures, folder / "report.html", portion(progress, 0.7, 1))
@@ -75,6 +77,7 @@ def _write_page(
 ) -> None:
     has_predictions = any(row.status == "predicted" for row in results.table)
     validations = project.counts.validate(progress) if has_predictions else {}
+    validations = {label: each for label, each in validations.items() if each.frames}
     settings = project.settings
     cases = cases_of(project, results)
     figures = {**figures, **{f"case {n}": case_map(project, each) for n, each in enumerate(cases)}}

@@ -38,6 +38,8 @@ class Scanner:
         takes_better: bool = True,
     ) -> None:
         """Scan all unchecked frames, from the frame and region `first` on. `FrameScan` explains the rest."""
+        if (stored := self.stored()).are_held and not stored.are_due():
+            return
         snapshot = self._model_manager.update(portion(progress, 0, 0.1)).require_model()
         self.imported.renew(None, None, portion(progress, 0.1, 0.1))
         first_frame, first_region = first or (None, None)
@@ -83,12 +85,15 @@ class Scanner:
     ) -> None:
         """A frame's predictions stay until they are outdated, since they are what has been counted."""
         stored = self.stored()
+        if stored.is_held(frame):
+            return
         is_predicted = stored.is_predicted(frame)
         frame_scan = FrameScan(
             self._store, self._model_manager, stored, snapshot, frame, takes_better=not is_predicted
         )
         frame_scan.region(region, progress)
-        self._note_outcomes(snapshot)
+        if not stored.are_held:
+            self._note_outcomes(snapshot)
 
     def scan_for_questions(
         self, snapshot: ModelSnapshot, frames: Sequence[int], progress: Progress, whole_slides: bool = False
@@ -101,7 +106,9 @@ class Scanner:
             else:
                 frame_scan.sample(stage)
 
-        self._scan(snapshot, frames, False, scan, progress)
+        stored = self.stored()
+        if frames := [frame for frame in frames if not stored.is_held(frame)]:
+            self._scan(snapshot, frames, False, scan, progress)
 
     def scan_more(self, frame: int, tiles: int, progress: Progress) -> tuple[int, int]:
         """See `FrameScan.more`."""
@@ -116,7 +123,7 @@ class Scanner:
         """Whether current predictions come from weaker models than are now ready."""
         stored = self.stored()
         states = stored.states_in_use()
-        if not states or self._model_manager.is_loading_networks:
+        if not states or stored.are_held or self._model_manager.is_loading_networks:
             return False
         snapshot = self._model_manager.snapshot()
         keys = (

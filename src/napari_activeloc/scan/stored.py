@@ -87,12 +87,24 @@ class StoredScans:
         )
 
     def hold(self) -> None:
-        """Within an edit: the predictions in use are not outdated by work, until more frames are checked.
+        """Within an edit: the predictions stay until more frames are checked, or the settings change.
 
         Reviewing them teaches the detector, and would otherwise outdate the very thing that is reviewed.
         """
         lessons = sorted({state.key.lessons for *_, state in self.states_in_use()})
-        self._store.annotations.set_note(_HELD, {"lessons": lessons, "checks": self._checks()})
+        self._store.annotations.set_note(_HELD, {"lessons": lessons, "until": self._hold_name()})
+
+    @property
+    def are_held(self) -> bool:
+        return bool(self._held_lessons)
+
+    def is_held(self, frame: int) -> bool:
+        return self.are_held and self.is_predicted(frame) and not self.is_outdated(frame)
+
+    def are_due(self) -> bool:
+        """Whether any unchecked frame has no predictions, or outdated ones."""
+        frames = self._store.open_frames().tolist()
+        return any(not self.is_predicted(each) or self.is_outdated(each) for each in frames)
 
     def outdated_frames(self) -> list[int]:
         """Among the predicted ones that are still to be checked."""
@@ -182,7 +194,7 @@ class StoredScans:
     @cached_property
     def _held_lessons(self) -> Sequence[str]:
         held = self._store.annotations.note(_HELD)
-        return held["lessons"] if held and held["checks"] == self._checks() else []
+        return held["lessons"] if held and held["until"] == self._hold_name() else []
 
     @cached_property
     def _head(self) -> int:
@@ -210,10 +222,9 @@ class StoredScans:
         has_learned = key.lessons == self._lessons[class_id] or key.lessons in self._held_lessons
         return state.is_whole and has_learned and key.settings == self._settings_name(frame, class_id)
 
-    def _checks(self) -> int:
-        return len(self._store.checked_frames()) + sum(
-            self._store.annotations.checked_region_counts().values()
-        )
+    def _hold_name(self) -> str:
+        regions = sum(self._store.annotations.checked_region_counts().values())
+        return digest(len(self._store.checked_frames()), regions, self.shown_settings)
 
     def _settings_name(self, frame: int, class_id: int) -> str:
         area = working_area(self._store.areas(frame))  # it decides which tiles of a slide are needed

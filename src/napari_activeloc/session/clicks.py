@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from psygnal import Signal
+
 from napari_activeloc.boxes import Box
 from napari_activeloc.core.errors import UnreadableImageError
 from napari_activeloc.core.events import ProjectEvents
@@ -37,6 +39,8 @@ class _Click(NamedTuple):
 
 class ClickRules:
     """Answers clicks in their order, also when one has to wait for the detector."""
+
+    added = Signal()
 
     def __init__(
         self,
@@ -140,6 +144,7 @@ class ClickRules:
             stored = self._editor.replace(None, candidates[0])
             if stored is not None:
                 self._alternatives = [stored, *candidates[1:]]
+                self.added.emit()
         self._answer_queue()
 
 

@@ -80,6 +80,7 @@ class ProjectController:
         """The active one."""
         self._is_review_in_view = True
         self.events.settings.connect(self._follow_query)
+        self.clicks.added.connect(self._tell_of_added_box)
         for signal in (self.events.work, self.events.settings, self.events.predictions):
             signal.connect(lambda: self.results_changed.emit())
 
@@ -127,6 +128,11 @@ class ProjectController:
         self._is_review_in_view = review is not None
         if review is not None:
             self.activate(review)
+
+    def _tell_of_added_box(self) -> None:
+        """Among the results, a click may have been a slip, and it changes them."""
+        if self.review is self.event_review or not (self._is_review_in_view or self.frame_review.is_auditing):
+            self.messages.info("Your click added a box. Ctrl+Z undoes it.")
 
     def show_counted_boxes(self) -> None:
         """For a page of results. Crops would leave only their own candidates on the canvas."""

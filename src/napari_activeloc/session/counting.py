@@ -52,7 +52,6 @@ class Counting:
         self._has_offered_crops = False
         self._statuses: set[str] = set()
         self._has_examples = False
-        self._has_reviewed_events = False
         controller.results_changed.connect(self._follow_audit)
 
     @property
@@ -60,6 +59,8 @@ class Counting:
         results = self.results
         if results is None:
             return "Counting…"
+        if results.uncounted_frames and results.contrasts:  # a comparison of a few frames would mislead
+            return wording.basis(results)
         lines = wording.answer(results, most=1) if results.contrasts else wording.totals(results)
         if len(results.conditions) > 1:
             lines += filter(None, [wording.cut_off(results), results.design.sentence])
@@ -80,7 +81,7 @@ class Counting:
             and not self.has_offered_conditions
         ):
             return "conditions"
-        is_reviewed = self._has_reviewed_events and not self.awaits_checking
+        is_reviewed = bool(results.events) and not self.awaits_checking
         return "saving" if self.is_finished or is_reviewed else "audit"
 
     @property
@@ -180,7 +181,6 @@ class Counting:
 
     def _compute(self, within: float, progress: Progress) -> tuple[Results, int | None]:
         self._has_examples = self._project.has_examples()
-        self._has_reviewed_events = self._project.event_pages.is_begun()
         results = self._project.counts.results(portion(progress, 0, 0.6), wait=False, within=within)
         if results.audit is not None or results.uncounted_frames:
             return results, None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from napari_activeloc.boxes import Box
+from napari_activeloc.measure.event_rates import is_division
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Event, Lineage
 from napari_activeloc.measure.wording import shown
@@ -17,6 +18,7 @@ from napari_activeloc.session.filmstrip import shots_of_event
 from napari_activeloc.session.next_step import NextStep
 from napari_activeloc.session.sequence_review import SequenceReview
 from napari_activeloc.session.wording import counted
+from napari_activeloc.tracking.view import TrackView
 
 if TYPE_CHECKING:
     from napari_activeloc.session.controller import ProjectController
@@ -53,6 +55,7 @@ class EventReview(SequenceReview):
         self.gallery.changed.connect(self.changed.emit)
         self.shows_pages = True
         """Otherwise the list."""
+        self._is_from_before_detection = False
 
     @property
     def label(self) -> str:
@@ -96,7 +99,12 @@ class EventReview(SequenceReview):
 
     @property
     def is_on_page(self) -> bool:
-        return self.shows_pages and self.gallery.is_due and not self._needs_detection
+        return (
+            self.shows_pages
+            and self.gallery.is_due
+            and not self._needs_detection
+            and not self._is_from_before_detection
+        )
 
     def show_pages(self, shows_pages: bool) -> None:
         self.shows_pages = shows_pages
@@ -142,13 +150,16 @@ class EventReview(SequenceReview):
     def unlink(self) -> None:
         self._edit(self._tracks.unlink)
 
-    def _own_guidance(self) -> tuple[str, NextStep]:
+    def _own_guidance(self) -> tuple[str, NextStep | None]:
+        if self._is_from_before_detection:
+            return "The boxes are being linked into events.", None
         if self.is_on_page:
             page = self.gallery.page
             which = "These are the most doubtful."
             if page.is_random:
                 which = f"Drawn at random, with {counted(page.pages_left, 'page')} to go."
-            hint = f"{which} Click each row that shows no such event. Then press Enter."
+            event = "division" if is_division(self.label) else f"{self.label} event"
+            hint = f"{which} Click each row that shows no {event}. Then press Enter."
             return hint, NextStep("Confirm this page (Enter)", self.confirm_page)
         if self.shows_pages and self.lineage is not None and any(event.is_predicted for event in self.events):
             hint = f"There are about {shown(self.total, 0)} events. The sample stands for the rest."
@@ -178,7 +189,12 @@ class EventReview(SequenceReview):
         else:
             self._controller.messages.info("Every event has been reviewed.")
 
+    def _on_loaded(self, loaded: tuple[TrackView, bool]) -> None:
+        self._is_from_before_detection |= self._needs_detection and self._listing.busy
+        super()._on_loaded(loaded)
+
     def _take_lineage(self, lineage: Lineage) -> None:
+        self._is_from_before_detection = False
         self.lineage = lineage
         self._list()
         if self._goes_on_from is not None:

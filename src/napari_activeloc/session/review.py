@@ -35,8 +35,8 @@ class Review:
         raise NotImplementedError
 
     @property
-    def next_step(self) -> NextStep:
-        """The button that does it."""
+    def next_step(self) -> NextStep | None:
+        """The button that does it. None while the user must wait."""
         raise NotImplementedError
 
     @property

@@ -46,7 +46,7 @@ class SequenceReview(Review):
         return _NOT_DETECTED if self._needs_detection else self._own_guidance()[0]
 
     @property
-    def next_step(self) -> NextStep:
+    def next_step(self) -> NextStep | None:
         if not self.is_in_sequence:
             return NextStep("Go to Images", partial(self._controller.page_requested.emit, "images"))
         if self._needs_detection:
@@ -88,7 +88,7 @@ class SequenceReview(Review):
         if self.is_active and self._state.frame is not None and self.is_in_sequence:
             self._loading.run(partial(self._load, self._state.frame), self._on_loaded, "Linking")
 
-    def _own_guidance(self) -> tuple[str, NextStep]:
+    def _own_guidance(self) -> tuple[str, NextStep | None]:
         """The hint and the next step, once there are tracks to review."""
         raise NotImplementedError
 

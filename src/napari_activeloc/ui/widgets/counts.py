@@ -23,8 +23,10 @@ from napari_activeloc.ui.widgets.parts import (
     Table,
     button,
     checkbox,
+    column,
     folded,
     form,
+    holder,
     paragraph,
     row,
     with_properties,
@@ -63,6 +65,7 @@ class CountsPage(ProjectPage):
         self.within.valueChanged.connect(lambda percent: self.counting.set_within(percent / 100))
         self.pause = button("Pause the checking", self.counting.toggle_audit)
         self.audit_text = paragraph()
+        self._exactness = holder(column(form({"How exact do you need it?": self.within}), self.audit_text))
         self.rows = Choice(_GROUPINGS, self._choose_rows)
         self.edit_conditions = button(
             "Conditions…", self._edit_conditions, "Name the conditions, the control and the repeats."
@@ -99,8 +102,7 @@ class CountsPage(ProjectPage):
             self.headline,
             self.outdated,
             self.unfamiliar,
-            form({"How exact do you need it?": self.within}),
-            self.audit_text,
+            self._exactness,
             self.pause,
             row(self.rows, self.edit_conditions),
             self.table,
@@ -161,6 +163,7 @@ class CountsPage(ProjectPage):
         self.unfamiliar.setVisible(bool(unfamiliar))
         self.pause.setVisible(self._controller.frame_review.is_auditing)
         self.audit_text.setText(counting.audit_status)
+        self._exactness.setVisible(counting.stage != "saving" or counting.is_finished)
         self.join.setVisible(bool(results and results.contrasts))
         self._discard.setEnabled(counting.has_audit)
         if results is not None:

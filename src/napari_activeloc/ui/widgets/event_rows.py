@@ -8,7 +8,7 @@ from qtpy.QtCore import QRect, Qt
 from qtpy.QtGui import QColor, QPainter, QRegion
 from qtpy.QtWidgets import QWidget
 
-from napari_activeloc.session.event_gallery import COLUMNS, ROWS
+from napari_activeloc.session.event_gallery import ROWS
 from napari_activeloc.session.event_review import EventReview
 from napari_activeloc.ui.conventions import RIGHT, WRONG
 from napari_activeloc.ui.widgets.parts import pixmap, tooltip
@@ -29,8 +29,11 @@ class EventRows(QWidget):
         self._gallery.changed.connect(self._repaint)
 
     def place(self, row: int, column: int) -> QRect:
-        side = min((self.width() - _MARK_WIDTH) // COLUMNS, self.height() // ROWS - 2)
-        return QRect(_MARK_WIDTH + column * side, row * (side + 2), side - 1, side - 1)
+        """Rows keep their places from page to page. Short ones get larger pictures."""
+        pitch = self.height() // ROWS
+        columns = max(map(len, self._gallery.rows), default=1)
+        side = min((self.width() - _MARK_WIDTH) // max(columns, 1), pitch - 2)
+        return QRect(_MARK_WIDTH + column * side, row * pitch, side - 1, side - 1)
 
     def paintEvent(self, event: Any) -> None:
         gallery = self._gallery
@@ -46,7 +49,7 @@ class EventRows(QWidget):
                 painter.setOpacity(0.35 if is_wrong else 1)
                 for column, still in enumerate(stills):
                     painter.drawPixmap(self.place(row, column), pixmap(still.picture))
-        pictures = self.place(0, 0).united(self.place(ROWS - 1, COLUMNS - 2))
+        pictures = self.place(0, 0).united(self.place(ROWS - 1, max([2, *map(len, gallery.rows)]) - 2))
         if QRegion(pictures).subtracted(self.visibleRegion()).isEmpty():
             gallery.note_shown()
 

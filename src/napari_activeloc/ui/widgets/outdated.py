@@ -45,7 +45,9 @@ class OutdatedNotice(QWidget):
         if frames := self._project.outdated_frames():
             return f"The predictions in {counted(len(frames), 'frame')} are out of date."
         return (
-            "A better model is ready than made these predictions." if self._project.has_better_model() else ""
+            "The detector has improved since it made these predictions."
+            if self._project.has_better_model()
+            else ""
         )
 
     def _show(self, reason: str) -> None:

@@ -206,6 +206,8 @@ class Panel(QWidget):
         pages = self._build_pages(self.view)
         self._pages = {page.name: page for page in pages}
         review_page = next(page for page in pages if page.review is controller.review)
+        if "events" in self._pages and project.event_pages.is_begun():
+            review_page = self.events
         self._list_pages(self.images if self._returns_to_images else review_page)
         controller.events.settings.connect(self._follow_job)
         self._returns_to_images = False
