@@ -7,6 +7,8 @@ import pytest
 import tifffile
 
 from napari_activeloc import Box, Layout, Project
+from napari_activeloc.core.scan import Outcome
+from napari_activeloc.measure.event_pages import missed_share
 from napari_activeloc.measure.intervals import poisson
 from napari_activeloc.report import save_results
 from napari_activeloc.report.event_plot import lineage_plot
@@ -385,3 +387,21 @@ def test_a_sample_does_not_stand_for_renewed_predictions(sampled):
     assert project.outdated_frames()
     project.predict()
     assert not project.event_pages.is_begun()
+
+
+def test_a_young_models_few_misses_widen_the_number_but_do_not_multiply_it():
+    middle, low, high = missed_share([Outcome(2, 0, 3)])
+    assert low < 0.05 < middle < 0.2 < 0.8 < high
+    assert missed_share([Outcome(50, 5, 50)] * 6)[0] == pytest.approx(0.5, abs=0.02)
+
+
+def test_after_one_checked_frame_more_are_asked_for_before_a_review(tmp_path):
+    culture = synthetic_timelapse(frames=14, shape=(240, 320))
+    with Project.create(
+        tmp_path / "p", culture.images, layout=Layout(axes="TYX"), detector="hough"
+    ) as project:
+        for frames, is_too_few in (([0], True), ([3, 6, 9, 13], False)):
+            for t in frames:
+                project.commit(t, culture.boxes_of("interphase")[t])
+            project.predict()
+            assert project.event_pages.may_miss_many(project.tracks.events()) == is_too_few

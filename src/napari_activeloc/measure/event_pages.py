@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from napari_activeloc.core.scan import digest
+from napari_activeloc.core.scan import Outcome, digest
 from napari_activeloc.measure.events import VERDICTS, Event, Verdict, verdicts
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Tracks
@@ -26,6 +26,11 @@ _FEW_WRONG = 2
 """Doubtful events go on until so many recent ones hold no more wrong ones than this. Guesses."""
 _MOST_DOUBTFUL = 36
 _SAMPLE = 48
+_PRIOR_FOUND = 5
+"""Objects that are taken to have been found, so that a few early misses do not multiply the number. After two
+to eight frames of eight public sets, 3 to 5 gave the least error."""
+_TOO_MANY_MISSED = 0.35
+"""If this share more may exist than are listed, teaching narrows the number more than reviewing. A guess."""
 
 
 class EventPage(NamedTuple):
@@ -101,6 +106,11 @@ class EventPages:
             value, max(value - below, sure), value + math.hypot(max(high - share, 0) * waiting, missed.above)
         )
 
+    def may_miss_many(self, events: Sequence[Event]) -> bool:
+        """Whether a review that is still to begin would end in a very wide interval."""
+        most = self._missed(events).high or 0
+        return most > _TOO_MANY_MISSED * len(events) and not self._said(events)
+
     def correction(self, events: Sequence[Event]) -> Interval | None:
         """How many there really are for each that is listed. None until a review has shown it."""
         total = self.total(events) if self._said(events) else Interval(0)
@@ -126,9 +136,7 @@ class EventPages:
         )
         if not record or not record.outcomes:
             return Interval(0, 0, math.inf if detected else 0)
-        # The later frames met a model like today's.
-        right, _, missed = np.sum(record.outcomes[len(record.outcomes) // 2 :], 0)
-        low, middle, high = betaincinv(missed + 0.5, right + 0.5, [0.025, 0.5, 0.975])
+        middle, low, high = missed_share(record.outcomes)
         lengths = np.array([event.frames for event in detected])
         chances = middle ** np.sqrt(lengths), low**lengths, np.full(len(lengths), high)
         return Interval(*(float((each / (1 - each)).sum()) for each in chances))
@@ -143,6 +151,18 @@ class EventPages:
         scans = self._scans()
         lessons = Counter(state.key.lessons for *_, state in scans.states_in_use())
         return digest(max(sorted(lessons), key=lessons.__getitem__, default=""), scans.shown_settings)
+
+
+def missed_share(outcomes: Sequence[Outcome]) -> tuple[float, float, float]:
+    """Of the objects, those that today's model misses, and the 95% bounds. The oldest frame comes first.
+
+    Each frame met a younger model, which missed more. So early ones weigh little but in the upper bound.
+    """
+    weights = (np.arange(1, len(outcomes) + 1) / (len(outcomes) + 1)) ** 2
+    right, _, missed = weights @ np.array(outcomes)
+    middle, low, high = betaincinv(missed + 0.5, right + 0.5 + _PRIOR_FOUND, [0.5, 0.025, 0.975])
+    right, _, missed = np.sum(outcomes[len(outcomes) // 2 :], 0)
+    return middle, low, max(high, betaincinv(missed + 0.5, right + 0.5, 0.975))
 
 
 def _support(event: Event) -> float:

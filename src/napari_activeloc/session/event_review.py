@@ -44,6 +44,7 @@ class EventReview(SequenceReview):
         self.lineage: Lineage | None = None
         self.events: list[Event] = []
         self.total = Interval(0)
+        self._may_miss_many = False
         self.current: Event | None = None
         self._label: str | None = None
         self._order = "event"
@@ -153,6 +154,11 @@ class EventReview(SequenceReview):
     def _own_guidance(self) -> tuple[str, NextStep | None]:
         if self._is_from_before_detection:
             return "The boxes are being linked into events.", None
+        if self.is_on_page and self._may_miss_many:
+            hint = "The detector may still miss many. Check a few more frames, or review now with Enter."
+            return hint, NextStep(
+                "Check more frames", partial(self._controller.page_requested.emit, "frames")
+            )
         if self.is_on_page:
             page = self.gallery.page
             which = "These are the most doubtful."
@@ -210,6 +216,7 @@ class EventReview(SequenceReview):
         same = (each for each in events if any((frame, box.edges) in known for frame, box in each.sightings))
         self._set_current(next(same, None))
         self.total = self._project.event_pages.total(events)
+        self._may_miss_many = self._project.event_pages.may_miss_many(events)
         self.gallery.follow(events)
         self.listed.emit()
 
