@@ -390,8 +390,8 @@ def test_a_sample_does_not_stand_for_renewed_predictions(sampled):
 
 
 def test_a_young_models_few_misses_widen_the_number_but_do_not_multiply_it():
-    middle, low, high = missed_share([Outcome(2, 0, 3)])
-    assert low < 0.05 < middle < 0.2 < 0.8 < high
+    middle, high = missed_share([Outcome(2, 0, 3)])
+    assert 0.05 < middle < 0.2 < 0.8 < high
     assert missed_share([Outcome(50, 5, 50)] * 6)[0] == pytest.approx(0.5, abs=0.02)
 
 

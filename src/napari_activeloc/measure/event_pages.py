@@ -127,18 +127,16 @@ class EventPages:
         return bool(self.labels())
 
     def _missed(self, events: Sequence[Event]) -> Interval:
-        """An event is missed least often if each of its boxes is by itself, and most often if all are
-        together.
-        """
+        """Today's model may miss none. At most, all of an event's boxes are missed together."""
         detected = [event for event in events if event.status != "checked"]
         record = detected and self._store.scan_store.held_out_record(
             self._store.object_class(events[0].label).id
         )
         if not record or not record.outcomes:
             return Interval(0, 0, math.inf if detected else 0)
-        middle, low, high = missed_share(record.outcomes)
+        middle, high = missed_share(record.outcomes)
         lengths = np.array([event.frames for event in detected])
-        chances = middle ** np.sqrt(lengths), low**lengths, np.full(len(lengths), high)
+        chances = middle ** np.sqrt(lengths), np.zeros(len(lengths)), np.full(len(lengths), high)
         return Interval(*(float((each / (1 - each)).sum()) for each in chances))
 
     def _said(self, events: Sequence[Event]) -> list[Verdict]:
@@ -153,16 +151,16 @@ class EventPages:
         return digest(max(sorted(lessons), key=lessons.__getitem__, default=""), scans.shown_settings)
 
 
-def missed_share(outcomes: Sequence[Outcome]) -> tuple[float, float, float]:
-    """Of the objects, those that today's model misses, and the 95% bounds. The oldest frame comes first.
+def missed_share(outcomes: Sequence[Outcome]) -> tuple[float, float]:
+    """Of the objects, those that today's model misses, and its upper bound. The oldest frame comes first.
 
     Each frame met a younger model, which missed more. So early ones weigh little but in the upper bound.
     """
     weights = (np.arange(1, len(outcomes) + 1) / (len(outcomes) + 1)) ** 2
     right, _, missed = weights @ np.array(outcomes)
-    middle, low, high = betaincinv(missed + 0.5, right + 0.5 + _PRIOR_FOUND, [0.5, 0.025, 0.975])
+    middle, high = betaincinv(missed + 0.5, right + 0.5 + _PRIOR_FOUND, [0.5, 0.975])
     right, _, missed = np.sum(outcomes[len(outcomes) // 2 :], 0)
-    return middle, low, max(high, betaincinv(missed + 0.5, right + 0.5, 0.975))
+    return middle, max(high, betaincinv(missed + 0.5, right + 0.5, 0.975))
 
 
 def _support(event: Event) -> float:

@@ -159,7 +159,7 @@ class Panel(QWidget):
         self._status.addWidget(self.saved_in)
         self._status.addWidget(self._task_row)
         self._status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self._status.setFixedHeight(self._status.fontMetrics().height() + 2)
+        self._status.setFixedHeight(self._status.fontMetrics().height() + 5)
         self._task_row.setStyleSheet("QPushButton, QProgressBar { padding: 0 6px; min-height: 0 }")
         guidance = column(self.steps.step_bar, self.hint, self.main_button)
         notices = column(self.message, self._status)
