@@ -103,6 +103,26 @@ def test_a_review_of_events_is_reopened_and_a_stray_click_is_named(user, tmp_pat
     assert "added a box" in user.panel.message.text()
 
 
+def test_the_events_lead_to_more_frames_and_then_to_detecting_again(user, tmp_path):
+    images, truth = walking_discs()
+    with Project.create(
+        tmp_path / "p", saved(tmp_path / "i", images), ordered=True, detector="hough"
+    ) as project:
+        project.commit(0, truth[0])
+        project.predict()
+    user.open(project.path)
+    user.open_tab(user.panel.events)
+    user.take_next_step("Check more frames")
+    assert user.panel.steps.current is user.panel.annotate
+    for frame in (3, 6, 9, 12, 15, 19):
+        user.project.commit(frame, truth[frame])
+    user.open_tab(user.panel.events)
+    user.take_next_step("Detect again")
+    user.settle()
+    assert not user.project.outdated_frames()
+    assert "Detect again" not in user.panel.main_button.text()
+
+
 def test_closing_a_project_whose_boxes_show_numbers_leaves_the_canvas_working(user, tmp_path):
     images, truth = walking_discs()
     with Project.create(

@@ -312,9 +312,8 @@ class ClassTrainer:
             return replace(ensemble, scorer=inherited, held_out=inherited_scores), {}
         scorer, rescored = fitted
         tried = {part: rescored[part] for part in tried if part in rescored}
-        return replace(
-            ensemble, scorer=scorer, held_out=held_out_scores(tried, marks, inherited_scores)
-        ), tried
+        held_out = held_out_scores(tried, marks, inherited_scores)
+        return replace(ensemble, scorer=scorer, held_out=held_out), tried
 
     @property
     def _is_strong(self) -> bool:

@@ -45,6 +45,7 @@ class EventReview(SequenceReview):
         self.events: list[Event] = []
         self.total = Interval(0)
         self._may_miss_many = False
+        self._is_outdated = False
         self.current: Event | None = None
         self._label: str | None = None
         self._order = "event"
@@ -154,11 +155,13 @@ class EventReview(SequenceReview):
     def _own_guidance(self) -> tuple[str, NextStep | None]:
         if self._is_from_before_detection:
             return "The boxes are being linked into events.", None
+        if self.is_on_page and self._is_outdated:
+            hint = "The detector has learned more since it found these events."
+            return hint, NextStep("Detect again", self._controller.predict)
         if self.is_on_page and self._may_miss_many:
             hint = "The detector may still miss many. Check a few more frames, or review now with Enter."
-            return hint, NextStep(
-                "Check more frames", partial(self._controller.page_requested.emit, "frames")
-            )
+            go_to_frames = partial(self._controller.page_requested.emit, "frames")
+            return hint, NextStep("Check more frames", go_to_frames)
         if self.is_on_page:
             page = self.gallery.page
             which = "These are the most doubtful."
@@ -216,6 +219,7 @@ class EventReview(SequenceReview):
         same = (each for each in events if any((frame, box.edges) in known for frame, box in each.sightings))
         self._set_current(next(same, None))
         self.total = self._project.event_pages.total(events)
+        self._is_outdated = any(event.status == "outdated" for event in events)
         self._may_miss_many = self._project.event_pages.may_miss_many(events)
         self.gallery.follow(events)
         self.listed.emit()
