@@ -101,6 +101,9 @@ def test_a_review_of_events_is_reopened_and_a_stray_click_is_named(user, tmp_pat
     user.click(box.x_max + 2, box.y_max + 2)
     user.settle()
     assert "added a box" in user.panel.message.text()
+    user.open_tab(user.panel.annotate)
+    user.take_next_step("Back to the events")
+    assert user.panel.steps.current is user.panel.events
 
 
 def test_the_events_lead_to_more_frames_and_then_to_detecting_again(user, tmp_path):

@@ -203,6 +203,7 @@ class Counts:
             audit=audit_result(estimate, within),
             detectors=self._scanner.stored().detectors(),
             events={label: total for label, total in reviewed.items() if total.low is not None},
+            has_sequences=self._store.frames.grid_shape.time > 1,
         )
 
     def export(self, path: str | os.PathLike[str], progress: Progress = silent) -> None:

@@ -29,7 +29,7 @@ _SAMPLE = 48
 _PRIOR_FOUND = 5
 """Objects that are taken to have been found, so that a few early misses do not multiply the number. After two
 to eight frames of eight public sets, 3 to 5 gave the least error."""
-_TOO_MANY_MISSED = 0.35
+WIDE = 0.35
 """If this share more may exist than are listed, teaching narrows the number more than reviewing. A guess."""
 
 
@@ -109,7 +109,7 @@ class EventPages:
     def may_miss_many(self, events: Sequence[Event]) -> bool:
         """Whether a review that is still to begin would end in a very wide interval."""
         most = self._missed(events).high or 0
-        return most > _TOO_MANY_MISSED * len(events) and not self._said(events)
+        return most > WIDE * len(events) and not self._said(events)
 
     def correction(self, events: Sequence[Event]) -> Interval | None:
         """How many there really are for each that is listed. None until a review has shown it."""
@@ -125,6 +125,10 @@ class EventPages:
 
     def is_begun(self) -> bool:
         return bool(self.labels())
+
+    def holds_predictions(self) -> bool:
+        """Whether a review keeps them as they are. Checking another frame ends that."""
+        return self._scans().are_held
 
     def _missed(self, events: Sequence[Event]) -> Interval:
         """Today's model may miss none. At most, all of an event's boxes are missed together."""

@@ -65,6 +65,8 @@ class Results(Comparisons):
     """Those that gave the predictions."""
     events: dict[str, Interval] = field(default_factory=dict)
     """By class, the number of events, once a review of them has shown it."""
+    has_sequences: bool = False
+    """Then a total counts an object in each frame that shows it."""
 
     @property
     def unfamiliar_frames(self) -> list[int]:

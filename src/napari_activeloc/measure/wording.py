@@ -38,7 +38,7 @@ def shown_p(p_value: float | None) -> str:
 
 def totals(results: Results) -> list[str]:
     """A line for each class, and one for the index."""
-    summed = ", summed over frames" * bool(results.events)
+    summed = ", summed over frames" * results.has_sequences
     lines = _event_numbers(results)
     lines += [f"{label}{summed}: {shown(total, 0)}" for label, total in results.totals.items()]
     if results.index is not None:
@@ -70,7 +70,7 @@ def answer(results: Results, most: int = _MOST_CONTRASTS) -> list[str]:
         return sentences
     frames = len({row.frame for row in results.table})
     counts = " and ".join(f"{shown(total, 0)} for {label}" for label, total in results.totals.items())
-    summed = "summed over" if results.events else "in"
+    summed = "summed over" if results.has_sequences else "in"
     sentence = f"The count {summed} {frames:,} frame{'s' * (frames != 1)} is {counts}."
     if results.index is not None:
         sentence += f" {index_name} is {shown(results.index.scaled(100))}."

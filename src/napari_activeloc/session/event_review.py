@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from napari_activeloc.boxes import Box
+from napari_activeloc.measure.event_pages import WIDE
 from napari_activeloc.measure.event_rates import is_division
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Event, Lineage
@@ -159,7 +160,7 @@ class EventReview(SequenceReview):
             hint = "The detector has learned more since it found these events."
             return hint, NextStep("Detect again", self._controller.predict)
         if self.is_on_page and self._may_miss_many:
-            hint = "The detector may still miss many. Check a few more frames, or review now with Enter."
+            hint = "Many may still be missed. Check more frames, or click the wrong rows and press Enter."
             go_to_frames = partial(self._controller.page_requested.emit, "frames")
             return hint, NextStep("Check more frames", go_to_frames)
         if self.is_on_page:
@@ -172,6 +173,8 @@ class EventReview(SequenceReview):
             return hint, NextStep("Confirm this page (Enter)", self.confirm_page)
         if self.shows_pages and self.lineage is not None and any(event.is_predicted for event in self.events):
             hint = f"There are about {shown(self.total, 0)} events. The sample stands for the rest."
+            if self.total.above > WIDE * self.total.value:
+                hint = f"There are about {shown(self.total, 0)} events. To narrow that, check more frames."
             return hint, NextStep("Save the plot…", self.plot_requested.emit)
         if self.current is not None and self.current.is_predicted:
             hint = "Press Y to accept this event or N to reject it. [ and ] move its start and end."

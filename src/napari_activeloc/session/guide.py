@@ -44,6 +44,8 @@ class Guide:
         self._runner = controller.tasks.runner()
         self._objects_are_rare = False
         self._frame_advice: Advice | None = None
+        self._note_events()
+        controller.results_changed.connect(self._note_events)
         self._frames.learned.connect(self._ask_whether_rare)
         self._frames.arrived.connect(self._advise_on_frames)
 
@@ -58,6 +60,10 @@ class Guide:
         if review is self._frames and not self._frames.is_auditing:
             if len(self._frames.checked) == len(self._project):
                 return Advice("Every frame is checked.", NextStep("Go to the results", self.finish))
+            if self._holds_events:
+                hint = "Confirming a frame teaches the detector, and so starts your review of events again."
+                go_back = partial(self._controller.page_requested.emit, "events")
+                return Advice(hint, NextStep("Back to the events", go_back))
             return self._frame_advice
         crops = self._controller.crop_review
         if review is crops and crops.list_name == "likeliest" and self._is_search_over:
@@ -148,6 +154,9 @@ class Guide:
             return "tracks"
         has_divisions = any(map(is_division, project.classes.names))
         return "events" if has_divisions and project.counts.index is None else "counts"
+
+    def _note_events(self) -> None:
+        self._holds_events = self._project.event_pages.holds_predictions()
 
     def _ask_whether_rare(self) -> None:
         label = self._controller.state.label
