@@ -168,7 +168,7 @@ class Panel(QWidget):
         layout.setStretchFactor(self.steps, 1)
         # Otherwise napari adds a stretch below, which is larger for each dock that it has opened.
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        layout.setContentsMargins(4, 2, 4, 4)
+        layout.setContentsMargins(4, 0, 4, 0)
         self.setLayout(layout)
         self.setMinimumWidth(_WIDTH)
 
