@@ -1,5 +1,6 @@
 """The page of tracks and events, with a real viewer."""
 
+import pytest
 from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QInputDialog
 from scenes import saved, walking_discs
@@ -7,6 +8,17 @@ from user import CONTROL
 
 from napari_activeloc import Project
 from napari_activeloc.ui.widgets.timeline import ROW_HEIGHT
+
+
+@pytest.fixture
+def detected(tmp_path):
+    """The path of a movie's project, with one checked frame and predictions in the rest."""
+    images, truth = walking_discs()
+    folder = saved(tmp_path / "images", images)
+    with Project.create(tmp_path / "p", folder, ordered=True, detector="hough") as project:
+        project.commit(0, truth[0])
+        project.predict()
+    return project.path
 
 
 def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
@@ -55,13 +67,8 @@ def test_tracks_and_events_by_mouse_and_keys(user, tmp_path, monkeypatch):
     assert (tmp_path / "plot.png").stat().st_size > 1000
 
 
-def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(user, tmp_path, monkeypatch):
-    images, truth = walking_discs()
-    folder = saved(tmp_path / "images", images)
-    with Project.create(tmp_path / "p", folder, ordered=True, detector="hough") as project:
-        project.commit(0, truth[0])
-        project.predict()
-    user.open(project.path)
+def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(user, detected, monkeypatch):
+    user.open(detected)
     page, review = user.panel.events, user.controller.event_review
     user.open_tab(page)
     user.wait(lambda: review.gallery.rows)
@@ -85,13 +92,8 @@ def test_a_page_of_events_is_unticked_and_confirmed_and_a_box_gets_its_number(us
     assert 7 in {box.track for box in user.project.boxes(0)}
 
 
-def test_a_review_of_events_is_reopened_and_a_stray_click_is_named(user, tmp_path):
-    images, truth = walking_discs()
-    with Project.create(
-        tmp_path / "p", saved(tmp_path / "i", images), ordered=True, detector="hough"
-    ) as project:
-        project.commit(0, truth[0])
-        project.predict()
+def test_a_review_of_events_is_reopened_and_a_stray_click_is_named(user, detected):
+    with Project.open(detected) as project:
         page = project.event_pages.next(project.tracks.events(), 1)
         project.event_pages.answer(page, [], [[page.events[0].last_frame]])
     user.open(project.path)
@@ -106,14 +108,9 @@ def test_a_review_of_events_is_reopened_and_a_stray_click_is_named(user, tmp_pat
     assert user.panel.steps.current is user.panel.events
 
 
-def test_the_events_lead_to_more_frames_and_then_to_detecting_again(user, tmp_path):
-    images, truth = walking_discs()
-    with Project.create(
-        tmp_path / "p", saved(tmp_path / "i", images), ordered=True, detector="hough"
-    ) as project:
-        project.commit(0, truth[0])
-        project.predict()
-    user.open(project.path)
+def test_the_events_lead_to_more_frames_and_then_to_detecting_again(user, detected):
+    _, truth = walking_discs()
+    user.open(detected)
     user.open_tab(user.panel.events)
     user.take_next_step("Check more frames")
     assert user.panel.steps.current is user.panel.annotate

@@ -73,7 +73,10 @@ def ages(are_complete: Sequence[bool]) -> np.ndarray:
 
 def recency(held_out: Sequence[HeldOutScores]) -> np.ndarray:
     """How like today's model each frame's was, from 0 to 1. A model changes most with its first frames."""
-    age = ages([each.complete for each in held_out])
+    return recency_by_age(ages([each.complete for each in held_out]))
+
+
+def recency_by_age(age: np.ndarray) -> np.ndarray:
     frames = age.max(initial=0) + 1
     return ((frames - age) / (frames + 1)) ** 2
 

@@ -190,7 +190,8 @@ class Counts:
             partial(self._tracks.events, progress=portion(progress, 0.7, 0.8), wait=False, daughters=False)
         )
         wells = self._with_events(self._with_shares(estimate), estimate, events_of)
-        reviewed = {label: self._event_pages.total(events_of(label)) for label in self._event_pages.labels()}
+        pages = self._event_pages
+        reviewed = {label: pages.total(events_of(label)) for label in pages.reviewed_classes()}
         wells = self._with_measurements(wells, wait, portion(progress, 0.8, 1))
         index = estimate.index_of(estimate.all_rows)
         comparisons = Comparisons.of(self.design, wells, 100 if estimate.is_share else np.inf, index)

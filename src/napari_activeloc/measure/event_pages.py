@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from napari_activeloc.core.scan import Outcome, digest
+from napari_activeloc.inference.calibration import recency_by_age
 from napari_activeloc.measure.events import VERDICTS, Event, Verdict, verdicts
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Tracks
@@ -29,7 +30,7 @@ _SAMPLE = 48
 _PRIOR_FOUND = 5
 """Objects that are taken to have been found, so that a few early misses do not multiply the number. After two
 to eight frames of eight public sets, 3 to 5 gave the least error."""
-WIDE = 0.35
+WIDE_MARGIN = 0.35
 """If this share more may exist than are listed, teaching narrows the number more than reviewing. A guess."""
 
 
@@ -109,14 +110,14 @@ class EventPages:
     def may_miss_many(self, events: Sequence[Event]) -> bool:
         """Whether a review that is still to begin would end in a very wide interval."""
         most = self._missed(events).high or 0
-        return most > WIDE * len(events) and not self._said(events)
+        return most > WIDE_MARGIN * len(events) and not self._said(events)
 
     def correction(self, events: Sequence[Event]) -> Interval | None:
         """How many there really are for each that is listed. None until a review has shown it."""
         total = self.total(events) if self._said(events) else Interval(0)
         return None if total.low is None else total.scaled(1 / len(events))
 
-    def labels(self) -> list[str]:
+    def reviewed_classes(self) -> list[str]:
         """The classes whose events have been reviewed, among the stored predictions."""
         said = verdicts(self._store)
         predictions = self._predictions() if said else None
@@ -124,7 +125,7 @@ class EventPages:
         return [name for id, name in self._store.class_names().items() if id in ids]
 
     def is_begun(self) -> bool:
-        return bool(self.labels())
+        return bool(self.reviewed_classes())
 
     def holds_predictions(self) -> bool:
         """Whether a review keeps them as they are. Checking another frame ends that."""
@@ -160,7 +161,7 @@ def missed_share(outcomes: Sequence[Outcome]) -> tuple[float, float]:
 
     Each frame met a younger model, which missed more. So early ones weigh little but in the upper bound.
     """
-    weights = (np.arange(1, len(outcomes) + 1) / (len(outcomes) + 1)) ** 2
+    weights = recency_by_age(np.arange(len(outcomes))[::-1])
     right, _, missed = weights @ np.array(outcomes)
     middle, high = betaincinv(missed + 0.5, right + 0.5 + _PRIOR_FOUND, [0.5, 0.975])
     right, _, missed = np.sum(outcomes[len(outcomes) // 2 :], 0)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from napari_activeloc.boxes import Box
-from napari_activeloc.measure.event_pages import WIDE
+from napari_activeloc.measure.event_pages import WIDE_MARGIN
 from napari_activeloc.measure.event_rates import is_division
 from napari_activeloc.measure.intervals import Interval
 from napari_activeloc.measure.tracks import Event, Lineage
@@ -46,7 +46,6 @@ class EventReview(SequenceReview):
         self.events: list[Event] = []
         self.total = Interval(0)
         self._may_miss_many = False
-        self._is_outdated = False
         self.current: Event | None = None
         self._label: str | None = None
         self._order = "event"
@@ -156,7 +155,7 @@ class EventReview(SequenceReview):
     def _own_guidance(self) -> tuple[str, NextStep | None]:
         if self._is_from_before_detection:
             return "The boxes are being linked into events.", None
-        if self.is_on_page and self._is_outdated:
+        if self.is_on_page and any(event.status == "outdated" for event in self.events):
             hint = "The detector has learned more since it found these events."
             return hint, NextStep("Detect again", self._controller.predict)
         if self.is_on_page and self._may_miss_many:
@@ -173,7 +172,7 @@ class EventReview(SequenceReview):
             return hint, NextStep("Confirm this page (Enter)", self.confirm_page)
         if self.shows_pages and self.lineage is not None and any(event.is_predicted for event in self.events):
             hint = f"There are about {shown(self.total, 0)} events. The sample stands for the rest."
-            if self.total.above > WIDE * self.total.value:
+            if self.total.above > WIDE_MARGIN * self.total.value:
                 hint = f"There are about {shown(self.total, 0)} events. To narrow that, check more frames."
             return hint, NextStep("Save the plot…", self.plot_requested.emit)
         if self.current is not None and self.current.is_predicted:
@@ -222,7 +221,6 @@ class EventReview(SequenceReview):
         same = (each for each in events if any((frame, box.edges) in known for frame, box in each.sightings))
         self._set_current(next(same, None))
         self.total = self._project.event_pages.total(events)
-        self._is_outdated = any(event.status == "outdated" for event in events)
         self._may_miss_many = self._project.event_pages.may_miss_many(events)
         self.gallery.follow(events)
         self.listed.emit()

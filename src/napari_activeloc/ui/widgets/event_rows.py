@@ -28,11 +28,14 @@ class EventRows(QWidget):
         self.setToolTip(tooltip("Click a row that shows no such event. Right-click to see it in the image."))
         self._gallery.changed.connect(self._repaint)
 
+    @property
+    def _columns(self) -> int:
+        return max([1, *map(len, self._gallery.rows)])
+
     def place(self, row: int, column: int) -> QRect:
         """Rows keep their places from page to page. Short ones get larger pictures."""
         pitch = self.height() // ROWS
-        columns = max(map(len, self._gallery.rows), default=1)
-        side = min((self.width() - _MARK_WIDTH) // max(columns, 1), pitch - 2)
+        side = min((self.width() - _MARK_WIDTH) // self._columns, pitch - 2)
         return QRect(_MARK_WIDTH + column * side, row * pitch, side - 1, side - 1)
 
     def paintEvent(self, event: Any) -> None:
@@ -49,7 +52,7 @@ class EventRows(QWidget):
                 painter.setOpacity(0.35 if is_wrong else 1)
                 for column, still in enumerate(stills):
                     painter.drawPixmap(self.place(row, column), pixmap(still.picture))
-        pictures = self.place(0, 0).united(self.place(ROWS - 1, max([2, *map(len, gallery.rows)]) - 2))
+        pictures = self.place(0, 0).united(self.place(ROWS - 1, max(self._columns - 2, 0)))
         if QRegion(pictures).subtracted(self.visibleRegion()).isEmpty():
             gallery.note_shown()
 
